@@ -1,0 +1,1 @@
+"""The measurements behind docs/results.md. Run them with tools/benchmark.py."""

@@ -1,0 +1,1 @@
+"""Human-object interaction detection for MMDetection."""

@@ -1,0 +1,1 @@
+"""Annotation layouts, splits, datasets and transforms."""

@@ -1,0 +1,1 @@
+"""Metrics as NumPy functions; `metrics` wraps them for MMEngine."""

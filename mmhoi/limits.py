@@ -1,0 +1,5 @@
+"""Sizes past which input is refused. Each lies well above real use."""
+
+MAX_PIXELS = 80_000_000
+MAX_INSTANCES = 1_000  # per image, as input to a model
+MAX_FILE_BYTES = 4 * 2**30  # annotations and predictions

@@ -1,0 +1,1 @@
+"""Plain data shared by every other part. Only `data_sample` and `batch` need torch."""

@@ -1,0 +1,1 @@
+"""Pictures, saliency maps and the HTML report."""
