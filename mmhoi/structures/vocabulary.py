@@ -21,6 +21,27 @@ def join_names(names: Iterable[str], known: Sequence[str]) -> np.ndarray:
     return np.array([index.get(name_key(name), -1) for name in names], dtype=np.int64)
 
 
+class NameTable(dict[str, int]):
+    """Numbers names as they are looked up. ``names`` holds the first spelling of each."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.names: list[str] = []
+        self._by_key: dict[str, int] = {}
+        for name in names:
+            self.__missing__(name)
+
+    def __missing__(self, name: str) -> int:
+        index = self[name] = self._by_key.setdefault(name_key(name), len(self.names))
+        if index == len(self.names):
+            self.names.append(name)
+        return index
+
+
+def _union(names: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
+    known = {name_key(name) for name in names}
+    return names + tuple(name for name in more if name_key(name) not in known)
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     """Object classes and verbs, and the ways in which they combine.
@@ -49,6 +70,40 @@ class Vocabulary:
         verbs, objects = np.array(self.combinations, dtype=np.int64).reshape(-1, 2).T
         table[verbs, objects] = values
         return table
+
+    def class_ids(self, verbs: np.ndarray, objects: np.ndarray) -> np.ndarray:
+        """Return the index in ``combinations`` of each verb and object, or -1."""
+        return self.table(np.arange(len(self.combinations)), -1)[verbs, objects]
+
+    def combination_names(self) -> list[tuple[str, str]]:
+        """Return the verb and the object of each combination; "" stands for no object."""
+        objects = (*self.objects, "")
+        return [(self.verbs[verb], objects[thing]) for verb, thing in self.combinations]
+
+    def join_combinations(self, other: "Vocabulary") -> np.ndarray:
+        """Return the index in ``combinations`` of each of ``other``'s, by name, or -1."""
+        own, wanted = (
+            [f"{verb}\0{thing}" for verb, thing in vocabulary.combination_names()]
+            for vocabulary in (self, other)
+        )
+        return join_names(wanted, own)
+
+    def extended(self, other: "Vocabulary") -> "Vocabulary":
+        """Append what only ``other`` has, so that every index of this one stays valid."""
+        objects, verbs = _union(self.objects, other.objects), _union(self.verbs, other.verbs)
+        object_ids = [*join_names(other.objects, objects).tolist(), NO_OBJECT]
+        verb_ids = join_names(other.verbs, verbs).tolist()
+        theirs = [(verb_ids[verb], object_ids[thing]) for verb, thing in other.combinations]
+        combinations = tuple(dict.fromkeys([*self.combinations, *theirs]))
+        counts = dict(zip(theirs, other.train_counts or (), strict=False))
+        counts.update(zip(self.combinations, self.train_counts or (), strict=False))
+        return Vocabulary(
+            objects=objects,
+            verbs=verbs,
+            subjects=tuple(sorted({*self.subjects, *(object_ids[n] for n in other.subjects)})),
+            combinations=combinations,
+            train_counts=tuple(counts.get(pair, 0) for pair in combinations) if counts else None,
+        )
 
     def count_table(self) -> np.ndarray:
         """Return the (verbs, objects) training counts."""

@@ -1,0 +1,145 @@
+"""The one place where every layout's images, boxes and interactions are checked."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mmhoi.datasets.formats.parsing import typed
+from mmhoi.errors import InputError
+from mmhoi.limits import MAX_COORDINATE
+from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.vocabulary import NO_OBJECT, NameTable, Vocabulary
+
+Box = tuple[float, float, float, float]
+Item = TypeVar("Item")
+EMPTY = Vocabulary((), (), (), ())
+
+
+def continuous(box: Sequence[float], base: int = 1) -> Box:
+    """Convert corners whose first pixel is ``base``; 1-based corners are inclusive."""
+    return box[0] - base, box[1] - base, box[2], box[3]
+
+
+def corners(box: Sequence[float]) -> Box:
+    """Convert COCO's x, y, width, height."""
+    return box[0], box[1], box[0] + box[2], box[1] + box[3]
+
+
+class AnnotationBuilder:
+    """Collects one image after another. Names that ``vocabulary`` lacks are appended to it."""
+
+    def __init__(self, vocabulary: Vocabulary = EMPTY, apply_exif: bool = True) -> None:
+        self._vocabulary, self._apply_exif = vocabulary, apply_exif
+        self._objects, self._verbs = NameTable(vocabulary.objects), NameTable(vocabulary.verbs)
+        self._sizes: dict[str, tuple[int, int]] = {}
+        self._name = ""
+        self._boxes: list[Box] = []
+        self._box_facts: list[tuple[int, int, bool, bool]] = []
+        self._interactions: list[tuple[int, int, int, bool]] = []
+        self._shared: dict[tuple[str, Box], int] = {}
+
+    def error(self, field: str, problem: str) -> InputError:
+        """Return an error that names the current image."""
+        return InputError(f"image {self._name}: {field}: {problem}")
+
+    def typed(self, data: Any, kind: Any, field: str) -> Any:
+        """Return a record of the current image as ``kind``."""
+        return typed(data, kind, f"image {self._name}: {field}")
+
+    def pick(self, items: Sequence[Item], index: int, field: str, base: int = 0) -> Item:
+        """Return the item with this number, counted from ``base``."""
+        if not base <= index < len(items) + base:
+            raise self.error(field, f"{index} is out of range ({base} to {len(items) + base - 1})")
+        return items[index - base]
+
+    def check_lengths(self, **columns: Sequence[Any]) -> None:
+        """Refuse parallel lists of unequal length."""
+        if len({len(column) for column in columns.values()}) > 1:
+            raise self.error(", ".join(columns), "these lists differ in length")
+
+    def add_image(self, name: str, width: float = 0, height: float = 0) -> None:
+        """Start an image. A size of 0 is unknown."""
+        self._name = name
+        if not name.strip():
+            raise InputError(f"image number {len(self._sizes) + 1}: its file name is empty")
+        if name in self._sizes:
+            raise self.error("file name", "occurs twice")
+        if not (0 <= width <= MAX_COORDINATE and 0 <= height <= MAX_COORDINATE):
+            raise self.error("width, height", f"{width} x {height} is no image size")
+        self._sizes[name] = (round(width), round(height))
+        self._shared.clear()
+
+    def add_box(
+        self, label: str, box: Box, field: str, crowd: bool = False, unlabelled: bool = False
+    ) -> int:
+        """Add a box, clipped to the image, and return its index."""
+        self._boxes.append(self._clipped(box, field))
+        self._box_facts.append((self._objects[label], len(self._sizes) - 1, crowd, unlabelled))
+        return len(self._boxes) - 1
+
+    def shared_box(self, label: str, box: Box, field: str, other_than: int = NO_OBJECT) -> int:
+        """Return the index of a box that a layout repeats in each of its pairs."""
+        index = self._shared.get((label, box), other_than)
+        if index == other_than:
+            index = self.add_box(label, box, field)
+            self._shared.setdefault((label, box), index)
+        return index
+
+    def add_interaction(self, subject: int, thing: int, verb: str, ignored: bool = False) -> None:
+        """Link two box indices; ``thing`` may be ``NO_OBJECT``."""
+        self._interactions.append((subject, thing, self._verbs[verb], ignored))
+
+    def add_person_pair(
+        self, verb: str, label: str, person: Box, thing: Box, fields: tuple[str, str]
+    ) -> None:
+        """Add an interaction of a layout that lists pairs of boxes, named ``fields``."""
+        subject = self.shared_box("person", person, fields[0])
+        self.add_interaction(subject, self.shared_box(label, thing, fields[1], subject), verb)
+
+    def build(self) -> Annotations:
+        """Return all that was added, with the subjects and combinations that occur."""
+        labels, box_images, crowd, unlabelled = _columns(self._box_facts)
+        subjects, objects, verbs, ignored = _columns(self._interactions)
+        things = np.append(labels, NO_OBJECT)[objects]
+        found = Vocabulary(
+            objects=tuple(self._objects.names),
+            verbs=tuple(self._verbs.names),
+            subjects=tuple(np.unique(labels[subjects]).tolist()),
+            combinations=tuple(sorted(set(zip(verbs.tolist(), things.tolist(), strict=True)))),
+        )
+        return Annotations(
+            vocabulary=self._vocabulary.extended(found),
+            file_names=np.array(list(self._sizes), dtype=str),
+            sizes=np.array(list(self._sizes.values()), dtype=np.int64).reshape(-1, 2),
+            boxes=np.array(self._boxes, dtype=np.float64).reshape(-1, 4),
+            labels=labels,
+            box_images=box_images,
+            crowd=crowd.astype(bool),
+            unlabelled=unlabelled.astype(bool),
+            subjects=subjects,
+            objects=objects,
+            verbs=verbs,
+            ignored=ignored.astype(bool),
+            apply_exif=self._apply_exif,
+        )
+
+    def _clipped(self, box: Box, field: str) -> Box:
+        x1, y1, x2, y2 = box
+        width, height = self._sizes[self._name]
+        right, bottom = width or MAX_COORDINATE, height or MAX_COORDINATE
+        if 0 <= x1 < x2 <= right and 0 <= y1 < y2 <= bottom:
+            return box
+        if not all(abs(value) <= MAX_COORDINATE for value in box):
+            problem = f"is NaN, or past the limit of {MAX_COORDINATE:,}"
+        elif x1 >= x2 or y1 >= y2:
+            problem = "is inverted or has no area"
+        elif x1 >= right or y1 >= bottom or x2 <= 0 or y2 <= 0:
+            problem = f"lies outside the image of {width} x {height}"
+        else:
+            return max(x1, 0), max(y1, 0), min(x2, right), min(y2, bottom)
+        raise self.error(field, f"the box from ({x1}, {y1}) to ({x2}, {y2}) {problem}")
+
+
+def _columns(rows: Sequence[tuple[int, int, int, int]]) -> np.ndarray:
+    return np.array(rows, dtype=np.int64).reshape(-1, 4).T.copy()

@@ -1,0 +1,90 @@
+"""From a user's file to plain data, or to an error that says what the file is not."""
+
+import gc
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from mmhoi.errors import InputError
+from mmhoi.files import PathLike
+from mmhoi.limits import MAX_FILE_BYTES, MAX_NESTING
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_DEPTH_STEP = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[Path]:
+    """Check the file's size, and put its name before every `InputError` of the block."""
+    collecting = gc.isenabled()
+    # Parsers make millions of objects and no cycles: collecting would double their time.
+    gc.disable()
+    try:
+        if not Path(path).exists() or Path(path).is_dir():
+            raise InputError("is a folder, not a file" if Path(path).exists() else "no such file")
+        if Path(path).stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"is larger than the limit of {MAX_FILE_BYTES:,} bytes")
+        yield Path(path)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def parse_json(data: bytes) -> Any:
+    """Parse JSON. NaN passes, so that a later check can name its image and field."""
+    try:
+        if _nesting(data) <= MAX_NESTING:
+            return json.loads(data)
+    except RecursionError:
+        pass
+    except ValueError as error:
+        raise InputError(f"is not JSON, or is cut off: {error}") from None
+    raise InputError(f"is nested deeper than the limit of {MAX_NESTING} levels")
+
+
+def _nesting(data: bytes) -> int:
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
+    in_text = np.logical_xor.accumulate(marks == ord('"'))
+    return int(_DEPTH_STEP[marks[~in_text]].cumsum(dtype=np.int32).max(initial=0))
+
+
+def typed(data: Any, kind: Any, where: str = "") -> Any:
+    """Return ``data`` as ``kind``. Numbers may be strings; unknown keys are ignored."""
+    try:
+        return msgspec.convert(data, kind, strict=False)
+    except msgspec.ValidationError as error:
+        problem = str(error).replace("`$.", "`").replace("`$", "`")
+        raise InputError(f"{where}: {problem}" if where else problem) from None
+
+
+def load_mat(path: Path, names: list[str]) -> dict[str, Any]:
+    """Return those of the named MATLAB variables that the file has, unsqueezed."""
+    from scipy.io import loadmat  # A slow import that most commands do not need.
+
+    with path.open("rb") as file:
+        try:
+            variables = loadmat(file, variable_names=names)
+        except NotImplementedError:
+            raise InputError("is a MATLAB 7.3 file; save it again with -v7") from None
+        except Exception as error:  # SciPy raises a dozen types on damaged files.
+            raise InputError(f"is not a MATLAB file, or is cut off ({error})") from None
+    return {name: variables[name] for name in names if name in variables}
+
+
+@contextmanager
+def matlab_layout(where: str) -> Iterator[None]:
+    """Turn a failed look-up in MATLAB structs into an error that says where it failed."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{where}: does not follow the layout ({error})") from None

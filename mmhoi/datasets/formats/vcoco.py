@@ -1,0 +1,94 @@
+"""V-COCO's official files, whose boxes are in a COCO instances file."""
+
+from collections import defaultdict
+from typing import Any
+
+from msgspec import Struct
+
+from mmhoi.datasets.formats.builder import AnnotationBuilder, corners
+from mmhoi.datasets.formats.coco import CocoBox, CocoFile, CocoImage, look_up
+from mmhoi.datasets.formats.parsing import parse_json, reading, typed
+from mmhoi.errors import InputError
+from mmhoi.files import PathLike
+from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.vocabulary import NO_OBJECT, NameTable, Vocabulary, name_key
+
+# Each annotated person's verbs, with the annotation id of the object or 0.
+Labels = dict[str, list[tuple[str, int]]]
+
+
+class _Action(Struct):
+    action_name: str
+    role_name: list[str]
+    image_id: list[int]
+    ann_id: list[int]
+    label: list[int]
+    role_object_id: list[int]
+
+    @property
+    def verbs(self) -> list[str]:
+        """The bare action, which labels the agent, then one verb per role."""
+        return [self.action_name, *(f"{self.action_name}_{role}" for role in self.role_name[1:])]
+
+
+def read_vcoco(data: list[Any], coco_path: PathLike | None) -> Annotations:
+    """Read parsed JSON, keeping every COCO box of the images that it names."""
+    actions = typed(data, list[_Action])
+    if coco_path is None:
+        raise InputError("V-COCO's official layout has no boxes; name their COCO file with --coco")
+    with reading(coco_path) as path:
+        coco = CocoFile(typed(parse_json(path.read_bytes()), dict))
+    people: dict[str, Labels] = defaultdict(dict)
+    for action in actions:
+        _collect_labels(action, coco, people)
+    verbs = NameTable(verb for action in actions for verb in action.verbs)
+    objects = tuple(entry.name for entry in coco.categories.values())
+    builder = AnnotationBuilder(Vocabulary(objects, tuple(verbs.names), (), ()), apply_exif=False)
+    for key in sorted(people, key=int):
+        _add_image(builder, coco, key, people[key])
+    return builder.build()
+
+
+def _collect_labels(action: _Action, coco: CocoFile, people: dict[str, Labels]) -> None:
+    count, name = len(action.ann_id), f"action {action.action_name}"
+    lengths = len(action.image_id), len(action.label), len(action.role_object_id)
+    if lengths != (count, count, count * len(action.verbs)):
+        raise InputError(f"{name}: image_id, label or role_object_id does not fit ann_id's length")
+    for row, (image, person) in enumerate(zip(action.image_id, action.ann_id, strict=True)):
+        look_up(coco.images, image, f"{name}: image_id", "COCO file's images")
+        _check_box(coco, image, person, f"{name}: ann_id")
+        labels = people[str(image)].setdefault(str(person), [])
+        if action.label[row] == 1:
+            things = action.role_object_id[row::count][1:]  # The list is role-major.
+            for thing in filter(None, things):
+                _check_box(coco, image, thing, f"{name}: role_object_id")
+            labels.extend(zip(action.verbs, [0, *things], strict=True))
+
+
+def _check_box(coco: CocoFile, image: int, box: int, field: str) -> None:
+    where = coco.place(image, field)
+    if str(look_up(coco.boxes, box, where, "COCO file's annotations").image_id) != str(image):
+        raise InputError(f"{where}: {box} is a box of another image")
+
+
+def _add_image(builder: AnnotationBuilder, coco: CocoFile, key: str, people: Labels) -> None:
+    image, index = coco.images[key], {}
+    builder.add_image(image.file_name, image.width or 0, image.height or 0)
+    for box in coco.boxes_of[key]:
+        if not _is_degenerate(box, image):
+            label = coco.categories[str(box.category_id)].name
+            unlabelled = name_key(label) == "person" and str(box.id) not in people
+            field = f"bbox of COCO annotation {box.id}"
+            added = builder.add_box(label, corners(box.bbox), field, bool(box.iscrowd), unlabelled)
+            index[str(box.id)] = added
+    for person, subject in index.items():
+        for verb, thing in people.get(person, ()):
+            builder.add_interaction(subject, index.get(str(thing), NO_OBJECT), verb)
+
+
+def _is_degenerate(box: CocoBox, image: CocoImage) -> bool:
+    """The official code drops a box that is no more than one pixel wide or high, once clipped."""
+    x1, y1, x2, y2 = corners(box.bbox)
+    width = min(x2, image.width or x2) - max(x1, 0)
+    height = min(y2, image.height or y2) - max(y1, 0)
+    return min(box.bbox[2:]) <= 1 or width <= 1 or height <= 1 or box.area == 0

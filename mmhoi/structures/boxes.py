@@ -1,0 +1,47 @@
+"""Box geometry in NumPy. Boxes are continuous x1, y1, x2, y2."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mmhoi.structures.groups import find_leaders
+from mmhoi.structures.vocabulary import NO_OBJECT
+
+if TYPE_CHECKING:
+    from mmhoi.structures.annotations import Annotations
+
+
+def aligned_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the IoU of (..., 4) boxes that broadcast together; 0 for boxes with no area."""
+    ax1, ay1, ax2, ay2 = np.moveaxis(a, -1, 0)
+    bx1, by1, bx2, by2 = np.moveaxis(b, -1, 0)
+    width = np.maximum(np.minimum(ax2, bx2) - np.maximum(ax1, bx1), 0)
+    height = np.maximum(np.minimum(ay2, by2) - np.maximum(ay1, by1), 0)
+    shared = width * height
+    union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared
+    return shared / np.maximum(union, 1e-12)
+
+
+def box_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the (N, M) IoU of (N, 4) and (M, 4) boxes."""
+    return aligned_iou(a[:, None], b[None])
+
+
+def indexed_iou(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """Return the (K,) IoU of ``a[i]`` and ``b[j]``. ``NO_OBJECT`` fits itself alone, fully."""
+    iou = aligned_iou(a.take(i, axis=0), b.take(j, axis=0))
+    return np.where((i == NO_OBJECT) | (j == NO_OBJECT), i == j, iou)
+
+
+def merge_boxes(annotations: "Annotations", iou: float = 0.7) -> np.ndarray:
+    """Return the (B,) index of the box that stands for each box, of its image and class."""
+    boxes, classes = annotations.boxes, len(annotations.vocabulary.objects)
+    kinds = 2 * annotations.crowd + annotations.unlabelled
+    keys = (annotations.box_images * classes + annotations.labels) * 4 + kinds
+    stand_ins = find_leaders(keys, lambda i, j: indexed_iou(boxes, i, boxes, j), iou)
+    # Two people who hug may share a box, yet they stay two.
+    ends = np.stack([annotations.subjects, annotations.objects])
+    ends = ends[:, annotations.objects != NO_OBJECT]
+    melted = ends[:, stand_ins[ends[0]] == stand_ins[ends[1]]]
+    stand_ins[melted] = melted
+    return stand_ins

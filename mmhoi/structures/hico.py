@@ -1,0 +1,63 @@
+"""The classes of HICO-DET, and those that its zero-shot protocols hide."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmhoi.errors import InputError
+from mmhoi.structures.vocabulary import Vocabulary
+
+ZERO_SHOT_PROTOCOLS = ("rf-uc", "nf-uc", "uo", "uv")
+
+
+@cache
+def _tables() -> dict[str, Any]:
+    return json.loads(Path(__file__).with_suffix(".json").read_bytes())
+
+
+@cache
+def hico_vocabulary() -> Vocabulary:
+    """Return the 80 objects, 117 verbs and 600 classes, each in the official order."""
+    classes = _tables()["classes"]
+    objects = sorted(classes)
+    verbs = sorted({verb for counts in classes.values() for verb in counts})
+    return Vocabulary(
+        objects=tuple(objects),
+        verbs=tuple(verbs),
+        subjects=(objects.index("person"),),
+        combinations=tuple(
+            (verbs.index(verb), objects.index(name)) for name in classes for verb in classes[name]
+        ),
+        train_counts=tuple(count for counts in classes.values() for count in counts.values()),
+    )
+
+
+def hico_class_ids(vocabulary: Vocabulary) -> np.ndarray:
+    """Return the (C,) 0-based HICO-DET class of each combination, or -1."""
+    return hico_vocabulary().join_combinations(vocabulary)
+
+
+def has_hico_classes(vocabulary: Vocabulary) -> bool:
+    """Tell whether every HICO-DET class is among the combinations."""
+    return bool((vocabulary.join_combinations(hico_vocabulary()) >= 0).all())
+
+
+def unseen_classes(vocabulary: Vocabulary, protocol: str) -> np.ndarray:
+    """Return (C,) True for the combinations that a zero-shot protocol hides from training."""
+    if protocol not in ZERO_SHOT_PROTOCOLS:
+        choices = ", ".join(ZERO_SHOT_PROTOCOLS)
+        raise InputError(f"{protocol!r} is no zero-shot protocol; choose from {choices}")
+    if not has_hico_classes(vocabulary):
+        raise InputError(f"the zero-shot protocol {protocol} needs HICO-DET's classes")
+    hidden = _tables()[protocol]
+    official = hico_vocabulary().combination_names()
+    if protocol == "uo":
+        unseen = [thing in hidden for _, thing in official]
+    elif protocol == "uv":
+        unseen = [verb in hidden for verb, _ in official]
+    else:
+        unseen = [verb in hidden.get(thing, ()) for verb, thing in official]
+    return np.append(unseen, False)[hico_class_ids(vocabulary)]
