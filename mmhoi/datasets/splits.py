@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ _SHIPPED_SLACK = 0.05  # The shipped classes hold unless the data is far from th
 _NOVEL_DRAWS = 3_000
 _RANDOM_DRAWS = 100
 
-Faults = Callable[[np.ndarray], tuple[float, ...]]
+Faults = Callable[[np.ndarray], tuple[Any, ...]]
 
 
 def novel_split(annotations: Annotations, seed: int = 0) -> dict[str, Annotations]:
@@ -78,7 +79,7 @@ def random_split(
     )
     class_count = len(np.unique(classes))
 
-    def faults(group_parts: np.ndarray) -> tuple[int, int]:
+    def faults(group_parts: np.ndarray) -> tuple[Any, ...]:
         parts = group_parts[owners]
         filled = np.count_nonzero(np.bincount(parts))
         return 3 - filled, class_count - np.count_nonzero(np.bincount(classes[parts == 0]))
@@ -196,7 +197,7 @@ class _ClassSearch:
             parts[self.images[of_rows == part]] = part
         return parts
 
-    def faults(self, class_parts: np.ndarray) -> tuple[float, ...]:
+    def faults(self, class_parts: np.ndarray) -> tuple[Any, ...]:
         """Return, worst first: no train; empty parts; names that train lacks; sizes missed."""
         image_parts = self.image_parts(class_parts)
         of_rows, seen = image_parts[self.images], np.flatnonzero(image_parts == SEEN)

@@ -10,7 +10,7 @@ import numpy as np
 from mmhoi.errors import InputError
 from mmhoi.structures.groups import rows_of_groups
 from mmhoi.structures.pairs import merge_pairs
-from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names, shift_indices
 
 IMAGE_FIELDS = ("file_names", "sizes")
 BOX_FIELDS = ("boxes", "labels", "box_images", "crowd", "unlabelled")
@@ -146,5 +146,5 @@ class Annotations:
         return {name: getattr(self, name)[rows] for name in fields}
 
     def _shift_boxes(self, shift: np.ndarray | int) -> "Annotations":
-        objects = np.where(self.objects == NO_OBJECT, NO_OBJECT, self.objects + shift)
+        objects = shift_indices(self.objects, shift)
         return replace(self, subjects=self.subjects + shift, objects=objects)

@@ -1,5 +1,6 @@
 """Box geometry in NumPy. Boxes are continuous x1, y1, x2, y2."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,6 +32,18 @@ def indexed_iou(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray) -> n
     """Return the (K,) IoU of ``a[i]`` and ``b[j]``. ``NO_OBJECT`` fits itself alone, fully."""
     iou = aligned_iou(a.take(i, axis=0), b.take(j, axis=0))
     return np.where((i == NO_OBJECT) | (j == NO_OBJECT), i == j, iou)
+
+
+def turned_bounds(
+    box: Sequence[float], degrees: float, pivot: tuple[float, float]
+) -> tuple[float, float, float, float]:
+    """Return the upright box around one that is turned clockwise about ``pivot``."""
+    x1, y1, x2, y2 = box
+    if degrees % 360 == 0:
+        return x1, y1, x2, y2
+    points = np.array([complex(x, y) for x in (x1, x2) for y in (y1, y2)]) - complex(*pivot)
+    points = points * np.exp(1j * np.radians(degrees)) + complex(*pivot)
+    return points.real.min(), points.imag.min(), points.real.max(), points.imag.max()
 
 
 def merge_boxes(annotations: "Annotations", iou: float = 0.7) -> np.ndarray:

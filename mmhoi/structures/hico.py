@@ -1,6 +1,7 @@
 """The classes of HICO-DET, and those that its zero-shot protocols hide."""
 
 import json
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,19 @@ from mmhoi.errors import InputError
 from mmhoi.structures.vocabulary import Vocabulary
 
 ZERO_SHOT_PROTOCOLS = ("rf-uc", "nf-uc", "uo", "uv")
+
+
+@dataclass(frozen=True, eq=False)
+class ImageLabels:
+    """Which objects each image is known to show: what the Known Object mode needs.
+
+    Attributes:
+        file_names: (I,) strings.
+        shown: (I, 80) True for the objects of `hico_vocabulary` that an image shows.
+    """
+
+    file_names: tuple[str, ...]
+    shown: np.ndarray
 
 
 @cache

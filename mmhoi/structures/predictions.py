@@ -1,8 +1,16 @@
 """Detected instances and interactions, as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+
+from mmhoi.errors import InputError
+from mmhoi.structures.groups import starts_of
+from mmhoi.structures.image_names import ImageIndex
+from mmhoi.structures.vocabulary import shift_indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,3 +35,94 @@ class ImagePrediction:
     objects: np.ndarray
     verbs: np.ndarray
     scores: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """The `ImagePrediction` arrays of I images, end to end, in float64 and int64.
+
+    Attributes:
+        object_names: What ``labels`` index.
+        verb_names: What ``verbs`` index.
+        box_starts: (I + 1,) bounds of each image's instances.
+        interaction_starts: (I + 1,) bounds of each image's interactions.
+        subjects: (T,) indices of ``boxes``, counted over all images.
+        objects: (T,) likewise, or ``NO_OBJECT``.
+    """
+
+    object_names: tuple[str, ...]
+    verb_names: tuple[str, ...]
+    file_names: tuple[str, ...]
+    box_starts: np.ndarray
+    interaction_starts: np.ndarray
+    boxes: np.ndarray
+    labels: np.ndarray
+    box_scores: np.ndarray
+    subjects: np.ndarray
+    objects: np.ndarray
+    verbs: np.ndarray
+    scores: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.file_names)
+
+    @classmethod
+    def from_images(
+        cls, images: Sequence[ImagePrediction], objects: Sequence[str], verbs: Sequence[str]
+    ) -> "Predictions":
+        """Join images whose labels index ``objects`` and whose verbs index ``verbs``."""
+
+        def column(name: str, dtype: Any) -> np.ndarray:
+            values = [np.asarray(getattr(image, name), dtype).ravel() for image in images]
+            return np.concatenate([np.empty(0, dtype), *values])
+
+        box_starts = starts_of([len(image.labels) for image in images])
+        starts = starts_of([len(image.scores) for image in images])
+        first_boxes = np.repeat(box_starts[:-1], np.diff(starts))
+        return cls(
+            object_names=tuple(objects),
+            verb_names=tuple(verbs),
+            file_names=tuple(str(image.file_name) for image in images),
+            box_starts=box_starts,
+            interaction_starts=starts,
+            boxes=column("boxes", np.float64).reshape(-1, 4),
+            labels=column("labels", np.int64),
+            box_scores=column("box_scores", np.float64),
+            subjects=column("subjects", np.int64) + first_boxes,
+            objects=shift_indices(column("objects", np.int64), first_boxes),
+            verbs=column("verbs", np.int64),
+            scores=column("scores", np.float64),
+        )
+
+    def image(self, file_name: str) -> ImagePrediction | None:
+        """Return the first record of an image, whose name may have more or fewer folders."""
+        found = self._index.find(file_name)
+        if len(found) > 1:
+            raise InputError(f"image {file_name}: {len(found)} predicted images have this name")
+        if not found:
+            return None
+        boxes = slice(*self.box_starts[found[0] : found[0] + 2])
+        rows = slice(*self.interaction_starts[found[0] : found[0] + 2])
+        return ImagePrediction(
+            file_name=self.file_names[found[0]],
+            boxes=self.boxes[boxes],
+            labels=self.labels[boxes],
+            box_scores=self.box_scores[boxes],
+            subjects=self.subjects[rows] - boxes.start,
+            objects=shift_indices(self.objects[rows], -boxes.start),
+            verbs=self.verbs[rows],
+            scores=self.scores[rows],
+        )
+
+    def refuse(self, wrong: np.ndarray, rows: str, field: str, problem: str) -> None:
+        """Raise an error about the first ``wrong`` row of "instances" or "interactions"."""
+        if wrong.any():
+            row = wrong.argmax()
+            starts = self.box_starts if rows == "instances" else self.interaction_starts
+            image = np.searchsorted(starts, row, side="right") - 1
+            place = f"image {self.file_names[image]}: {rows}[{row - starts[image]}].{field}"
+            raise InputError(f"{place}: {problem}")
+
+    @cached_property
+    def _index(self) -> ImageIndex:
+        return ImageIndex(self.file_names)

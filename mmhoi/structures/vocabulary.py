@@ -10,6 +10,11 @@ import numpy as np
 NO_OBJECT = -1
 
 
+def shift_indices(objects: np.ndarray, shift: np.ndarray | int) -> np.ndarray:
+    """Add ``shift`` to box indices, leaving ``NO_OBJECT`` as it is."""
+    return np.where(objects == NO_OBJECT, NO_OBJECT, objects + shift)
+
+
 def name_key(name: str) -> str:
     """Return what two spellings of a class share: case, spaces and underscores do not matter."""
     return re.sub(r"[\s_]+", "", name).casefold()

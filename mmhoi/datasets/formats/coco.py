@@ -29,6 +29,7 @@ class CocoBox(Struct):
     area: float | None = None
     iscrowd: bool | None = False
     unlabelled: bool | None = False
+    ignore: bool | None = False
 
 
 class Named(Struct):

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from mmhoi.datasets.formats.cvat import read_cvat
 from mmhoi.datasets.formats.hake import read_hake
 from mmhoi.datasets.formats.hico_mat import read_hico_mat
 from mmhoi.datasets.formats.hicodet import read_hicodet
+from mmhoi.datasets.formats.label_studio import read_label_studio
 from mmhoi.datasets.formats.native import read_native
 from mmhoi.datasets.formats.options import CHOICES, ReadOptions
 from mmhoi.datasets.formats.parsing import load_mat, parse_json, reading
@@ -64,6 +66,8 @@ def _read_file(name: PathLike, options: ReadOptions) -> Annotations:
     with reading(name) as path:
         if path.suffix.lower() == ".mat":
             return _read_mat(path, options)
+        if path.suffix.lower() == ".xml":
+            return read_cvat(path)
         return _read_json(parse_json(path.read_bytes()), options)
 
 
@@ -85,7 +89,7 @@ def _read_json(data: Any, options: ReadOptions) -> Annotations:
     keys = set(data) if isinstance(data, dict) else set()
     entries = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
     first = next(iter(entries), None)
-    entry_keys = set(first) if isinstance(first, dict) else set()
+    entry_keys: set[str] = set(first) if isinstance(first, dict) else set()
     if {"images", "interactions"} <= keys:
         return read_native(data)
     if {"annotation", "filenames"} <= keys:
@@ -100,4 +104,6 @@ def _read_json(data: Any, options: ReadOptions) -> Annotations:
         return read_ppdm(data, options)
     if "action_name" in entry_keys:
         return read_vcoco(data, options.coco)
+    if {"data", "annotations"} <= entry_keys:
+        return read_label_studio(data)
     raise InputError(f"is not an annotation file in any known layout. {_EXPORTS}")

@@ -75,7 +75,7 @@ def _add_image(builder: AnnotationBuilder, coco: CocoFile, key: str, people: Lab
     image, index = coco.images[key], {}
     builder.add_image(image.file_name, image.width or 0, image.height or 0)
     for box in coco.boxes_of[key]:
-        if not _is_degenerate(box, image):
+        if not (box.ignore or _is_degenerate(box, image)):
             label = coco.categories[str(box.category_id)].name
             unlabelled = name_key(label) == "person" and str(box.id) not in people
             field = f"bbox of COCO annotation {box.id}"

@@ -1,0 +1,156 @@
+"""Predictions as JSON Lines: one line per image or video frame."""
+
+import codecs
+import json
+from array import array
+from collections.abc import Sequence
+from itertools import chain
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from mmhoi.datasets.formats.parsing import parse_json, reading, typed
+from mmhoi.errors import InputError
+from mmhoi.files import PathLike
+from mmhoi.limits import MAX_COORDINATE
+from mmhoi.structures.groups import starts_of
+from mmhoi.structures.predictions import ImagePrediction, Predictions
+from mmhoi.structures.vocabulary import NO_OBJECT, NameTable
+
+_Index = Annotated[int, Meta(ge=0, lt=2**31)]
+
+
+class _Instance(Struct, gc=False):
+    label: str
+    bbox: tuple[float, float, float, float]
+    score: float = 1.0
+
+
+class _Interaction(Struct, gc=False):
+    subject: _Index
+    object: _Index | None
+    verb: str
+    score: float
+
+
+class _Line(Struct, gc=False):
+    file_name: str
+    instances: list[_Instance]
+    interactions: list[_Interaction]
+
+
+_DECODER = msgspec.json.Decoder(_Line, strict=False)
+
+
+def prediction_line(
+    image: ImagePrediction, objects: Sequence[str], verbs: Sequence[str], **extra: Any
+) -> str:
+    """Return one line, with ``extra`` as further keys. Every number reads back unchanged."""
+    instances = zip(*_lists(image.labels, image.boxes, image.box_scores), strict=True)
+    links = zip(*_lists(image.subjects, image.objects, image.verbs, image.scores), strict=True)
+    record = {
+        "file_name": str(image.file_name),
+        **extra,
+        "instances": [
+            {"label": objects[label], "bbox": box, "score": score}
+            for label, box, score in instances
+        ],
+        "interactions": [
+            {
+                "subject": subject,
+                "object": None if thing == NO_OBJECT else thing,
+                "verb": verbs[verb],
+                "score": score,
+            }
+            for subject, thing, verb, score in links
+        ],
+    }
+    return json.dumps(record) + "\n"
+
+
+def read_predictions(path: PathLike) -> Predictions:
+    """Read and check a file, one line at a time."""
+    columns = _Columns()
+    with reading(path) as checked, checked.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if line.removeprefix(codecs.BOM_UTF8).strip():
+                columns.add(_decode(line, number))
+        predictions = columns.predictions()
+        _check_indices(predictions)
+        _check_numbers(predictions)
+    return predictions
+
+
+def _lists(*columns: np.ndarray) -> list[list[Any]]:
+    return [column.tolist() for column in columns]
+
+
+def _decode(line: bytes, number: int) -> _Line:
+    try:
+        return _DECODER.decode(line)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        pass  # The slow path takes a BOM or a NaN, and can name the image.
+    try:
+        record = parse_json(line)
+    except InputError as error:
+        raise InputError(f"line {number}: {error}. Predictions are one object per line") from None
+    name = record.get("file_name") if isinstance(record, dict) else None
+    return typed(record, _Line, f"line {number}: image {name}" if name else f"line {number}")
+
+
+class _Columns:
+    """Growing arrays, so that no Python object outlives its line."""
+
+    def __init__(self) -> None:
+        self.object_names, self.verb_names = NameTable(), NameTable()
+        self.file_names: list[str] = []
+        self.box_counts: list[int] = []
+        self.counts: list[int] = []
+        self.boxes, self.box_scores, self.scores = (array("d") for _ in range(3))
+        self.labels, self.subjects, self.objects, self.verbs = (array("q") for _ in range(4))
+
+    def add(self, line: _Line) -> None:
+        instances, links, first = line.instances, line.interactions, len(self.labels)
+        object_names, verb_names = self.object_names, self.verb_names
+        self.file_names.append(line.file_name)
+        self.box_counts.append(len(instances))
+        self.counts.append(len(links))
+        self.boxes.fromlist(list(chain.from_iterable([box.bbox for box in instances])))
+        self.labels.fromlist([object_names[box.label] for box in instances])
+        self.box_scores.fromlist([box.score for box in instances])
+        self.subjects.fromlist([link.subject + first for link in links])
+        self.objects.fromlist(
+            [NO_OBJECT if link.object is None else link.object + first for link in links]
+        )
+        self.verbs.fromlist([verb_names[link.verb] for link in links])
+        self.scores.fromlist([link.score for link in links])
+
+    def predictions(self) -> Predictions:
+        flat = ("labels", "box_scores", "subjects", "objects", "verbs", "scores")
+        return Predictions(
+            object_names=tuple(self.object_names.names),
+            verb_names=tuple(self.verb_names.names),
+            file_names=tuple(self.file_names),
+            box_starts=starts_of(self.box_counts),
+            interaction_starts=starts_of(self.counts),
+            boxes=np.asarray(self.boxes).reshape(-1, 4),
+            **{name: np.asarray(getattr(self, name)) for name in flat},
+        )
+
+
+def _check_indices(found: Predictions) -> None:
+    ends = np.repeat(found.box_starts[1:], np.diff(found.interaction_starts))
+    for field, indices in (("subject", found.subjects), ("object", found.objects)):
+        found.refuse(indices >= ends, "interactions", field, "is out of the range of instances")
+
+
+def _check_numbers(found: Predictions) -> None:
+    x1, y1, x2, y2 = found.boxes.T
+    bounded = (found.boxes >= -MAX_COORDINATE) & (found.boxes <= MAX_COORDINATE)
+    problem = f"is NaN, or past the limit of {MAX_COORDINATE:,}"
+    found.refuse(np.asarray(~bounded.all(axis=1)), "instances", "bbox", problem)
+    found.refuse((x1 > x2) | (y1 > y2), "instances", "bbox", "is inverted: give x1, y1, x2, y2")
+    found.refuse(~np.isfinite(found.box_scores), "instances", "score", "is NaN or infinite")
+    found.refuse(~np.isfinite(found.scores), "interactions", "score", "is NaN or infinite")

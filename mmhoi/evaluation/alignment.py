@@ -1,0 +1,112 @@
+"""Predictions in the truth's terms: its images, its classes, its order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mmhoi.errors import InputError
+from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.groups import rows_of_groups
+from mmhoi.structures.image_names import ImageIndex
+from mmhoi.structures.predictions import Predictions
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names
+
+_UNKNOWN = "{!r} is not a class of the truth (--allow-unknown accepts such names)"
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """D predicted interactions, in the order of the truth's images.
+
+    Attributes:
+        vocabulary: The truth's, followed by the names that only the predictions have.
+        boxes: (B, 4) instances.
+        labels: (B + 1,) their classes. The last is ``NO_OBJECT``, so that -1 indexes it.
+        images: (D,) indices of the truth's images.
+        subjects: (D,) box indices.
+        objects: (D,) box indices, or ``NO_OBJECT``.
+    """
+
+    vocabulary: Vocabulary
+    boxes: np.ndarray
+    labels: np.ndarray
+    images: np.ndarray
+    subjects: np.ndarray
+    objects: np.ndarray
+    verbs: np.ndarray
+    scores: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @cached_property
+    def object_labels(self) -> np.ndarray:
+        """(D,) object classes, or ``NO_OBJECT``."""
+        return self.labels[self.objects]
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """(D,) indices of the truth's combinations, or -1."""
+        return self.vocabulary.class_ids(self.verbs, self.object_labels)
+
+    def select(self, rows: np.ndarray) -> "Detections":
+        """Return these interactions, given by index or by mask."""
+        names = ("images", "subjects", "objects", "verbs", "scores")
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+
+def align(truth: Annotations, predictions: Predictions) -> Detections:
+    """Join images and classes by name. The order of the lines then no longer matters."""
+    images = _true_images(truth, predictions)
+    predictions.refuse(np.isnan(predictions.scores), "interactions", "score", "is NaN")
+    names = Vocabulary(predictions.object_names, predictions.verb_names, (), ())
+    vocabulary = truth.vocabulary.extended(names)
+    found = Detections(
+        vocabulary=vocabulary,
+        boxes=predictions.boxes,
+        labels=np.append(
+            join_names(names.objects, vocabulary.objects)[predictions.labels], NO_OBJECT
+        ),
+        images=np.repeat(images, np.diff(predictions.interaction_starts)),
+        subjects=predictions.subjects,
+        objects=predictions.objects,
+        verbs=join_names(names.verbs, vocabulary.verbs)[predictions.verbs],
+        scores=predictions.scores,
+    )
+    if (np.diff(images) > 0).all():
+        return found
+    return found.select(rows_of_groups(predictions.interaction_starts, np.argsort(images))[1])
+
+
+def refuse_unknown_verbs(predictions: Predictions, known: Sequence[str]) -> None:
+    """Raise an error if an interaction has a verb that is not ``known``."""
+    wrong = (join_names(predictions.verb_names, known) < 0)[predictions.verbs]
+    if wrong.any():
+        name = predictions.verb_names[predictions.verbs[wrong.argmax()]]
+        predictions.refuse(wrong, "interactions", "verb", _UNKNOWN.format(name))
+
+
+def refuse_unknown_labels(predictions: Predictions, known: Sequence[str]) -> None:
+    """Raise an error if an instance that interacts has a class that is not ``known``."""
+    interacts = np.zeros(len(predictions.labels) + 1, bool)
+    interacts[predictions.subjects] = interacts[predictions.objects] = True
+    wrong = (join_names(predictions.object_names, known) < 0)[predictions.labels] & interacts[:-1]
+    if wrong.any():
+        name = predictions.object_names[predictions.labels[wrong.argmax()]]
+        predictions.refuse(wrong, "instances", "label", _UNKNOWN.format(name))
+
+
+def _true_images(truth: Annotations, predictions: Predictions) -> np.ndarray:
+    index = ImageIndex(truth.file_names.tolist())
+    images: dict[int, None] = {}
+    for name in predictions.file_names:
+        found = index.find(name)
+        if len(found) != 1:
+            count = f"{len(found)} images" if found else "no image"
+            raise InputError(f"image {name}: file_name: the truth has {count} of this name")
+        if found[0] in images:
+            raise InputError(f"image {name}: file_name: has more than one line of predictions")
+        images[found[0]] = None
+    return np.array(list(images), dtype=np.int64)

@@ -1,0 +1,115 @@
+"""HICO-DET's mAP, for any dataset: its classes are the truth's combinations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmhoi.errors import InputError
+from mmhoi.evaluation.alignment import Detections
+from mmhoi.evaluation.average_precision import (
+    ARANGE_GRID,
+    MATLAB_GRID,
+    Ranking,
+    percent_means,
+    rank,
+)
+from mmhoi.evaluation.matching import match_pairs
+from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.groups import rank_in_group
+from mmhoi.structures.hico import (
+    ImageLabels,
+    has_hico_classes,
+    hico_class_ids,
+    hico_vocabulary,
+    unseen_classes,
+)
+from mmhoi.structures.image_names import ImageIndex
+from mmhoi.structures.vocabulary import Vocabulary, join_names
+
+PROTOCOLS = {"official": MATLAB_GRID, "qpic": ARANGE_GRID}
+RARE_BELOW = 10
+QPIC_TOP = 100
+
+
+@dataclass(frozen=True, eq=False)
+class HicoResult:
+    """The truth, the detections that the protocol keeps, and their C classes' APs.
+
+    Attributes:
+        matches: (D,) each detection's true interaction, or ``NO_MATCH``.
+        default: (C,) AP from 0 to 1; NaN for a class with no true pair.
+        known_object: Likewise, or None without image labels.
+    """
+
+    truth: Annotations
+    found: Detections
+    matches: np.ndarray
+    ranking: Ranking
+    default: np.ndarray
+    known_object: np.ndarray | None
+
+    def summary(self, zero_shot: str | None = None) -> dict[str, float]:
+        """Return the mAP of each mode and group of classes, in percent."""
+        groups = {"full": np.ones(len(self.default), bool)}
+        counts = train_counts(self.truth.vocabulary)
+        if counts is not None:
+            groups |= {"rare": counts < RARE_BELOW, "non_rare": counts >= RARE_BELOW}
+        if zero_shot is not None:
+            unseen = unseen_classes(self.truth.vocabulary, zero_shot)
+            groups |= {"unseen": unseen, "seen": ~unseen}
+        return {
+            f"hico/{mode}{group}": mean
+            for mode, precisions in (("", self.default), ("ko_", self.known_object))
+            if precisions is not None
+            for group, mean in percent_means(precisions, groups).items()
+        }
+
+
+def score_hico(
+    truth: Annotations,
+    found: Detections,
+    protocol: str = "official",
+    image_labels: ImageLabels | None = None,
+) -> HicoResult:
+    """Match and rank the detections once, for both modes."""
+    if protocol not in PROTOCOLS:
+        raise InputError(f"{protocol!r} is no protocol; choose from {', '.join(PROTOCOLS)}")
+    if protocol == "qpic":
+        found = _as_qpic_sees_them(truth, found)
+    matches = match_pairs(found, found.classes, truth, truth.classes)
+    class_count, grid = len(truth.vocabulary.combinations), PROTOCOLS[protocol]
+    ranking = rank(found.classes, found.scores, matches, truth.classes, truth.ignored, class_count)
+    known_object = None
+    if image_labels is not None:
+        shown = _objects_shown(truth, found.vocabulary, image_labels)
+        known_object = ranking.only(shown[found.images, found.object_labels]).eleven_point_ap(grid)
+    return HicoResult(truth, found, matches, ranking, ranking.eleven_point_ap(grid), known_object)
+
+
+def train_counts(vocabulary: Vocabulary) -> np.ndarray | None:
+    """Return the (C,) counts that decide the rare set: on HICO-DET, always the official one."""
+    if has_hico_classes(vocabulary):
+        return np.array([*(hico_vocabulary().train_counts or ()), 0])[hico_class_ids(vocabulary)]
+    return None if vocabulary.train_counts is None else np.array(vocabulary.train_counts)
+
+
+def _as_qpic_sees_them(truth: Annotations, found: Detections) -> Detections:
+    """Keep the top 100 of each image that has boxes.
+
+    QPIC's 1-based boxes with +1 in their widths have the IoU of our continuous ones.
+    """
+    has_boxes = np.diff(truth.box_starts) > 0
+    found = found.select((found.classes >= 0) & has_boxes[found.images])
+    order = np.lexsort((-found.scores, found.images))
+    return found.select(order[rank_in_group(found.images) < QPIC_TOP])
+
+
+def _objects_shown(truth: Annotations, vocabulary: Vocabulary, labels: ImageLabels) -> np.ndarray:
+    """Return (images, objects + 1) flags. What HICO does not label counts as shown."""
+    index, rows = ImageIndex(labels.file_names), []
+    for name in truth.file_names.tolist():
+        if len(found := index.find(name)) != 1:
+            raise InputError(f"image {name}: is not in the image labels of this subset")
+        rows += found
+    columns = join_names([*vocabulary.objects, ""], hico_vocabulary().objects)
+    return np.pad(labels.shown[rows], ((0, 0), (0, 1)), constant_values=True)[:, columns]

@@ -1,0 +1,59 @@
+"""Which true pair each detection overlaps best."""
+
+import numpy as np
+
+from mmhoi.evaluation.alignment import Detections
+from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.boxes import indexed_iou
+from mmhoi.structures.groups import Overlap, couples
+
+MIN_OVERLAP = 0.5
+NO_MATCH = -1
+
+
+def best_match(
+    keys: np.ndarray, true_keys: np.ndarray, overlap: Overlap, least: float = MIN_OVERLAP
+) -> np.ndarray:
+    """Return, for each of ``keys``, the true row of that key with the highest overlap.
+
+    The first of equal rows wins. Below ``least`` the result is ``NO_MATCH``.
+    """
+    matches = np.full(len(keys), NO_MATCH)
+    for rows, true_rows in couples(keys, true_keys):
+        overlaps = overlap(rows, true_rows)
+        near = np.flatnonzero(overlaps >= least)
+        rows, true_rows, overlaps = rows[near], true_rows[near], overlaps[near]
+        starts = np.flatnonzero(np.diff(rows, prepend=-1))
+        highest = np.maximum.reduceat(overlaps, starts)
+        best = np.flatnonzero(overlaps == np.repeat(highest, np.diff(starts, append=len(rows))))
+        first = best[np.diff(rows[best], prepend=-1) > 0]
+        matches[rows[first]] = true_rows[first]
+    return matches
+
+
+def pair_overlap(found: Detections, truth: Annotations) -> Overlap:
+    """Return the smaller of the subject IoU and the object IoU, as a function of index couples.
+
+    Below ``MIN_OVERLAP`` it is only an upper bound: the second IoU is then not needed.
+    """
+
+    def overlap(rows: np.ndarray, true_rows: np.ndarray) -> np.ndarray:
+        result = indexed_iou(
+            found.boxes, found.objects[rows], truth.boxes, truth.objects[true_rows]
+        )
+        near = np.flatnonzero(result >= MIN_OVERLAP)
+        subjects, true_subjects = found.subjects[rows[near]], truth.subjects[true_rows[near]]
+        subject_iou = indexed_iou(found.boxes, subjects, truth.boxes, true_subjects)
+        result[near] = np.minimum(result[near], subject_iou)
+        return result
+
+    return overlap
+
+
+def match_pairs(
+    found: Detections, kinds: np.ndarray, truth: Annotations, true_kinds: np.ndarray
+) -> np.ndarray:
+    """Return each detection's best true interaction of its image and its kind (-1 or more)."""
+    span = max(kinds.max(initial=0), true_kinds.max(initial=0)) + 2
+    keys, true_keys = found.images * span + kinds, truth.interaction_images * span + true_kinds
+    return best_match(keys, true_keys, pair_overlap(found, truth))

@@ -1,0 +1,128 @@
+"""One entry for every metric. `mmhoi evaluate` and the MMEngine metrics both use it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mmhoi.errors import InputError
+from mmhoi.evaluation.alignment import Detections, align
+from mmhoi.evaluation.average_precision import Ranking
+from mmhoi.evaluation.hico import score_hico
+from mmhoi.evaluation.recall import recall_of_scores, scores_of_pairs
+from mmhoi.evaluation.vcoco import score_vcoco
+from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.hico import ImageLabels
+from mmhoi.structures.pairs import merge_pairs
+from mmhoi.structures.predictions import Predictions
+
+METRICS = ("hico", "vcoco", "recall")
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """A metric's figures, in percent.
+
+    Attributes:
+        per_class: For each column, such as ``hico/ap``, the value of each class that has one.
+        found: The detections that were scored.
+        ranking: Their ranks and hits; None for recall.
+        class_verbs: (C,) the verb of each class of the ranking.
+        unscored: The number of predicted interactions that belong to no class.
+    """
+
+    summary: dict[str, float]
+    per_class: dict[str, dict[str, float]]
+    found: Detections
+    ranking: Ranking | None = None
+    class_verbs: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    unscored: int = 0
+
+
+def score(
+    truth: Annotations,
+    predictions: Predictions,
+    metric: str,
+    protocol: str = "official",
+    zero_shot: str | None = None,
+    image_labels: ImageLabels | None = None,
+) -> dict[str, float]:
+    """Return the flat percentages of ``mmhoi evaluate --json``. A key with no truth is left out.
+
+    Args:
+        metric: "hico", "vcoco" or "recall". The further arguments are for "hico".
+        image_labels: From `read_image_labels`; they add the Known Object mode.
+    """
+    return evaluate(truth, predictions, metric, protocol, zero_shot, image_labels).summary
+
+
+def evaluate(
+    truth: Annotations,
+    predictions: Predictions,
+    metric: str,
+    protocol: str = "official",
+    zero_shot: str | None = None,
+    image_labels: ImageLabels | None = None,
+) -> Evaluation:
+    """Return what `score` does, with the figures of each class."""
+    check_settings(metric, protocol, zero_shot, image_labels)
+    found = align(truth, predictions)
+    if metric == "hico":
+        return _hico(truth, found, protocol, zero_shot, image_labels)
+    return _vcoco(truth, found) if metric == "vcoco" else _recall(truth, found)
+
+
+def check_settings(metric: str, protocol: str, zero_shot: object, image_labels: object) -> None:
+    """Refuse an unknown metric, and settings that the metric would pass over."""
+    if metric not in METRICS:
+        raise InputError(f"{metric!r} is no metric; choose from {', '.join(METRICS)}")
+    if metric != "hico" and (protocol != "official" or zero_shot or image_labels):
+        raise InputError(f"a protocol, zero-shot and image labels are for hico, not for {metric}")
+
+
+def _hico(
+    truth: Annotations,
+    found: Detections,
+    protocol: str,
+    zero_shot: str | None,
+    image_labels: ImageLabels | None,
+) -> Evaluation:
+    result = score_hico(truth, found, protocol, image_labels)
+    names = [" ".join(pair).strip() for pair in truth.vocabulary.combination_names()]
+    modes = {"hico/ap": result.default, "hico/ko_ap": result.known_object}
+    return Evaluation(
+        summary=result.summary(zero_shot),
+        per_class={key: _named(names, aps) for key, aps in modes.items() if aps is not None},
+        found=result.found,
+        ranking=result.ranking,
+        class_verbs=np.array([verb for verb, _ in truth.vocabulary.combinations], np.int64),
+        unscored=int(np.count_nonzero(found.classes < 0)),
+    )
+
+
+def _vcoco(truth: Annotations, found: Detections) -> Evaluation:
+    result, verbs = score_vcoco(truth, found), list(found.vocabulary.verbs)
+    return Evaluation(
+        summary=result.summary(),
+        per_class={f"vcoco/{mode}": _named(verbs, aps) for mode, aps in result.precisions.items()},
+        found=found,
+        ranking=result.ranking,
+        class_verbs=np.arange(len(verbs)),
+        unscored=int(np.count_nonzero(found.verbs >= len(truth.vocabulary.verbs))),
+    )
+
+
+def _recall(truth: Annotations, found: Detections) -> Evaluation:
+    pairs = merge_pairs(truth)
+    recalls = recall_of_scores(truth, pairs, scores_of_pairs(truth, pairs, found), per_verb=True)
+    evaluation = Evaluation({}, {}, found)
+    for key, value in recalls.items():
+        task, name, *verb = key.split("/", 2)
+        if verb:
+            evaluation.per_class.setdefault(f"{task}/{name}", {})[verb[0]] = value
+        else:
+            evaluation.summary[key] = value
+    return evaluation
+
+
+def _named(names: list[str], precisions: np.ndarray) -> dict[str, float]:
+    return {names[n]: 100 * float(precisions[n]) for n in np.flatnonzero(~np.isnan(precisions))}
