@@ -5,12 +5,18 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.evaluation.alignment import Detections, align
+from mmhoi.evaluation.alignment import (
+    Detections,
+    align,
+    refuse_unknown_labels,
+    refuse_unknown_verbs,
+)
 from mmhoi.evaluation.average_precision import Ranking
 from mmhoi.evaluation.hico import score_hico
 from mmhoi.evaluation.recall import recall_of_scores, scores_of_pairs
 from mmhoi.evaluation.vcoco import score_vcoco
 from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
 from mmhoi.structures.hico import ImageLabels
 from mmhoi.structures.pairs import merge_pairs
 from mmhoi.structures.predictions import Predictions
@@ -77,6 +83,17 @@ def check_settings(metric: str, protocol: str, zero_shot: object, image_labels: 
         raise InputError(f"{metric!r} is no metric; choose from {', '.join(METRICS)}")
     if metric != "hico" and (protocol != "official" or zero_shot or image_labels):
         raise InputError(f"a protocol, zero-shot and image labels are for hico, not for {metric}")
+
+
+def refuse_unknown_classes(truth: Annotations, predictions: Predictions, metric: str) -> None:
+    """Raise an error for a name that the truth does not list: most often it is a mistake."""
+    if metric == "vcoco":  # It checks no object's class, and not every layout lists every verb.
+        refuse_unknown_verbs(
+            predictions, [*truth.vocabulary.verbs, *VCOCO_ROLES, *VCOCO_ROLE_VERBS]
+        )
+    else:
+        refuse_unknown_verbs(predictions, truth.vocabulary.verbs)
+        refuse_unknown_labels(predictions, truth.vocabulary.objects)
 
 
 def _hico(

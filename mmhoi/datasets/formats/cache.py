@@ -10,8 +10,9 @@ from zipfile import BadZipFile
 import numpy as np
 from filelock import FileLock
 
+from mmhoi.datasets.formats.image_files import images_in
 from mmhoi.datasets.formats.options import ReadOptions
-from mmhoi.datasets.formats.reading import images_in, read_annotations
+from mmhoi.datasets.formats.reading import read_annotations
 from mmhoi.files import PathLike, atomic_path, cache_dir, file_stamp
 from mmhoi.structures.annotations import ARRAY_FIELDS, Annotations
 from mmhoi.structures.vocabulary import Vocabulary

@@ -19,22 +19,29 @@ _DEPTH_STEP = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)
 
 
 @contextmanager
-def reading(path: PathLike) -> Iterator[Path]:
-    """Check the file's size, and put its name before every `InputError` of the block."""
-    collecting = gc.isenabled()
-    # Parsers make millions of objects and no cycles: collecting would double their time.
-    gc.disable()
+def blaming(source: PathLike) -> Iterator[None]:
+    """Put a file's name before every `InputError` of the block."""
     try:
-        if not Path(path).exists() or Path(path).is_dir():
-            raise InputError("is a folder, not a file" if Path(path).exists() else "no such file")
-        if Path(path).stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"is larger than the limit of {MAX_FILE_BYTES:,} bytes")
-        yield Path(path)
+        yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    finally:
-        if collecting:
-            gc.enable()
+        raise InputError(f"{source}: {error}") from None
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[Path]:
+    """Check that the file exists and is within the limit, and name it in the block's errors."""
+    file, collecting = Path(path), gc.isenabled()
+    with blaming(path):
+        if not file.exists() or file.is_dir():
+            raise InputError("is a folder, not a file" if file.exists() else "no such file")
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"is larger than the limit of {MAX_FILE_BYTES:,} bytes")
+        gc.disable()  # Parsers make millions of objects and no cycles: collecting only costs.
+        try:
+            yield file
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def parse_json(data: bytes) -> Any:

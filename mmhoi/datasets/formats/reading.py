@@ -1,6 +1,5 @@
 """One entry for every annotation layout: a file's keys tell which it is."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,10 +9,11 @@ from mmhoi.datasets.formats.cvat import read_cvat
 from mmhoi.datasets.formats.hake import read_hake
 from mmhoi.datasets.formats.hico_mat import read_hico_mat
 from mmhoi.datasets.formats.hicodet import read_hicodet
+from mmhoi.datasets.formats.image_files import images_in
 from mmhoi.datasets.formats.label_studio import read_label_studio
 from mmhoi.datasets.formats.native import read_native
 from mmhoi.datasets.formats.options import CHOICES, ReadOptions
-from mmhoi.datasets.formats.parsing import load_mat, parse_json, reading
+from mmhoi.datasets.formats.parsing import blaming, load_mat, parse_json, reading
 from mmhoi.datasets.formats.ppdm import read_ppdm
 from mmhoi.datasets.formats.unrel import read_unrel
 from mmhoi.datasets.formats.vcoco import read_vcoco
@@ -21,7 +21,6 @@ from mmhoi.datasets.formats.vcoco_pairs import read_vcoco_pairs
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.image_names import ImageIndex
 
 _EXPORTS = 'From Label Studio, export "JSON"; from CVAT, "CVAT for images 1.1"'
 
@@ -40,25 +39,12 @@ def read_annotations(
     return images_in(annotations, only_images_in)
 
 
-def images_in(annotations: Annotations, folder: PathLike | None) -> Annotations:
-    """Return the images that lie in ``folder`` or below it; all of them for None."""
-    if folder is None:
-        return annotations
-    if not Path(folder).is_dir():
-        raise InputError(f"{folder}: no such folder")
-    walk = os.walk(Path(folder).absolute(), followlinks=True)
-    present = ImageIndex(f"{parent}/{name}" for parent, _, names in walk for name in names)
-    return annotations.select([bool(present.find(n)) for n in annotations.file_names.tolist()])
-
-
 def _pooled(parts: Sequence[Annotations], paths: Sequence[PathLike]) -> Annotations:
-    try:
+    with blaming(", ".join(map(str, paths))):
         pooled = Annotations.concatenate(parts)
         for name, count in Counter(pooled.file_names.tolist()).most_common(1):
             if count > 1:
                 raise InputError(f"image {name}: file name: occurs in more than one file")
-    except InputError as error:
-        raise InputError(f"{', '.join(map(str, paths))}: {error}") from None
     return pooled
 
 

@@ -1,0 +1,52 @@
+"""`mmhoi convert`: any annotation layout to ours."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from mmhoi.cli.sources import add_reading_arguments, read_sources, refuse_overwriting
+from mmhoi.cli.tables import print_table
+from mmhoi.datasets.formats import write_annotations
+from mmhoi.datasets.formats.image_files import with_sizes_from
+from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.boxes import merge_boxes
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sources", nargs="+", type=Path, metavar="SRC", help="files to pool")
+    parser.add_argument("--out", required=True, type=Path, metavar="FILE", help="a JSON file")
+    parser.add_argument(
+        "--for-detector",
+        action="store_true",
+        help="merge the boxes that repeat another, for training a detector",
+    )
+    add_reading_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    refuse_overwriting(args.out, [*args.sources, args.coco])
+    annotations = read_sources(args, *args.sources)
+    if args.only_images_in:
+        annotations = with_sizes_from(annotations, args.only_images_in)
+    if args.for_detector:
+        annotations = annotations.with_boxes_merged(merge_boxes(annotations))
+    write_annotations(annotations, args.out)
+    print(
+        f"Wrote {args.out}: {len(annotations):,} images, {len(annotations.boxes):,} boxes, "
+        f"{len(annotations.verbs):,} interactions"
+    )
+    if unsized := np.count_nonzero(annotations.sizes.min(axis=1) == 0):
+        print(f"{unsized:,} images have no size; --only-images-in DIR reads it from the pictures")
+    _print_counts(annotations)
+
+
+def _print_counts(annotations: Annotations) -> None:
+    vocabulary = annotations.vocabulary
+    combinations = [" ".join(pair).strip() for pair in vocabulary.combination_names()]
+    for headers, names, indices in (
+        (("Object", "Boxes"), vocabulary.objects, annotations.labels),
+        (("Interaction", "Pairs"), combinations, annotations.classes),
+    ):
+        counts = np.bincount(indices, minlength=len(names)).tolist()
+        print_table(headers, [row for row in zip(names, counts, strict=True) if row[1]])

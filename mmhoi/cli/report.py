@@ -1,0 +1,45 @@
+"""`mmhoi report`: compare predictions files on one HTML page."""
+
+import argparse
+from pathlib import Path
+
+from mmhoi.cli import sources
+from mmhoi.datasets.formats.parsing import blaming
+from mmhoi.datasets.formats.predictions import read_predictions
+from mmhoi.evaluation.scoring import refuse_unknown_classes
+from mmhoi.visualization.report import measure, write_report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("truth", type=Path, metavar="TRUTH", help="annotations in any layout")
+    parser.add_argument(
+        "predictions", nargs="+", type=Path, metavar="PREDICTIONS", help="JSON Lines files"
+    )
+    parser.add_argument("--out", required=True, type=Path, metavar="FILE.html", help="the page")
+    sources.add_scoring_arguments(parser)
+    sources.add_reading_arguments(parser, subset="test")
+
+
+def run(args: argparse.Namespace) -> None:
+    inputs = [args.truth, *args.predictions, args.coco, args.image_labels]
+    sources.refuse_overwriting(args.out, inputs)
+    image_labels, truth, runs = sources.image_labels_of(args), sources.read_truth(args), []
+    for name, path in zip(_short_names(args.predictions), args.predictions, strict=True):
+        predictions = read_predictions(path)
+        with blaming(f"{path} against {args.truth}"):
+            if not args.allow_unknown:
+                refuse_unknown_classes(truth, predictions, "hico")
+            settings = (args.protocol, args.zero_shot, image_labels)
+            runs.append(measure(name, truth, predictions, *settings))
+    protocol = f"{args.protocol}, zero-shot {args.zero_shot}" if args.zero_shot else args.protocol
+    write_report(args.out, truth, args.truth.name, protocol, runs)
+    print(f"Wrote {args.out}")
+
+
+def _short_names(paths: list[Path]) -> list[str]:
+    """Return the files' names, with as few folders as tell them apart."""
+    parts = [path.absolute().parts for path in paths]
+    depth = 1
+    while len({part[-depth:] for part in parts}) < len(set(parts)):
+        depth += 1
+    return [Path(*part[-depth:]).as_posix() for part in parts]

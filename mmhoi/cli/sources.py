@@ -1,0 +1,99 @@
+"""The arguments that the commands which read annotations share."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+
+from mmhoi.datasets.formats import read_annotations
+from mmhoi.datasets.formats.image_labels import read_image_labels
+from mmhoi.datasets.formats.options import CHOICES
+from mmhoi.errors import InputError
+from mmhoi.evaluation.hico import PROTOCOLS
+from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.hico import ZERO_SHOT_PROTOCOLS, ImageLabels
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser, subset: str | None = None) -> None:
+    """Add the options of `read_annotations`, with ``subset`` as the default subset."""
+    group = parser.add_argument_group("reading annotations")
+    group.add_argument(
+        "--subset",
+        choices=CHOICES["subset"],
+        default=subset,
+        help=f"the half of anno_bbox.mat to read (default: {subset or 'both'})",
+    )
+    group.add_argument(
+        "--coco", type=Path, metavar="FILE", help="the COCO instances file of official V-COCO"
+    )
+    group.add_argument(
+        "--only-images-in",
+        type=Path,
+        metavar="DIR",
+        help="keep only the images that lie in this folder or below it",
+    )
+    group.add_argument(
+        "--box-base",
+        type=int,
+        choices=(0, 1),
+        help="the first pixel's number in PPDM, QPIC and UnRel files "
+        "(default: 0 for train2015 and V-COCO images, else 1)",
+    )
+    group.add_argument(
+        "--verbs",
+        choices=("hico", "vcoco"),
+        help="whose verbs a PPDM or QPIC file numbers (default: vcoco for images named COCO_...)",
+    )
+
+
+def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the settings that `evaluate` and `report` share."""
+    parser.add_argument(
+        "--allow-unknown",
+        action="store_true",
+        help="accept predicted verbs and objects that the truth does not list",
+    )
+    group = parser.add_argument_group("HICO-DET mAP")
+    group.add_argument(
+        "--protocol",
+        choices=PROTOCOLS,
+        default="official",
+        help="whose rules to follow (default: official)",
+    )
+    group.add_argument(
+        "--zero-shot", choices=ZERO_SHOT_PROTOCOLS, help="also give the unseen and seen classes"
+    )
+    group.add_argument(
+        "--image-labels", type=Path, metavar="anno.mat", help="also give the Known Object mode"
+    )
+
+
+def read_sources(args: argparse.Namespace, *paths: Path) -> Annotations:
+    """Read annotations as the arguments say."""
+    names = ("subset", "coco", "only_images_in", "box_base", "verbs")
+    annotations = read_annotations(*paths, **{name: getattr(args, name) for name in names})
+    if not len(annotations):
+        where = f" that lies in {args.only_images_in}" if args.only_images_in else ""
+        raise InputError(f"{', '.join(map(str, paths))}: holds no image{where}")
+    return annotations
+
+
+def read_truth(args: argparse.Namespace) -> Annotations:
+    """Read ``args.truth``, which must have something to score."""
+    truth = read_sources(args, args.truth)
+    if truth.ignored.all():
+        raise InputError(f"{args.truth}: holds no interactions to score")
+    return truth
+
+
+def image_labels_of(args: argparse.Namespace) -> ImageLabels | None:
+    """Read ``--image-labels``, if it is given."""
+    return args.image_labels and read_image_labels(args.image_labels, args.subset)
+
+
+def refuse_overwriting(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Raise an error if ``output`` is one of the inputs, under any name."""
+    for source in filter(None, inputs):
+        if output.exists() and source.exists() and output.samefile(source):
+            raise InputError(f"{output}: is an input, and would be overwritten")
+    if output.is_dir():
+        raise InputError(f"{output}: is a folder; name a file to write")

@@ -1,0 +1,33 @@
+"""Tables for the terminal, in which a user's names stay plain text."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+Cell = str | int | float | None
+_UNWRAPPED = 10_000  # Columns, for output that goes to a file or a pipe.
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    """Print names on the left, then counts, and percentages to two places."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for number, header in enumerate(headers):
+        table.add_column(Text(header), justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_text(cell)) for cell in row))
+    console = Console()
+    console.width = console.width if console.is_terminal else _UNWRAPPED
+    console.print()
+    console.print(table)
+
+
+def _text(cell: Cell) -> str:
+    if isinstance(cell, str):
+        # A control character in a name would steer the terminal.
+        return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in cell)
+    if cell is None:
+        return "-"
+    return f"{cell:,}" if isinstance(cell, int) else f"{cell:.2f}"
