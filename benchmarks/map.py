@@ -24,6 +24,7 @@ from mmhoi.datasets.formats import read_annotations, write_annotations
 from mmhoi.datasets.formats.image_labels import read_image_labels
 from mmhoi.datasets.formats.predictions import prediction_line, read_predictions
 from mmhoi.evaluation.scoring import score
+from mmhoi.structures.groups import rows_of_groups
 from mmhoi.structures.predictions import Predictions
 
 _TEST_IMAGES = 9_658
@@ -99,9 +100,20 @@ def _measure(arguments: list[Any]) -> tuple[float, float]:
 
 
 def _tenfold(found: Predictions) -> Predictions:
-    """Return each interaction ten times, with new scores."""
-    columns = {name: getattr(found, name).repeat(10) for name in ("subjects", "objects", "verbs")}
-    scores = found.scores.repeat(10) * np.random.default_rng(0).random(10 * len(found.scores))
+    """Return each image's instances and interactions ten times over, with new scores."""
+    images = np.arange(len(found)).repeat(10)
+    box_copies, boxes = rows_of_groups(found.box_starts, images)
+    copies, rows = rows_of_groups(found.interaction_starts, images)
+    shifts = (np.searchsorted(box_copies, np.arange(len(images))) - found.box_starts[images])[
+        copies
+    ]
     return replace(
-        found, **columns, scores=scores, interaction_starts=10 * found.interaction_starts
+        found,
+        **{name: getattr(found, name)[boxes] for name in ("boxes", "labels", "box_scores")},
+        box_starts=10 * found.box_starts,
+        interaction_starts=10 * found.interaction_starts,
+        subjects=found.subjects[rows] + shifts,
+        objects=found.objects[rows] + shifts,
+        verbs=found.verbs[rows],
+        scores=found.scores[rows] * np.random.default_rng(0).random(len(rows)),
     )

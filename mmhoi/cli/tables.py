@@ -13,13 +13,14 @@ _UNWRAPPED = 10_000  # Columns, for output that goes to a file or a pipe.
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
     """Print names on the left, then counts, and percentages to two places."""
+    console = Console()
+    console.width = console.width if console.is_terminal else _UNWRAPPED
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for number, header in enumerate(headers):
         table.add_column(Text(header), justify="right" if number else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(_text(cell)) for cell in row))
-    console = Console()
-    console.width = console.width if console.is_terminal else _UNWRAPPED
+        encoded = (_text(cell).encode(console.encoding, "backslashreplace") for cell in row)
+        table.add_row(*(Text(cell.decode(console.encoding)) for cell in encoded))
     console.print()
     console.print(table)
 

@@ -99,14 +99,11 @@ def refuse_unknown_labels(predictions: Predictions, known: Sequence[str]) -> Non
 
 
 def _true_images(truth: Annotations, predictions: Predictions) -> np.ndarray:
-    index = ImageIndex(truth.file_names.tolist())
-    images: dict[int, None] = {}
-    for name in predictions.file_names:
-        found = index.find(name)
-        if len(found) != 1:
-            count = f"{len(found)} images" if found else "no image"
-            raise InputError(f"image {name}: file_name: the truth has {count} of this name")
-        if found[0] in images:
-            raise InputError(f"image {name}: file_name: has more than one line of predictions")
-        images[found[0]] = None
-    return np.array(list(images), dtype=np.int64)
+    index, names = ImageIndex(truth.file_names.tolist()), predictions.file_names
+    images = index.positions(names)
+    for line in np.flatnonzero(images < 0):
+        count = "several images" if index.find(names[line]) else "no image"
+        raise InputError(f"image {names[line]}: file_name: the truth has {count} of this name")
+    for line in np.flatnonzero(np.bincount(images)[images] > 1):
+        raise InputError(f"image {names[line]}: file_name: has more than one line of predictions")
+    return images

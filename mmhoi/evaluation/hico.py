@@ -24,7 +24,7 @@ from mmhoi.structures.hico import (
     unseen_classes,
 )
 from mmhoi.structures.image_names import ImageIndex
-from mmhoi.structures.vocabulary import Vocabulary, join_names
+from mmhoi.structures.vocabulary import Vocabulary, join_names, look_up_cells
 
 PROTOCOLS = {"official": MATLAB_GRID, "qpic": ARANGE_GRID}
 RARE_BELOW = 10
@@ -82,7 +82,9 @@ def score_hico(
     known_object = None
     if image_labels is not None:
         shown = _objects_shown(truth, found.vocabulary, image_labels)
-        known_object = ranking.only(shown[found.images, found.object_labels]).eleven_point_ap(grid)
+        known_object = ranking.only(
+            look_up_cells(shown, found.images, found.object_labels)
+        ).eleven_point_ap(grid)
     return HicoResult(truth, found, matches, ranking, ranking.eleven_point_ap(grid), known_object)
 
 
@@ -106,10 +108,8 @@ def _as_qpic_sees_them(truth: Annotations, found: Detections) -> Detections:
 
 def _objects_shown(truth: Annotations, vocabulary: Vocabulary, labels: ImageLabels) -> np.ndarray:
     """Return (images, objects + 1) flags. What HICO does not label counts as shown."""
-    index, rows = ImageIndex(labels.file_names), []
-    for name in truth.file_names.tolist():
-        if len(found := index.find(name)) != 1:
-            raise InputError(f"image {name}: is not in the image labels of this subset")
-        rows += found
+    rows = ImageIndex(labels.file_names).positions(truth.file_names.tolist())
+    for name in truth.file_names[rows < 0]:
+        raise InputError(f"image {name}: is not in the image labels of this subset")
     columns = join_names([*vocabulary.objects, ""], hico_vocabulary().objects)
     return np.pad(labels.shown[rows], ((0, 0), (0, 1)), constant_values=True)[:, columns]

@@ -11,6 +11,7 @@ from mmhoi.structures.pairs import MergedPairs
 
 CUTOFFS = {"predcls": (1, 5), "preddet": (5, 10)}
 _DEPTH = 10  # No verb further down its pair's list can count.
+_BLOCK = 4096  # Pairs sorted at a time, to bound the memory.
 _SAME_CLASS_BONUS = 1e-6
 
 
@@ -25,8 +26,9 @@ def recall_of_scores(
     """
     if np.isnan(scores).any():
         raise InputError("the scores hold NaN")
-    missing = max(len(truth.vocabulary.verbs) - scores.shape[1], 0)
-    scores = np.pad(scores.astype(float), ((0, 0), (0, missing)), constant_values=-np.inf)
+    scores = scores.astype(np.promote_types(scores.dtype, np.float32), copy=False)
+    if (missing := len(truth.vocabulary.verbs) - scores.shape[1]) > 0:
+        scores = np.pad(scores, ((0, 0), (0, missing)), constant_values=-np.inf)
     true, aside = np.zeros((2, *scores.shape), bool)
     true[pairs.pair_of[~truth.ignored], truth.verbs[~truth.ignored]] = True
     aside[pairs.pair_of[truth.ignored], truth.verbs[truth.ignored]] = True
@@ -53,7 +55,8 @@ def _hits_per_verb(
     scores: np.ndarray, true: np.ndarray, starts: np.ndarray
 ) -> dict[tuple[str, int], np.ndarray]:
     """Return the (V,) recalled triplets of each task and cutoff. False entries win all ties."""
-    verbs = np.lexsort((true, -scores))[:, :_DEPTH]
+    blocks = (slice(begin, begin + _BLOCK) for begin in range(0, len(scores), _BLOCK))
+    verbs = np.vstack([np.lexsort((true[b], -scores[b]))[:, :_DEPTH].copy() for b in blocks])
     top_scores, top_true = (np.take_along_axis(a, verbs, axis=1).ravel() for a in (scores, true))
     images = np.repeat(np.arange(len(starts) - 1), np.diff(starts) * verbs.shape[1])
     in_image = np.empty(verbs.size, np.int64)

@@ -42,18 +42,22 @@ def couples(left: np.ndarray, right: np.ndarray) -> Iterator[tuple[np.ndarray, n
     """
     order = np.argsort(right, kind="stable")
     keys, first, counts = np.unique(right[order], return_index=True, return_counts=True)
-    if not len(keys):
-        return
     for offset in range(0, len(left), BLOCK):
-        chunk = left[offset : offset + BLOCK]
-        groups = np.searchsorted(keys[:-1], chunk)
-        rows = np.flatnonzero(keys[groups] == chunk)
-        groups = groups[rows]
+        rows, groups = _look_up(left[offset : offset + BLOCK], keys)
         blocks = np.cumsum(counts[groups]) // BLOCK
         cuts = np.flatnonzero(np.diff(blocks, prepend=-1, append=-1))
         for begin, end in pairwise(cuts):
             owners, members = expand_ranges(first[groups[begin:end]], counts[groups[begin:end]])
             yield offset + rows[begin:end][owners], order[members]
+
+
+def _look_up(values: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return which ``values`` are among the sorted ``keys``, and their places there."""
+    low, high = values.min(), values.max()
+    nearby = keys[slice(*np.searchsorted(keys, [low, high + 1]))]
+    # For a narrow range, as in a run of images, isin uses a table: far faster than searching.
+    rows = np.flatnonzero(np.isin(values, nearby, kind="table" if high - low < 2**22 else "sort"))
+    return rows, np.searchsorted(keys, values[rows])
 
 
 def find_leaders(keys: np.ndarray, overlap: Overlap, threshold: float) -> np.ndarray:

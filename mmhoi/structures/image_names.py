@@ -1,8 +1,10 @@
 """Finding an image by a name that may carry more or fewer folders."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from unicodedata import normalize
+
+import numpy as np
 
 
 def _parts(name: str) -> list[str]:
@@ -14,10 +16,9 @@ def _parts(name: str) -> list[str]:
 class ImageIndex:
     """Positions of image names. Two names agree if one path ends with the other."""
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self._exact: dict[str, int] = {}
-        for position, name in enumerate(names):
-            self._exact.setdefault(name, position)
+    def __init__(self, names: Sequence[str]) -> None:
+        # Backwards, so that the first of equal names stays.
+        self._exact = dict(zip(reversed(names), range(len(names) - 1, -1, -1), strict=True))
         self._by_path: dict[tuple[str, ...], list[int]] = defaultdict(list)
         self._by_ending: dict[tuple[str, ...], list[int]] = defaultdict(list)
 
@@ -33,8 +34,16 @@ class ImageIndex:
             return self._by_ending[path]
         return next(filter(None, shorter), [])
 
+    def positions(self, names: Sequence[str]) -> np.ndarray:
+        """Return the position of each name, or -1 where none agrees with it or several do."""
+        positions = np.array([self._exact.get(name, -1) for name in names], dtype=np.int64)
+        for number in np.flatnonzero(positions < 0).tolist():
+            if len(found := self.find(names[number])) == 1:
+                positions[number] = found[0]
+        return positions
+
     def _index_paths(self) -> None:
-        for name, position in self._exact.items():
+        for name, position in reversed(self._exact.items()):
             path = tuple(_parts(name))
             self._by_path[path].append(position)
             for length in range(1, len(path)):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -15,9 +16,16 @@ def shift_indices(objects: np.ndarray, shift: np.ndarray | int) -> np.ndarray:
     return np.where(objects == NO_OBJECT, NO_OBJECT, objects + shift)
 
 
+def look_up_cells(table: np.ndarray, rows: np.ndarray, objects: np.ndarray) -> np.ndarray:
+    """Return ``table[rows, objects]``, several times faster. ``NO_OBJECT`` is the last column."""
+    cells = rows * table.shape[1] + objects
+    # With the last column moved one row up, the cell before a row's first is that row's last.
+    return np.column_stack([table[:, :-1], np.roll(table[:, -1], -1)]).ravel()[cells]
+
+
 def name_key(name: str) -> str:
     """Return what two spellings of a class share: case, spaces and underscores do not matter."""
-    return re.sub(r"[\s_]+", "", name).casefold()
+    return re.sub(r"[\s_]+", "", normalize("NFC", name)).casefold()
 
 
 def join_names(names: Iterable[str], known: Sequence[str]) -> np.ndarray:
@@ -78,7 +86,7 @@ class Vocabulary:
 
     def class_ids(self, verbs: np.ndarray, objects: np.ndarray) -> np.ndarray:
         """Return the index in ``combinations`` of each verb and object, or -1."""
-        return self.table(np.arange(len(self.combinations)), -1)[verbs, objects]
+        return look_up_cells(self.table(np.arange(len(self.combinations)), -1), verbs, objects)
 
     def combination_names(self) -> list[tuple[str, str]]:
         """Return the verb and the object of each combination; "" stands for no object."""

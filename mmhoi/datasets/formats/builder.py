@@ -74,6 +74,8 @@ class AnnotationBuilder:
         self, label: str, box: Box, field: str, crowd: bool = False, unlabelled: bool = False
     ) -> int:
         """Add a box, clipped to the image, and return its index."""
+        if not label.strip():
+            raise self.error(field, "its class has no name")
         self._boxes.append(self._clipped(box, field))
         self._box_facts.append((self._objects[label], len(self._sizes) - 1, crowd, unlabelled))
         return len(self._boxes) - 1
@@ -88,6 +90,8 @@ class AnnotationBuilder:
 
     def add_interaction(self, subject: int, thing: int, verb: str, ignored: bool = False) -> None:
         """Link two box indices; ``thing`` may be ``NO_OBJECT``."""
+        if not verb.strip():
+            raise self.error("verb", "has no name")
         self._interactions.append((subject, thing, self._verbs[verb], ignored))
 
     def add_person_pair(

@@ -11,6 +11,7 @@ from mmhoi.errors import InputError
 from mmhoi.structures.vocabulary import name_key
 
 Id = int | str
+Flag = bool | float | None  # Files have true, 1 and 1.0.
 Value = TypeVar("Value")
 
 
@@ -27,9 +28,9 @@ class CocoBox(Struct):
     category_id: Id
     bbox: Box
     area: float | None = None
-    iscrowd: bool | None = False
-    unlabelled: bool | None = False
-    ignore: bool | None = False
+    iscrowd: Flag = False
+    unlabelled: Flag = False
+    ignore: Flag = False
 
 
 class Named(Struct):

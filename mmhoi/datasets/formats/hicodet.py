@@ -15,6 +15,7 @@ class _File(Struct):
     annotation: list[Any]
     filenames: list[str]
     size: list[tuple[float, float]]
+    correspondence: list[Any] | None = None
 
 
 class _Pairs(Struct):
@@ -30,6 +31,8 @@ def read_hicodet(data: Any) -> Annotations:
         raise InputError("annotation, filenames and size differ in length")
     builder = AnnotationBuilder(hico_vocabulary(), apply_exif=False)
     classes = hico_vocabulary().combination_names()
+    if file.correspondence and len(file.correspondence) != len(classes):
+        raise InputError(f"correspondence: does not list HICO-DET's {len(classes)} classes")
     for name, size, record in zip(file.filenames, file.size, file.annotation, strict=True):
         builder.add_image(name, *size)
         pairs = builder.typed(record, _Pairs, "annotation")

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from mmhoi.datasets.formats.builder import AnnotationBuilder, corners
-from mmhoi.datasets.formats.coco import CocoFile, Id, Named, look_up, read_names
+from mmhoi.datasets.formats.coco import CocoFile, Flag, Id, Named, look_up, read_names
 from mmhoi.datasets.formats.parsing import typed
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike, atomic_path
@@ -31,7 +31,7 @@ class _Interaction(Struct):
     subject_id: Id
     object_id: Id | None
     verb_id: Id
-    ignore: bool | None = False
+    ignore: Flag = False
 
 
 class _Combination(Struct):
@@ -133,8 +133,8 @@ def write_annotations(annotations: Annotations, path: PathLike) -> None:
 
 def _encode(record: Record) -> bytes:
     # pycocotools reads in the locale's encoding, so only ASCII is safe. json is the slower one.
-    text = msgspec.json.encode(record)
-    return text if text.isascii() else json.dumps(record, separators=(",", ":")).encode()
+    name = record.get("name") or record.get("file_name") or ""
+    return msgspec.json.encode(record) if name.isascii() else json.dumps(record).encode()
 
 
 def _id(index: int) -> int | None:

@@ -67,7 +67,7 @@ def typed(data: Any, kind: Any, where: str = "") -> Any:
     """Return ``data`` as ``kind``. Numbers may be strings; unknown keys are ignored."""
     try:
         return msgspec.convert(data, kind, strict=False)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         problem = str(error).replace("`$.", "`").replace("`$", "`")
         raise InputError(f"{where}: {problem}" if where else problem) from None
 
