@@ -1,0 +1,132 @@
+"""convert, split, evaluate and report, as a user calls them."""
+
+import errno
+import json
+import subprocess
+import sys
+
+import pytest
+from PIL import ExifTags, Image
+
+from mmhoi.cli import main, split
+from mmhoi.datasets.formats import read_annotations, write_annotations
+from tests.annotation_makers import LEFT, PREDICTIONS_FILE, RIGHT, TRUTH_FILE, make_truth
+
+EVALUATE = ("evaluate", TRUTH_FILE, PREDICTIONS_FILE, "--metric")
+
+
+@pytest.fixture
+def mmhoi(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        assert main(list(map(str, arguments))) == status
+        captured = capsys.readouterr()
+        return captured.err if status else captured.out
+
+    return run
+
+
+def test_evaluate_prints_a_table_that_names_its_protocol(mmhoi):
+    words = " ".join(mmhoi(*EVALUATE, "hico", "--per-class", "--per-verb").split())
+    for expected in ("official protocol", "1 have no predictions", "hico/full 83.33"):
+        assert expected in words
+    assert "hold stop sign 50.00" in words and "hold 50.00 100.00 66.67 0.6" in words
+
+
+def test_evaluate_json_is_one_flat_object(mmhoi):
+    expected = {"hico/full": 250 / 3, "hico/rare": 50, "hico/non_rare": 100}
+    assert json.loads(mmhoi(*EVALUATE, "hico", "--json")) == pytest.approx(expected)
+    recalls = json.loads(mmhoi(*EVALUATE, "recall", "--json", "--per-verb"))
+    assert (recalls["predcls/R@1/ride"], recalls["predcls/filtered_R@1"]) == (0, 100)
+
+
+@pytest.mark.parametrize(
+    ("name", "field"), [("ride", "interactions[0].verb"), ("horse", "instances[1].label")]
+)
+def test_an_unknown_class_is_an_error_unless_allowed(mmhoi, tmp_path, name, field):
+    (tmp_path / "typo.jsonl").write_text(PREDICTIONS_FILE.read_text().replace(name, "oops"))
+    command = ("evaluate", TRUTH_FILE, "typo.jsonl", "--metric", "hico")
+    message = mmhoi(*command, status=1)
+    assert "typo.jsonl" in message and f"image a.jpg: {field}: 'oops'" in message
+    assert "Not scored" in mmhoi(*command, "--allow-unknown")
+
+
+def test_a_setting_of_another_metric_is_refused(mmhoi):
+    assert "not for recall" in mmhoi(*EVALUATE, "recall", "--protocol", "qpic", status=1)
+
+
+def test_convert_merges_for_a_detector_and_prints_names_as_text(mmhoi, tmp_path):
+    label = "[bold]=1+1[/x]:smile:"
+    rows = [("ride", label, LEFT, RIGHT), ("pet\x1b[2J", label, (0, 0, 10, 9), RIGHT)]
+    write_annotations(make_truth({"a.jpg": rows}), tmp_path / "in.json")
+    words = " ".join(mmhoi("convert", "in.json", "--out", "out.json", "--for-detector").split())
+    assert f"person 1 {label} 1" in words and f"pet\\x1b[2J {label} 1" in words
+    assert read_annotations("out.json").subjects.tolist() == [0, 0]
+
+
+def test_convert_keeps_the_images_present_and_reads_missing_sizes(mmhoi, tmp_path):
+    data = json.loads(TRUTH_FILE.read_text()) | {"info": {}}
+    del data["images"][1]["width"], data["images"][1]["height"]
+    (tmp_path / "in.json").write_text(json.dumps(data))
+    (tmp_path / "photos" / "yard").mkdir(parents=True)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (240, 280)).save(tmp_path / "photos" / "yard" / "b.jpg", exif=exif)
+    mmhoi("convert", "in.json", "--out", "out.json", "--only-images-in", "photos")
+    truth = read_annotations("out.json")
+    assert truth.sizes.tolist() == [[280, 240]] and truth.boxes[:, 2].max() == 280
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("convert", "train.json", "--out", "./train.json"),
+        ("split", "train.json", "--out", "."),
+        ("report", "train.json", PREDICTIONS_FILE, "--out", "train.json"),
+        ("evaluate", "train.json", PREDICTIONS_FILE, "--metric", "hico", "--export", "train.json"),
+    ],
+    ids=lambda command: command[0],
+)
+def test_no_input_is_overwritten(mmhoi, tmp_path, command):
+    (tmp_path / "train.json").write_bytes(TRUTH_FILE.read_bytes())
+    assert "is an input" in mmhoi(*command, status=1)
+    assert (tmp_path / "train.json").read_bytes() == TRUTH_FILE.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("protocol", "parts"),
+    [("novel", ["test", "testval", "train", "trainval"]), ("random", ["test", "train", "val"])],
+)
+def test_split_writes_its_parts_and_says_what_fell_short(mmhoi, tmp_path, protocol, parts):
+    assert "too small" in mmhoi("split", TRUTH_FILE, "--out", "parts", "--protocol", protocol)
+    paths = sorted((tmp_path / "parts").iterdir())
+    assert [path.stem for path in paths] == parts
+    assert len(read_annotations(*paths).verbs) == 4
+
+
+def test_a_full_disk_leaves_no_part_of_a_split(mmhoi, tmp_path, monkeypatch):
+    def write_one(part, path):
+        if any(path.parent.iterdir()):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write_annotations(part, path)
+
+    monkeypatch.setattr(split, "write_annotations", write_one)
+    assert "trainval.json" in mmhoi("split", TRUTH_FILE, "--out", "parts", status=1)
+    assert not list((tmp_path / "parts").iterdir())
+
+
+def test_these_commands_import_no_torch(tmp_path):
+    commands = [
+        ["convert", TRUTH_FILE, "--out", tmp_path / "out.json"],
+        ["split", TRUTH_FILE, "--out", tmp_path],
+        ["report", TRUTH_FILE, PREDICTIONS_FILE, "--out", tmp_path / "out.html"],
+        [*EVALUATE, "hico"],
+    ]
+    script = f"""
+import sys
+from mmhoi.cli import main
+assert not any(map(main, {[list(map(str, command)) for command in commands]!r}))
+assert not {{"torch", "mmdet", "mmcv"}} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
