@@ -172,17 +172,19 @@ class _ClassSearch:
         """Return each class's part: the first draw that fits Table 1, or else the nearest."""
         if shipped is not None and self.faults(shipped) < (0, 0, 0, _SHIPPED_SLACK):
             return shipped
-        draws = (self.draw(random) for _ in range(_NOVEL_DRAWS))
+        # Small data, whose verbs have under ten objects, needs its tenths rounded up at times.
+        roundings = (False, True) if np.bincount(self.verbs).max() >= 10 else (True,)
+        draws = (self.draw(random, up) for up in roundings for _ in range(_NOVEL_DRAWS))
         nothing_held_out = np.full(self.class_count, SEEN, np.int8)
         return _first_faultless(chain([nothing_held_out], draws), self.faults)
 
-    def draw(self, random: np.random.RandomState) -> np.ndarray:
+    def draw(self, random: np.random.RandomState, may_round_up: bool) -> np.ndarray:
         """Hold out a tenth of each verb's objects, then a ninth of the rest, never the last."""
         sizes = np.bincount(self.verbs)
-        # Rounding at random lets a verb with few objects be tested now and then.
-        test = np.minimum(sizes / 10 + random.random_sample(len(sizes)), sizes - 1).astype(int)
+        extra = random.random_sample((2, len(sizes))) if may_round_up else (0, 0)
+        test = np.minimum(sizes / 10 + extra[0], sizes - 1).astype(int)
         rest = sizes - test
-        testval = np.minimum(rest / 9 + random.random_sample(len(sizes)), rest - 1).astype(int)
+        testval = np.minimum(rest / 9 + extra[1], rest - 1).astype(int)
         order = np.lexsort((random.random_sample(len(self.verbs)), self.verbs))
         rank = rank_in_group(self.verbs)
         parts = np.full(self.class_count, SEEN, np.int8)
