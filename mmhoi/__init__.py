@@ -1,1 +1,8 @@
 """Human-object interaction detection for MMDetection."""
+
+from mmhoi.compat.after_import import after_import
+from mmhoi.compat.config_bases import config_path, detector_config, patch_config_bases
+
+__all__ = ["config_path", "detector_config"]
+
+after_import("mmengine.config.config", patch_config_bases)

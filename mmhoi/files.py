@@ -40,3 +40,8 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def data_root() -> Path:
+    """Return the folder in which the official archives are unpacked."""
+    return Path(os.environ.get("MMHOI_DATA") or "data")

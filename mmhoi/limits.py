@@ -1,7 +1,7 @@
 """Sizes past which input is refused. Each lies well above real use."""
 
 MAX_PIXELS = 80_000_000
-MAX_INSTANCES = 1_000  # per image, as input to a model
+MAX_INSTANCES = 500  # per image, as input to a model
 MAX_FILE_BYTES = 4 * 2**30  # annotations and predictions
 MAX_NESTING = 100  # levels of lists and objects in a JSON file
 MAX_COORDINATE = 10**9  # of a box or an image side, in pixels
