@@ -1,0 +1,22 @@
+"""The part of a prediction that a person wants to see."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.structures.vocabulary import join_names
+
+DEFAULT_THRESHOLD = 0.3
+
+
+def confident(
+    prediction: ImagePrediction, verbs: Sequence[str], threshold: float
+) -> ImagePrediction:
+    """Keep the interactions that reach ``threshold``, best first, less ``no_interaction``."""
+    (idle,) = join_names(["no_interaction"], verbs)
+    rows = np.flatnonzero((prediction.scores >= threshold) & (prediction.verbs != idle))
+    rows = rows[np.argsort(-prediction.scores[rows], kind="stable")]
+    fields = ("subjects", "objects", "verbs", "scores")
+    return replace(prediction, **{name: getattr(prediction, name)[rows] for name in fields})
