@@ -1,0 +1,8 @@
+"""The one model class, its heads and its loss hooks."""
+
+from mmhoi.models.heads import HeadOutput, HOIHead
+from mmhoi.models.hoi_detector import HOIDetector
+from mmhoi.models.loss_hooks import LossHook, PairSamples
+from mmhoi.models.small_backbone import SmallBackbone
+
+__all__ = ["HOIDetector", "HOIHead", "HeadOutput", "LossHook", "PairSamples", "SmallBackbone"]

@@ -1,0 +1,110 @@
+"""The trainable backbone of heads that read pixels."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from mmdet.models.backbones import ResNet
+from mmengine.model import ImgDataPreprocessor, stack_batch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from mmhoi.errors import InputError
+from mmhoi.models.detector.frozen_detector import FrozenDetector
+from mmhoi.registry import MODELS
+
+PROBE_SIDE = 64
+
+
+class Maps(NamedTuple):
+    """(B, C, H, W) features of a padded batch, and the pixels that one cell spans."""
+
+    features: Tensor
+    stride: int
+
+
+class Backbone(nn.Module):
+    """A backbone up to one stride, with its batch norms frozen.
+
+    Args:
+        detector: Lends a copy of its backbone, and its normalisation.
+        module: The config of a backbone to train from scratch instead.
+        stride: Which of the backbone's maps to use.
+        frozen: Train none of it.
+    """
+
+    def __init__(
+        self,
+        detector: FrozenDetector | None,
+        module: Mapping[str, Any] | None = None,
+        stride: int = 16,
+        frozen: bool = False,
+    ) -> None:
+        super().__init__()
+        if module is not None:
+            self.body = MODELS.build(module)
+            self.body.init_weights()
+            self.pixels = ImgDataPreprocessor(mean=[127.5] * 3, std=[64.0] * 3)
+        elif detector is not None:
+            self.body = copy.deepcopy(detector.model.backbone).requires_grad_(True)
+            self.pixels = copy.deepcopy(detector.model.data_preprocessor)
+        else:
+            raise InputError("model.backbone needs a detector to copy, or a module of its own")
+        self.stride = stride
+        if isinstance(self.body, ResNet):
+            _cut_resnet(self.body, stride)
+        self.level, self.channels = self._find_level()
+        self.train()
+        for norm in self._batch_norms():
+            norm.requires_grad_(False)
+        if frozen:
+            self.requires_grad_(False)
+        self.body.to(memory_format=torch.channels_last)
+
+    def train(self, mode: bool = True) -> "Backbone":
+        super().train(mode)
+        for norm in self._batch_norms():
+            norm.eval()
+        return self
+
+    def forward(self, images: Sequence[Tensor]) -> Maps:
+        """Return the maps of (3, H, W) BGR pictures, padded at the right and the bottom."""
+        pixels = stack_batch([self._normalise(image) for image in images])
+        levels = self.body(pixels.contiguous(memory_format=torch.channels_last))
+        return Maps(levels[self.level], self.stride)
+
+    def _normalise(self, image: Tensor) -> Tensor:
+        image = image.flip(0).float() if self.pixels._channel_conversion else image.float()
+        if not self.pixels._enable_normalize:
+            return image
+        return (image - self.pixels.mean) / self.pixels.std
+
+    def _batch_norms(self) -> list[nn.Module]:
+        return [module for module in self.modules() if isinstance(module, _BatchNorm)]
+
+    def _find_level(self) -> tuple[int, int]:
+        """Return the index and width of the map to use, and freeze what lies beyond it."""
+        self.body.eval()
+        with torch.enable_grad():
+            levels = self.body(torch.zeros(1, 3, PROBE_SIDE, PROBE_SIDE))
+            strides = [PROBE_SIDE // level.shape[-1] for level in levels]
+            if self.stride not in strides:
+                raise InputError(f"model.backbone.stride is {self.stride}; it has only {strides}")
+            level = strides.index(self.stride)
+            levels[level].sum().backward()
+        for parameter in self.body.parameters():
+            parameter.requires_grad_(parameter.grad is not None)
+            parameter.grad = None
+        return level, levels[level].shape[1]
+
+
+def _cut_resnet(resnet: ResNet, stride: int) -> None:
+    """Drop the stages past ``stride``, so that they are neither run nor saved."""
+    reached = 4 * torch.tensor(resnet.strides).cumprod(0)
+    stages = max(int((reached <= stride).sum()), 1)
+    for name in resnet.res_layers[stages:]:
+        delattr(resnet, name)
+    resnet.res_layers = resnet.res_layers[:stages]
+    resnet.frozen_stages = min(resnet.frozen_stages, stages)
+    resnet.out_indices = (stages - 1,)

@@ -1,0 +1,1 @@
+"""The frozen MMDetection detector: its weights, its boxes and one feature for each."""

@@ -1,0 +1,33 @@
+"""Which of a detector's boxes a head gets to see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torchvision.ops import batched_nms
+
+from mmhoi.structures.instances import Instances
+
+
+@dataclass(frozen=True)
+class InstanceSelection:
+    """Thresholds and caps. The defaults are those of VS-GATs (section 3.6 and its release)."""
+
+    subject_threshold: float = 0.8
+    object_threshold: float = 0.3
+    nms_iou: float = 0.3
+    max_per_class: int = 10
+    max_per_image: int = 100
+
+    def __call__(self, found: Instances, subjects: tuple[int, ...]) -> Instances:
+        """Return the instances to keep, best first. A label of -1 is a class of no interest."""
+        acts = np.isin(found.labels, subjects)
+        sure = found.scores > np.where(acts, self.subject_threshold, self.object_threshold)
+        has_area = (found.boxes[:, 2:] > found.boxes[:, :2]).all(axis=1)
+        kept = np.flatnonzero(sure & has_area & (found.labels >= 0))
+        candidates = (found.boxes[kept], found.scores[kept], found.labels[kept])
+        kept = kept[batched_nms(*map(torch.from_numpy, candidates), self.nms_iou).numpy()]
+        labels = found.labels[kept]
+        rank_in_class = np.tril(labels[:, None] == labels).sum(axis=1)
+        kept = kept[rank_in_class <= self.max_per_class][: self.max_per_image]
+        return Instances.from_boxes(found.boxes[kept], found.labels[kept], found.scores[kept])

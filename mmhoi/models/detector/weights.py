@@ -1,0 +1,58 @@
+"""A detector's starting weights, from a file, a URL or the hub."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.errors import InputError
+from mmhoi.models.detector.detr_weights import detr_to_mmdet
+from mmhoi.models.hub import HUB_PREFIX, hub_file
+from mmhoi.structures.coco import COCO_OBJECTS
+
+
+@dataclass(frozen=True)
+class DetectorWeights:
+    """What a detector's checkpoint holds.
+
+    Attributes:
+        classes: Its class names; COCO's if it states none.
+        config: The model's config, if mmhoi trained it.
+        scale: The long and short side to which its pictures were fitted, if mmhoi trained it.
+    """
+
+    tensors: dict[str, Tensor]
+    classes: tuple[str, ...]
+    config: dict[str, Any] | None
+    scale: tuple[int, int] | None
+
+
+def read_detector_weights(source: str) -> DetectorWeights:
+    """Read an MMDetection checkpoint, or DETR's in the original or the hub's layout."""
+    path = hub_file(source, "model.safetensors") if source.startswith(HUB_PREFIX) else source
+    checkpoint = _read_safetensors(path) if path.endswith(".safetensors") else read_checkpoint(path)
+    meta = checkpoint.get("meta", {})
+    if "vocabulary" in meta.get("model", {}):
+        raise InputError(f"{source}: an HOI model's checkpoint, where a detector's is needed")
+    tensors = checkpoint.get("state_dict", checkpoint.get("model", checkpoint))
+    dataset_meta = meta.get("dataset_meta")
+    names = {**meta, **dataset_meta} if isinstance(dataset_meta, dict) else meta
+    return DetectorWeights(
+        tensors=detr_to_mmdet(dict(tensors)),
+        classes=tuple(names.get("classes") or names.get("CLASSES") or COCO_OBJECTS),
+        config=meta.get("detector"),
+        scale=meta.get("detector_scale"),
+    )
+
+
+def _read_safetensors(path: str) -> dict[str, Any]:
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such checkpoint")
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise InputError(f"{path}: not a whole checkpoint ({error})") from None

@@ -1,0 +1,128 @@
+"""VS-GATs' graph attention (equations 7 to 13), over all graphs of a batch at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class Edges(NamedTuple):
+    """The E directed edges of N nodes, sorted by the node ``i`` that they update.
+
+    Attributes:
+        ends: (E, 2) nodes ``i`` and ``j``.
+        offsets: (N,) where each node's edges start.
+    """
+
+    ends: Tensor
+    offsets: Tensor
+
+    @classmethod
+    def complete(cls, counts: np.ndarray, device: torch.device) -> "Edges":
+        """Join every two nodes of a graph both ways, for graphs of (B,) ``counts`` nodes."""
+        degrees = np.repeat(counts - 1, counts)
+        offsets = degrees.cumsum() - degrees
+        i = np.repeat(np.arange(len(degrees)), degrees)
+        j = np.repeat(counts.cumsum() - counts, counts)[i] + np.arange(len(i)) - offsets[i]
+        ends = np.stack([i, j + (j >= i)], axis=1)
+        return cls(*(torch.from_numpy(a).to(device, non_blocking=True) for a in (ends, offsets)))
+
+    def softmax(self, logits: Tensor) -> Tensor:
+        """Equation 7: normalise (E,) logits over the edges of each node."""
+        i, logits = self.ends[:, 0], logits.float()
+        per_node = logits.new_zeros(len(self.offsets))
+        highest = per_node.scatter_reduce(0, i, logits.detach(), "amax", include_self=False)
+        weights = (logits - highest[i]).exp()
+        return weights / per_node.index_add(0, i, weights).index_select(0, i)
+
+    def weighted_sum(self, table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+        """Return each node's sum of ``weights * table[rows]``, never making that (E, D) tensor."""
+        return F.embedding_bag(
+            rows, table.float(), self.offsets, mode="sum", per_sample_weights=weights
+        )
+
+
+class EdgeLinear(nn.Module):
+    """A linear layer and a ReLU on ``[h_i, s_ij, h_j]``, with the wide products made per node."""
+
+    def __init__(self, node_channels: int, edge_channels: int, channels: int) -> None:
+        super().__init__()
+        whole = nn.Linear(2 * node_channels + edge_channels, channels)
+        parts = whole.weight.detach().split([node_channels, edge_channels, node_channels], dim=1)
+        self.first, self.edge, self.second = (nn.Parameter(part.clone()) for part in parts)
+        self.bias = whole.bias
+
+    def forward(self, first: Tensor, second: Tensor, ends: Tensor, edges: Tensor | None) -> Tensor:
+        """Return (E, channels).
+
+        Args:
+            first: The features of the nodes that ``ends[:, 0]`` indexes.
+            second: The features of the nodes that ``ends[:, 1]`` indexes.
+            edges: (E, edge_channels), if there are any.
+        """
+        products = torch.cat(
+            [F.linear(first, self.first, self.bias), F.linear(second, self.second)]
+        )
+        rows = torch.stack([ends[:, 0], ends[:, 1] + len(first)], dim=1)
+        summed = F.embedding_bag(rows, products.float(), mode="sum")
+        if edges is not None:
+            summed = summed.addmm_(edges.float(), self.edge.T)
+        return summed.relu_()
+
+
+class GraphAttention(nn.Module):
+    """The visual graph, equations 8 to 10: edges carry features, and join the messages.
+
+    Args:
+        attention: False averages the neighbours instead (equation 5).
+    """
+
+    def __init__(self, channels: int, edge_channels: int, out_channels: int, attention: bool):
+        super().__init__()
+        self.edge = EdgeLinear(channels, edge_channels, channels)
+        self.attention = nn.Linear(channels, 1) if attention else None
+        self.update = nn.Linear(2 * channels, out_channels)
+
+    def forward(self, nodes: Tensor, spatial: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
+        """Return the (N, out_channels) updated nodes and the (E,) attention."""
+        features = self.edge(nodes, nodes, edges.ends, spatial)
+        if self.attention is None:
+            weights = edges.softmax(features.new_zeros(len(features)))
+        else:
+            weights = edges.softmax(F.leaky_relu(self.attention(features), 0.2).squeeze(1))
+        every_edge = torch.arange(len(features), device=features.device)
+        context = edges.weighted_sum(nodes, edges.ends[:, 1].contiguous(), weights)
+        context = context + edges.weighted_sum(features, every_edge, weights)
+        return self.update(torch.cat([nodes, context], dim=1)).relu_(), weights
+
+
+class SemanticAttention(nn.Module):
+    """The semantic graph, equations 11 to 13. An edge depends only on its two classes."""
+
+    def __init__(self, word_channels: int, channels: int, out_channels: int, attention: bool):
+        super().__init__()
+        self.edge = EdgeLinear(word_channels, 0, channels) if attention else None
+        self.attention = nn.Linear(channels, 1) if attention else None
+        self.update = nn.Linear(2 * word_channels, out_channels)
+        if self.edge is not None:
+            self.edge.edge.requires_grad_(False)  # It has no columns, and gets no gradient.
+
+    def forward(self, words: Tensor, labels: Tensor, edges: Edges) -> tuple[Tensor, Tensor]:
+        """Return the (N, out_channels) updated nodes and the (E,) attention.
+
+        Args:
+            words: (classes, word_channels) vectors.
+            labels: (N,) the class of each node.
+        """
+        i, j = labels[edges.ends].unbind(dim=1)
+        logits = words.new_zeros(len(i))
+        if self.edge is not None and self.attention is not None:
+            kinds, kind_of = (i * len(words) + j).unique(return_inverse=True)
+            ends = torch.stack([kinds // len(words), kinds % len(words)], dim=1)
+            logits = F.leaky_relu(self.attention(self.edge(words, words, ends, None)), 0.2)
+            logits = logits.squeeze(1).index_select(0, kind_of)
+        weights = edges.softmax(logits)
+        context = edges.weighted_sum(words, j.contiguous(), weights)
+        return self.update(torch.cat([words[labels], context], dim=1)).relu_(), weights
