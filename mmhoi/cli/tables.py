@@ -25,10 +25,14 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
     console.print(table)
 
 
+def printable(text: str) -> str:
+    """Escape control characters, which in a name would steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
 def _text(cell: Cell) -> str:
     if isinstance(cell, str):
-        # A control character in a name would steer the terminal.
-        return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in cell)
+        return printable(cell)
     if cell is None:
         return "-"
     return f"{cell:,}" if isinstance(cell, int) else f"{cell:.2f}"

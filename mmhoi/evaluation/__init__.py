@@ -1,1 +1,1 @@
-"""Metrics as NumPy functions; `metrics` wraps them for MMEngine."""
+"""Metrics as NumPy functions. `mmhoi.engine.metric` wraps them for MMEngine."""

@@ -1,0 +1,30 @@
+# The generated scenes under the novel split, with true boxes and the annotated pairs.
+__scenes = dict(
+    _scope_="mmhoi",
+    type="SceneDataset",
+    count=6000,
+    split="novel",
+    split_seed=0,
+    instances="annotated_pairs",
+)
+__read = [dict(type="LoadImage"), dict(type="ResizeLongSide", size=64)]
+__pack = [dict(type="PackHOIInputs")]
+
+train_dataloader = dict(
+    batch_size=32,
+    num_workers=0,
+    sampler=dict(_scope_="mmhoi", type="ResumableSampler"),
+    dataset=dict(__scenes, parts=["train"], pipeline=[*__read, dict(type="RandomMirror"), *__pack]),
+)
+val_dataloader = dict(
+    batch_size=64,
+    num_workers=0,
+    sampler=dict(type="DefaultSampler", shuffle=False),
+    dataset=dict(__scenes, parts=["trainval", "testval"], pipeline=__read + __pack),
+)
+test_dataloader = dict(
+    val_dataloader,
+    dataset=dict(__scenes, parts=["trainval", "testval", "test"], pipeline=__read + __pack),
+)
+val_evaluator = dict(_scope_="mmhoi", type="HOIMetric", metric="recall")
+test_evaluator = dict(val_evaluator, main_parts=["test"])

@@ -1,0 +1,4 @@
+# CADG-JSD on the generated scenes.
+_base_ = ["baseline.py"]
+
+model = dict(loss_hooks=[dict(type="CADGJSD")])

@@ -1,0 +1,4 @@
+# CADG-KLD on the generated scenes.
+_base_ = ["baseline.py"]
+
+model = dict(loss_hooks=[dict(type="CADGKLD")])

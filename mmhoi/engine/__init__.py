@@ -1,0 +1,23 @@
+"""The runners, the training loop, the optimizers, the hooks and the feature cache."""
+
+from mmhoi.engine.checkpoint_hook import AtomicCheckpointHook
+from mmhoi.engine.detector_runner import DetectorRunner
+from mmhoi.engine.early_stopping import ResumableEarlyStoppingHook
+from mmhoi.engine.leak_probe_hook import LeakProbeHook
+from mmhoi.engine.metric import HOIMetric
+from mmhoi.engine.optimizers import PlayerOptimWrapperConstructor
+from mmhoi.engine.runner import HOIRunner
+from mmhoi.engine.train_loop import HOITrainLoop
+from mmhoi.engine.visualization_hook import HOIVisualizationHook
+
+__all__ = [
+    "AtomicCheckpointHook",
+    "DetectorRunner",
+    "HOIMetric",
+    "HOIRunner",
+    "HOITrainLoop",
+    "HOIVisualizationHook",
+    "LeakProbeHook",
+    "PlayerOptimWrapperConstructor",
+    "ResumableEarlyStoppingHook",
+]

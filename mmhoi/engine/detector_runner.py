@@ -1,0 +1,60 @@
+"""Training a plain MMDetection detector whose checkpoint an HOI config can name."""
+
+from functools import cached_property
+from typing import Any
+
+from torch import nn
+
+from mmhoi.compat.embedded_config import without_training_keys
+from mmhoi.compat.runner import RepairedRunner, starting_checkpoint
+from mmhoi.compat.strict_loading import load_weights
+from mmhoi.models.detector.frozen_detector import with_class_count
+from mmhoi.models.detector.weights import read_detector_weights
+from mmhoi.registry import DATASETS, RUNNERS
+
+
+@RUNNERS.register_module()
+class DetectorRunner(RepairedRunner):
+    """Runs any MMDetection config. With a `BoxDataset`, the classes follow from the data.
+
+    As in `HOIRunner`, the config's ``data`` overrides the settings of every dataset.
+    ``load_from`` may be whatever ``model.detector_checkpoint`` may, and have other classes.
+    """
+
+    def build_model(self, model: Any) -> nn.Module:
+        loaders = (self._train_dataloader, self._val_dataloader, self._test_dataloader)
+        for loader in filter(None, loaders):
+            loader["dataset"].update(self.cfg.get("data", {}))
+        self._data = next(filter(None, loaders))["dataset"]
+        if self._data["type"].endswith("BoxDataset"):
+            model = with_class_count(model, len(self.classes))
+        self._model_config = model
+        return super().build_model(model)
+
+    @cached_property
+    def classes(self) -> tuple[str, ...]:
+        """The names of the classes, in the order of the labels."""
+        return tuple(DATASETS.build(self._data).metainfo["classes"])
+
+    def _init_model_weights(self) -> None:
+        # A backbone's init_cfg would download weights only for a checkpoint to replace them.
+        if starting_checkpoint(self.work_dir, self._load_from, self._resume)[0] is None:
+            super()._init_model_weights()
+
+    def load_or_resume(self) -> None:
+        source, resumes = starting_checkpoint(self.work_dir, self._load_from, self._resume)
+        if self._has_loaded or source is None or resumes:
+            super().load_or_resume()
+            return
+        fine_tunes = not isinstance(self._train_loop, dict | None)
+        load_weights(self.bare_model, read_detector_weights(source).tensors, source, fine_tunes)
+        self._has_loaded = True
+
+    def describe_model(self) -> dict[str, Any]:
+        loader = self.cfg.get("test_dataloader") or self.cfg.train_dataloader
+        steps = loader["dataset"].get("pipeline", [])
+        return {
+            "dataset_meta": {"classes": self.classes},
+            "detector": without_training_keys(self._model_config),
+            "detector_scale": next((s["scale"] for s in steps if s["type"] == "Resize"), None),
+        }

@@ -1,0 +1,51 @@
+"""The leak probe, run on the features of each validation."""
+
+from typing import Any
+
+import torch
+from mmengine.dist import all_gather_object
+from mmengine.hooks import Hook
+
+from mmhoi.evaluation.leak_probe import MAX_SAMPLES, probe_leak
+from mmhoi.registry import HOOKS
+
+LEAST_IMAGES = 100
+
+
+@HOOKS.register_module()
+class LeakProbeHook(Hook):
+    """Adds ``leak/nats``, ``leak/accuracy`` and ``leak/verb_accuracy`` to the validation metrics.
+
+    Args:
+        feature: The pair feature to probe; by default the head's first.
+    """
+
+    priority = "HIGHEST"  # Before the hooks that log the metrics.
+
+    def __init__(self, feature: str | None = None) -> None:
+        self.feature = feature
+        self.parts: list[list[torch.Tensor]] = []
+        self.images = self.samples = 0
+
+    def before_val_epoch(self, runner: Any) -> None:
+        self.parts, self.images, self.samples = [], 0, 0
+        self.rank, self.world_size = runner.rank, runner.world_size
+        self.handle = runner.model.network.register_forward_hook(self._collect)
+
+    def _collect(self, network: Any, inputs: Any, output: Any) -> None:
+        if not output.features or self.samples > MAX_SAMPLES / self.world_size:
+            return
+        batch, features = inputs[1], output.features[self.feature or next(iter(output.features))]
+        pairs, verbs = (batch.positive & ~batch.objectless[:, None]).nonzero().unbind(dim=1)
+        images = (self.images + batch.pair_images[pairs]) * self.world_size + self.rank
+        columns = features[pairs], verbs, batch.object_labels[pairs], images
+        self.parts.append([column.cpu() for column in columns])
+        self.images, self.samples = self.images + len(batch.sizes), self.samples + len(pairs)
+
+    def after_val_epoch(self, runner: Any, metrics: dict[str, float]) -> None:
+        self.handle.remove()
+        parts = [part for own in all_gather_object(self.parts) for part in own]
+        columns = [torch.cat(column) for column in zip(*parts, strict=True)]
+        if columns and len(columns[-1].unique()) >= LEAST_IMAGES:
+            metrics |= {f"leak/{name}": v for name, v in probe_leak(*columns)._asdict().items()}
+        self.parts = []
