@@ -1,0 +1,113 @@
+"""Pictures of what a model looked at when it scored its best interactions."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.dataset import pseudo_collate
+
+from mmhoi.apis.frames import list_sources, read_frames
+from mmhoi.apis.given_boxes import Boxes, GivenBoxes
+from mmhoi.apis.inferencer import HOIInferencer
+from mmhoi.errors import InputError
+from mmhoi.files import PathLike
+from mmhoi.models import HOIDetector
+from mmhoi.models.heads import ThreeBranchHead, VSGATHead
+from mmhoi.models.heads.graph_attention import Edges
+from mmhoi.structures.filtering import confident
+from mmhoi.structures.images import write_image
+from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.structures.vocabulary import NO_OBJECT, join_names
+from mmhoi.visualization.grad_cam import grad_cams, overlay
+from mmhoi.visualization.visualizer import HOIVisualizer, Link
+
+NEIGHBOURS = 6  # Attention edges drawn for a subject, strongest first.
+
+
+def explain(
+    inferencer: HOIInferencer,
+    image: PathLike,
+    out_dir: PathLike,
+    top: int = 3,
+    verb: str | None = None,
+    boxes: Boxes | None = None,
+) -> dict[Path, str]:
+    """Draw Grad-CAM (three-branch) or graph attention (VS-GAT) for the ``top`` best pairs.
+
+    Returns:
+        The files written, each with a caption.
+    """
+    model, vocabulary = inferencer.model, inferencer.vocabulary
+    if not isinstance(model.network.head, ThreeBranchHead | VSGATHead):
+        raise InputError(f"{type(model.network.head).__name__} has no maps or attention to show")
+    sources = list_sources(image)
+    if len(sources) > 1 or sources[0].is_video:
+        raise InputError(f"{image}: explain takes one picture")
+    (frame,) = read_frames(sources)
+    given = None if boxes is None else GivenBoxes(boxes, vocabulary, sources)
+    data = pseudo_collate([inferencer.prepare(frame, *inferencer.find_instances([frame], given))])
+    with torch.no_grad():
+        found = confident(model.test_step(data)[0].prediction, vocabulary.verbs, threshold=0)
+
+    visualizer, written = HOIVisualizer(), {}
+    names = [*(vocabulary.objects[label] for label in found.labels), ""]
+    draw = _saliency if isinstance(model.network.head, ThreeBranchHead) else _attention
+    for rank, row in enumerate(_best_rows(found, top, verb, vocabulary.verbs), 1):
+        subject, thing = found.subjects[row], found.objects[row]
+        caption = f"{vocabulary.verbs[found.verbs[row]]} {names[thing]} {found.scores[row]:.2f}"
+        link = Link(subject, thing, [caption])
+        for kind, picture, links, widths in draw(model, data, frame.image, link, found.verbs[row]):
+            path = Path(out_dir, f"{Path(frame.source.name).stem}_{rank}_{kind}.jpg")
+            write_image(visualizer.draw_links(picture, found.boxes, links, widths), path)
+            written[path] = f"{names[subject]} {caption}"
+    return written
+
+
+def _best_rows(found: ImagePrediction, top: int, verb: str | None, verbs: tuple[str, ...]) -> Any:
+    """Return the best interaction of each of the best pairs."""
+    rows = np.arange(len(found.scores))
+    if verb is not None:
+        (wanted,) = join_names([verb], verbs)
+        if wanted < 0:
+            raise InputError(f"the model has no verb {verb!r}")
+        rows = rows[found.verbs == wanted]
+    pairs = np.stack([found.subjects[rows], found.objects[rows]], axis=1)
+    return rows[np.sort(np.unique(pairs, axis=0, return_index=True)[1])][:top]
+
+
+def _saliency(
+    model: HOIDetector, data: dict[str, Any], image: np.ndarray, link: Link, verb: int
+) -> Iterator[tuple[str, np.ndarray, list[Link], Any]]:
+    """The ADG paper's Figures 5 to 7."""
+    sample = data["data_samples"][0].clone()
+    sample.pairs = sample.pairs[np.flatnonzero((sample.pairs.indices == link[:2]).all(axis=1))]
+    inputs = model.data_preprocessor({**data, "data_samples": [sample]})
+    scale = np.tile(np.divide(image.shape[1::-1], sample.img_shape[::-1]), 2)
+    for kind, (heat, region) in grad_cams(
+        model.network, inputs["inputs"], inputs["batch"], verb
+    ).items():
+        yield kind, overlay(image, heat, region * scale), [link], None
+
+
+@torch.no_grad()
+def _attention(
+    model: HOIDetector, data: dict[str, Any], image: np.ndarray, link: Link, verb: int
+) -> Iterator[tuple[str, np.ndarray, list[Link], Any]]:
+    """For each graph, the weights with which the subject hears the other instances."""
+    batch, head = model.data_preprocessor(data)["batch"], model.network.head
+    assert isinstance(head, VSGATHead)
+    edges = Edges.complete(batch.instance_counts, batch.boxes.device)
+    own = edges.ends[:, 0] == int(link.subject)
+    others = edges.ends[own, 1].tolist()
+    for graph, attention in head.pass_messages(batch, edges)[1].items():
+        weights = attention[own].cpu().numpy()
+        strongest = np.argsort(-weights)[:NEIGHBOURS]
+        names = [model.vocabulary.objects[batch.labels[others[n]]] for n in strongest]
+        links = [
+            Link(link.subject, others[n], [f"{name} {weights[n]:.0%}"])
+            for n, name in zip(strongest, names, strict=True)
+        ]
+        links.append(Link(link.subject, NO_OBJECT, link.lines))
+        yield f"{graph}_attention", image, links, [*(0.3 + 3 * weights[strongest]), 1]

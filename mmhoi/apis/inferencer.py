@@ -1,0 +1,147 @@
+"""`HOIInferencer`: from pictures and videos to interactions."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.dataset import Compose, pseudo_collate
+from mmengine.device import get_device
+from tqdm import tqdm
+
+from mmhoi import detector_config
+from mmhoi.apis.frames import Frame, Input, frame_count, list_sources, read_frames
+from mmhoi.apis.given_boxes import Boxes, GivenBoxes
+from mmhoi.apis.results import HOIResult, ResultWriter
+from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.compat.embedded_config import check_embedded
+from mmhoi.errors import InputError
+from mmhoi.files import PathLike
+from mmhoi.models.checkpoint import model_from_checkpoint
+from mmhoi.models.detector.frozen_detector import FrozenDetector
+from mmhoi.registry import TRANSFORMS
+from mmhoi.structures.filtering import DEFAULT_THRESHOLD, confident
+from mmhoi.structures.instances import Instances, Pairing
+from mmhoi.structures.predictions import ImagePrediction
+
+LAYOUT_CHECKPOINT = Path(__file__).with_name("layout.pth")
+DEFAULT_DETECTOR = ("hf://facebook/detr-resnet-50", "mmdet::detr/detr_r50_8xb2-150e_coco.py")
+
+
+class HOIInferencer:
+    """Finds interactions with one self-contained checkpoint.
+
+    >>> for result in HOIInferencer()("photo.jpg"):
+    ...     print(result.triplets())
+    [('person', 'wear', 'tie', 0.62)]
+
+    Args:
+        model: A checkpoint. The default is the shipped layout model, which judges from boxes
+            and classes alone. A model with no detector of its own gets the hub's DETR.
+        device: Such as ``cpu`` or ``cuda:1``; by default a GPU if there is one.
+    """
+
+    def __init__(self, model: PathLike | None = None, device: str | None = None) -> None:
+        source = LAYOUT_CHECKPOINT if model is None else model
+        checkpoint = read_checkpoint(source)
+        self.device = _usable(device or get_device())
+        self.model = model_from_checkpoint(checkpoint, source).to(self.device)
+        self.vocabulary = self.model.vocabulary
+        self.pairing = Pairing(self.vocabulary)
+        steps = checkpoint["meta"]["pipeline"]
+        check_embedded(steps, source, TRANSFORMS)
+        self.pipeline = Compose([TRANSFORMS.build({**step, "_scope_": "mmhoi"}) for step in steps])
+
+    @cached_property
+    def detector(self) -> FrozenDetector:
+        """The checkpoint's detector, or the hub's DETR."""
+        if self.model.detector is not None:
+            return self.model.detector
+        weights, config = DEFAULT_DETECTOR
+        return FrozenDetector.from_checkpoint(weights, detector_config(config)).to(self.device)
+
+    def __call__(self, inputs: Input | Iterable[Input], **options: Any) -> list[HOIResult]:
+        """Return one result for each picture and video frame. The options are `stream`'s."""
+        return list(self.stream(inputs, **options))
+
+    def stream(
+        self,
+        inputs: Input | Iterable[Input],
+        *,
+        threshold: float = DEFAULT_THRESHOLD,
+        boxes: Boxes | None = None,
+        batch_size: int = 1,
+        every: int = 1,
+        out_dir: PathLike | None = None,
+        pictures: bool = True,
+        progress: bool = False,
+        on_error: Callable[[InputError], None] | None = None,
+    ) -> Iterator[HOIResult]:
+        """Yield the results as they come, so that memory does not grow with a video's length.
+
+        Args:
+            inputs: Paths of pictures, videos and folders, and (H, W, 3) uint8 BGR arrays.
+            threshold: The least score to keep.
+            boxes: Boxes to use in place of the detector's; see `GivenBoxes`.
+            every: Take every so-manyth frame of a video.
+            out_dir: Write ``predictions.jsonl`` there and, with ``pictures``, the drawings.
+            on_error: Called for each unreadable input, which is then skipped.
+        """
+        if min(batch_size, every) < 1 or not 0 <= threshold <= 1:
+            raise InputError("batch_size and every start at 1, and threshold lies from 0 to 1")
+        folder = None if out_dir is None else Path(out_dir)
+        sources = list_sources(inputs, skip=folder)
+        given = None if boxes is None else GivenBoxes(boxes, self.vocabulary, sources)
+        origin = "given boxes" if given else self.model.finder.describe_source(self.detector)
+        frames = read_frames(sources, every, on_error)
+        if progress:
+            total = sum(frame_count(source, every) for source in sources)
+            frames = iter(tqdm(frames, total=total, unit="picture", leave=False, disable=None))
+        kept = [Path(boxes)] if isinstance(boxes, str | os.PathLike) else []
+        with ResultWriter(folder, sources, kept, self.vocabulary, pictures, origin) as writer:
+            while batch := list(islice(frames, batch_size)):
+                found = self.find_instances(batch, given)
+                for frame, prediction in zip(batch, self._predict(batch, found), strict=True):
+                    shown = confident(prediction, self.vocabulary.verbs, threshold)
+                    result = HOIResult(shown, self.vocabulary, frame.index, frame.time)
+                    writer.add(frame, result)
+                    yield result
+
+    def find_instances(
+        self, frames: Sequence[Frame], given: GivenBoxes | None = None
+    ) -> list[Instances]:
+        """Return each frame's instances: the detector's, or the given ones."""
+        images = [frame.image for frame in frames]
+        if given is None:
+            return self.model.finder.detect(self.detector, images)
+        return self.model.finder.describe(self.model.detector, images, [given[f] for f in frames])
+
+    def prepare(self, frame: Frame, found: Instances) -> dict[str, Any]:
+        """Pair the instances, and run the checkpoint's test pipeline."""
+        results = {
+            "file_name": frame.source.name,
+            "img_shape": frame.image.shape[:2],
+            "instances": found,
+            "bboxes": found.boxes,
+            "pairs": self.pairing(found.labels),
+        }
+        if self.model.network.backbone is not None:
+            results["img"] = frame.image
+        return self.pipeline(results)
+
+    @torch.no_grad()
+    def _predict(self, frames: list[Frame], found: list[Instances]) -> list[ImagePrediction]:
+        items = [self.prepare(*both) for both in zip(frames, found, strict=True)]
+        return [sample.prediction for sample in self.model.test_step(pseudo_collate(items))]
+
+
+def _usable(device: str) -> torch.device:
+    try:
+        return torch.zeros(1, device=device).device
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(
+            f"cannot use the device {device!r}: {str(error).splitlines()[0]}"
+        ) from None

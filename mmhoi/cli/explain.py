@@ -1,0 +1,25 @@
+"""`mmhoi explain`."""
+
+import argparse
+
+from mmhoi.cli.inference import add_model_arguments, load_inferencer
+from mmhoi.cli.tables import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="CKPT", help="a checkpoint, or 'default'")
+    parser.add_argument("image", metavar="IMAGE")
+    add_model_arguments(parser)
+    parser.add_argument("--top", type=int, default=3, metavar="N", help="how many pairs to explain")
+    parser.add_argument("--verb", help="explain this verb instead of each pair's best")
+
+
+def run(args: argparse.Namespace) -> None:
+    from mmhoi.apis.explain import explain
+
+    args.model = None if args.model == "default" else args.model
+    written = explain(load_inferencer(args), args.image, args.out, args.top, args.verb, args.boxes)
+    for path, caption in written.items():
+        print(printable(f"{path}: {caption}"))
+    if not written:
+        print(printable(f"{args.image}: found no pair to explain"))

@@ -1,0 +1,35 @@
+"""What the commands that take a checkpoint share."""
+
+import argparse
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mmhoi.errors import InputError
+
+if TYPE_CHECKING:
+    from mmhoi.apis import HOIInferencer
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags for where to write, where to run, and whose boxes to use."""
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--device", metavar="D", help="such as cpu or cuda:1 (default: any GPU)")
+    parser.add_argument(
+        "--boxes", metavar="FILE", help="a predictions file whose boxes replace the detector's"
+    )
+    parser.add_argument(
+        "--imports", action="append", default=[], metavar="MODULE", help="registers your own parts"
+    )
+
+
+def load_inferencer(args: argparse.Namespace) -> "HOIInferencer":
+    """Return the inferencer of ``args.model``."""
+    from mmhoi.apis import HOIInferencer
+
+    for module in args.imports:
+        try:
+            import_module(module)
+        except ImportError as error:
+            raise InputError(f"--imports {module}: {error}") from None
+    return HOIInferencer(args.model, args.device)
