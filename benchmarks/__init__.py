@@ -1,1 +1,5 @@
 """The measurements behind docs/results.md. Run them with tools/benchmark.py."""
+
+from mmhoi.files import data_root
+
+__all__ = ["data_root"]

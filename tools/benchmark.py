@@ -1,0 +1,58 @@
+#!/usr/bin/env python
+"""Run one of the measurements of docs/results.md."""
+
+import argparse
+import json
+import sys
+from contextlib import redirect_stdout
+from importlib import import_module
+from pathlib import Path
+
+from mmhoi.cli.tables import print_table
+from mmhoi.errors import InputError
+
+BENCHMARKS = {
+    "map": "HICO-DET scoring against parsing the predictions",
+    "scale": "loading, splitting and scoring ten times HICO-DET",
+    "context": "the context attention against Table 10's per-pair form",
+    "adversary": "a CADG-JSD iteration over a baseline iteration",
+    "three-branch": "a whole iteration over the backbone and the RoI blocks",
+    "vsgat-head": "a VS-GAT training step against the per-edge form",
+    "cache": "loading's share of a cached epoch, and memory",
+    "detect": "everything around the detector, over the detector",
+    "layout": "the shipped layout model on HICO-DET's annotated test pairs",
+    "photographs": "how often the default model's best interaction is annotated",
+    "fit": "fit a full-size model to the real photographs that are present",
+    "generalization": "every adversary and control on three novel splits",
+}
+
+
+def main() -> int:
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+    parser = argparse.ArgumentParser(description=__doc__)
+    subparsers = parser.add_subparsers(dest="name", required=True, metavar="NAME")
+    for name, summary in BENCHMARKS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        subparser.add_argument("--json", action="store_true", help="print one JSON object")
+        if name in sys.argv[1:2]:
+            benchmark = import_module(f"benchmarks.{name.replace('-', '_')}")
+            if hasattr(benchmark, "add_arguments"):
+                benchmark.add_arguments(subparser)
+    args = parser.parse_args()
+    try:
+        with redirect_stdout(sys.stderr if args.json else sys.stdout):
+            result = benchmark.run(args)
+    except InputError as error:
+        print(f"benchmark {args.name}: error: {error}", file=sys.stderr)
+        return 1
+    if args.json:
+        print(json.dumps(result))
+    elif rows := [(name, value) for name, value in result.items() if not isinstance(value, dict)]:
+        print_table(
+            ("Figure", "Value"), [(n, f"{v:.4g}" if isinstance(v, float) else v) for n, v in rows]
+        )
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
