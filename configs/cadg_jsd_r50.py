@@ -2,4 +2,6 @@
 # One image on each of 4 ranks; at most 3 million images (750,000 iterations).
 _base_ = ["baseline_r50.py"]
 
-model = dict(loss_hooks=[dict(type="CADGJSD")])
+model = dict(
+    loss_hooks=[dict(type="CADGJSD", feature=branch) for branch in ("union", "human", "spatial")]
+)

@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from mmhoi.errors import InputError
+from tests.commands import run_command
+
 
 @pytest.fixture(scope="session")
 def real_data():
@@ -16,3 +19,27 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MMHOI_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def mmhoi(capsys, tmp_path, monkeypatch):
+    """Runs a command in a new folder. Gives its output, or its errors if it must fail."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        assert run_command(*arguments) == status, capsys.readouterr().err
+        captured = capsys.readouterr()
+        return captured.err if status else captured.out
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def hub():
+    from mmhoi.models.hub import hub_file
+
+    try:
+        hub_file("hf://facebook/detr-resnet-50", "config.json")
+    except InputError:
+        pytest.skip("the Hugging Face hub cannot be reached")

@@ -9,7 +9,8 @@ load_from = "hf://facebook/detr-resnet-50"
 
 __read = [dict(type="mmhoi.LoadDetectorImage"), dict(type="LoadAnnotations")]
 __resize = [dict(type="Resize", scale=(1333, 800), keep_ratio=True)]
-__pack = [dict(type="PackDetInputs")]
+__meta = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "instances")
+__pack = [dict(type="PackDetInputs", meta_keys=__meta)]
 __boxes = dict(_scope_="mmhoi", type="BoxDataset", data_root=".", split="random")
 train_dataloader = dict(
     batch_size=2,

@@ -6,6 +6,7 @@ model = dict(
     loss_hooks=[
         dict(
             type="ADGKLD",
+            feature="union",
             weight=1,
             hidden=(),
             add_prior=False,

@@ -7,6 +7,7 @@ model = dict(
     loss_hooks=[
         dict(
             type="CADGJSD",
+            feature="union",
             weight=100,
             hidden=(),
             projection=False,

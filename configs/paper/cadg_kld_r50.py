@@ -6,6 +6,7 @@ model = dict(
     loss_hooks=[
         dict(
             type="CADGKLD",
+            feature="union",
             weight=100,
             hidden=(),
             add_prior=False,

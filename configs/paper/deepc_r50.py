@@ -7,6 +7,7 @@ model = dict(
     loss_hooks=[
         dict(
             type="DeepC",
+            feature="union",
             weight=100,
             hidden=(),
             add_prior=False,

@@ -1,4 +1,6 @@
 # ADG-KLD on the generated scenes.
 _base_ = ["baseline.py"]
 
-model = dict(loss_hooks=[dict(type="ADGKLD")])
+model = dict(
+    loss_hooks=[dict(type="ADGKLD", feature=branch) for branch in ("union", "human", "spatial")]
+)

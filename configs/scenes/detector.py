@@ -36,14 +36,13 @@ model = dict(
     test_cfg=dict(rpn=dict(nms_pre=100, max_per_img=32)),
 )
 
-__read = [
-    dict(type="mmhoi.LoadDetectorImage"),
-    dict(type="Resize", scale=(96, 96), keep_ratio=True),
-]
-__pack = [dict(type="LoadAnnotations"), dict(type="PackDetInputs")]
-train_dataloader = dict(batch_size=16, num_workers=0, dataset=dict(pipeline=__read + __pack))
-val_dataloader = train_dataloader
-test_dataloader = train_dataloader
+train_dataloader = dict(batch_size=16, num_workers=0, dataset=_base_.train_dataloader.dataset)
+val_dataloader = dict(batch_size=16, num_workers=0, dataset=_base_.val_dataloader.dataset)
+test_dataloader = dict(batch_size=16, num_workers=0, dataset=_base_.test_dataloader.dataset)
+for __loader in (train_dataloader, val_dataloader, test_dataloader):
+    for __step in __loader["dataset"]["pipeline"]:
+        if __step["type"] == "Resize":
+            __step["scale"] = (96, 96)
 
 optim_wrapper = dict(optimizer=dict(lr=3e-3), paramwise_cfg=None)
 param_scheduler = [

@@ -18,6 +18,7 @@ from mmhoi.apis.given_boxes import Boxes, GivenBoxes
 from mmhoi.apis.results import HOIResult, ResultWriter
 from mmhoi.compat.checkpoints import read_checkpoint
 from mmhoi.compat.embedded_config import check_embedded
+from mmhoi.datasets.transforms import LoadImage
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.models.checkpoint import model_from_checkpoint
@@ -128,7 +129,7 @@ class HOIInferencer:
             "bboxes": found.boxes,
             "pairs": self.pairing(found.labels),
         }
-        if self.model.network.backbone is not None:
+        if any(isinstance(step, LoadImage) for step in self.pipeline.transforms):
             results["img"] = frame.image
         return self.pipeline(results)
 

@@ -20,10 +20,12 @@ WORDS = re.compile(r"[\w +-]*")
 
 
 def without_training_keys(config: Any) -> Any:
-    """Return a copy of a model's config that has only what inference needs."""
+    """Return a copy of a model's config with what inference does not need set to None."""
     if isinstance(config, Mapping):
-        kept = (key for key in config if key not in TRAINING_KEYS)
-        return {key: without_training_keys(config[key]) for key in kept}
+        return {
+            key: None if key in TRAINING_KEYS else without_training_keys(value)
+            for key, value in config.items()
+        }
     if isinstance(config, list | tuple):
         return type(config)(without_training_keys(item) for item in config)
     return config

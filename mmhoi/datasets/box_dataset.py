@@ -4,12 +4,14 @@ import hashlib
 from typing import Any
 
 import numpy as np
-from mmdet.datasets import CocoDataset
 
 from mmhoi.datasets.formats import write_annotations
 from mmhoi.files import cache_dir
 from mmhoi.registry import DATASETS, TRANSFORMS
 from mmhoi.structures.boxes import merge_boxes
+
+# isort: split
+from mmdet.datasets import CocoDataset  # It imports only after mmhoi.registry.
 
 
 @DATASETS.register_module()
@@ -45,6 +47,7 @@ class BoxDataset(CocoDataset):
             write_annotations(annotations, coco_file)
         super().__init__(
             ann_file=str(coco_file),
+            data_prefix={"img": ""},
             metainfo={"classes": annotations.vocabulary.objects},
             pipeline=[TRANSFORMS.build({"_scope_": "mmdet", **step}) for step in pipeline],
             test_mode=test_mode,

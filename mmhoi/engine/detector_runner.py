@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any
 
+from mmengine.config import ConfigDict
 from torch import nn
 
 from mmhoi.compat.embedded_config import without_training_keys
@@ -27,7 +28,7 @@ class DetectorRunner(RepairedRunner):
             loader["dataset"].update(self.cfg.get("data", {}))
         self._data = next(filter(None, loaders))["dataset"]
         if self._data["type"].endswith("BoxDataset"):
-            model = with_class_count(model, len(self.classes))
+            model = ConfigDict(with_class_count(model, len(self.classes)))
         self._model_config = model
         return super().build_model(model)
 

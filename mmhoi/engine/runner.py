@@ -123,7 +123,7 @@ class HOIRunner(RepairedRunner):
         """Fill the feature cache if the dataset needs it, and note where its boxes come from."""
         if dataset.instance_source == "detected" and dataset.detections is None:
             attach_detections(dataset, self.model)
-        self.message_hub.update_info("instances", describe_instances(dataset, self.model), False)
+        self.message_hub.update_info("instances", describe_instances(dataset, self.model))
 
     def extract(self) -> int:
         """Fill the feature cache for every dataset that needs it, and return how many do."""

@@ -42,7 +42,7 @@ class HOIVisualizer(Visualizer):
         self,
         name: str = "visualizer",
         threshold: float = DEFAULT_THRESHOLD,
-        max_pairs: int = 8,
+        max_pairs: int = 6,
         max_verbs: int = 2,
         **settings: Any,
     ) -> None:
@@ -128,7 +128,9 @@ class HOIVisualizer(Visualizer):
         self, boxes: np.ndarray, links: Sequence[Link], colours: dict[int, str], unit: float
     ) -> None:
         """Put each label at the free place nearest to its link."""
-        placed = np.zeros((0, 4))
+        # Labels keep clear of each other, and of objects small enough to vanish under one.
+        placed = boxes[[link.object for link in links if link.object != NO_OBJECT]]
+        placed = placed[(placed[:, 2:] - placed[:, :2]).max(axis=1) < 80 * unit]
         for link in links:
             text = self.ax_save.text(
                 0,
@@ -149,7 +151,8 @@ class HOIVisualizer(Visualizer):
 
     def _free_spot(self, anchor: np.ndarray, half: np.ndarray, placed: np.ndarray) -> np.ndarray:
         steps = np.stack(np.meshgrid(np.arange(-2, 3), np.arange(-8, 9)), axis=-1).reshape(-1, 2)
-        below = np.array([_centre(anchor)[0], anchor[3] + half[1]])
+        x, y = _centre(anchor)
+        below = np.array([x, min(anchor[3], y + self.height / 16) + half[1]])
         spots = (below + steps * half).clip(half, (self.width, self.height) - half)
         covered = box_iou(np.hstack([spots - half, spots + half]), placed).sum(axis=1)
         return spots[np.lexsort((np.linalg.norm(spots - below, axis=1), covered))[0]]

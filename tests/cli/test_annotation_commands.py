@@ -8,23 +8,11 @@ import sys
 import pytest
 from PIL import ExifTags, Image
 
-from mmhoi.cli import main, split
+from mmhoi.cli import split
 from mmhoi.datasets.formats import read_annotations, write_annotations
 from tests.annotation_makers import LEFT, PREDICTIONS_FILE, RIGHT, TRUTH_FILE, make_truth
 
 EVALUATE = ("evaluate", TRUTH_FILE, PREDICTIONS_FILE, "--metric")
-
-
-@pytest.fixture
-def mmhoi(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        assert main(list(map(str, arguments))) == status
-        captured = capsys.readouterr()
-        return captured.err if status else captured.out
-
-    return run
 
 
 def test_evaluate_prints_a_table_that_names_its_protocol(mmhoi):

@@ -1,0 +1,58 @@
+import sys
+
+import pytest
+import torch
+import torchvision
+
+from mmhoi.compat.mmcv_ops import StandInOps, supply_mmcv_ops
+from mmhoi.errors import InputError
+
+supply_mmcv_ops()
+from mmcv import ops  # noqa: E402
+
+COMPILED = not isinstance(sys.modules["mmcv._ext"], StandInOps)
+
+
+def random_boxes(count):
+    corners = torch.rand(count, 2, generator=torch.manual_seed(count)) * 40 - 4
+    return torch.cat([corners, corners + 1 + torch.rand(count, 2) * 20], dim=1)
+
+
+def test_batched_nms_keeps_what_torchvision_does():
+    boxes, scores, labels = random_boxes(200), torch.rand(200), torch.randint(3, (200,))
+    _, kept = ops.batched_nms(boxes, scores, labels, dict(type="nms", iou_threshold=0.3))
+    assert kept.tolist() == torchvision.ops.batched_nms(boxes, scores, labels, 0.3).tolist()
+
+
+@pytest.mark.parametrize(("samples", "aligned"), [(0, True), (2, True), (2, False)])
+def test_roi_align_agrees_in_outputs_and_gradients(samples, aligned):
+    maps = torch.rand(2, 3, 12, 14, requires_grad=True)
+    rois = torch.cat([torch.randint(2, (9, 1)), random_boxes(9)], dim=1)
+    ours = ops.RoIAlign((3, 4), 0.25, samples, aligned=aligned)(maps, rois)
+    theirs = torchvision.ops.roi_align(maps, rois, (3, 4), 0.25, samples, aligned)
+    weights = torch.rand_like(ours)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(y, maps, weights) for y in (ours, theirs)))
+
+
+@pytest.mark.skipif(COMPILED, reason="the compiled ops are there")
+def test_any_other_op_is_an_error_that_names_it():
+    with pytest.raises(InputError, match="deform_conv_forward"):
+        ops.DeformConv2dPack(2, 2, 3)(torch.rand(1, 2, 5, 5))
+
+
+@pytest.mark.skipif(not COMPILED, reason="needs a compiled mmcv")
+def test_the_stand_in_agrees_with_the_compiled_ops(monkeypatch):
+    maps = torch.rand(2, 8, 12, 14, requires_grad=True)
+    boxes, scores = random_boxes(500), torch.rand(500)
+    rois = torch.cat([torch.randint(2, (500, 1)), boxes], dim=1)
+
+    def results():
+        pooled = [ops.RoIAlign(7, 0.25, samples)(maps, rois) for samples in (0, 2)]
+        kept = [ops.nms(boxes, scores, iou, offset)[1] for iou in (0.3, 0.7) for offset in (0, 1)]
+        return [*kept, *pooled, *(torch.autograd.grad(y.square().mean(), maps)[0] for y in pooled)]
+
+    compiled = results()
+    for module in ("mmcv.ops.nms", "mmcv.ops.roi_align"):
+        monkeypatch.setattr(sys.modules[module], "ext_module", StandInOps("stand-in"))
+    torch.testing.assert_close(results(), compiled)

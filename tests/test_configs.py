@@ -1,0 +1,79 @@
+"""Every shipped config trains, and its checkpoint alone detects in a JPEG."""
+
+import json
+from pathlib import Path
+
+import cv2
+import pytest
+from mmengine.config import Config
+
+from mmhoi.apis import inferencer
+from mmhoi.registry import MODELS
+from tests.commands import ROOT
+from tests.model_makers import ANY_BOX, SCENE_CLASSES, save_detector, small_run
+
+NAMES = sorted(
+    path.relative_to(ROOT / "configs").as_posix()
+    for path in (ROOT / "configs").rglob("*.py")
+    if "_base_" not in path.parts and not path.name.startswith("detector")
+)
+
+
+@pytest.fixture(scope="module")
+def detector(tmp_path_factory):
+    return str(save_detector(tmp_path_factory.mktemp("detector") / "d.pth"))
+
+
+def shrunk(config, detector):
+    """Settings that swap in a small detector, small pictures and narrow layers, and no more."""
+    model = dict(instances=ANY_BOX)
+    if config.model.get("detector_checkpoint"):
+        model |= dict(detector=None, detector_checkpoint=detector)
+    if config.model.get("word_vectors"):
+        model["word_channels"] = 8
+    if config.model.head.type != "FrequencyHead":
+        model["head"] = dict(channels=16)
+    settings = {"model": model, "train_cfg.max_iters": 1, "log_level": "ERROR"}
+    for stage in ("train", "val", "test"):
+        steps = config.to_dict()[f"{stage}_dataloader"]["dataset"]["pipeline"]
+        steps = [{**step, "size": 64} if "size" in step else step for step in steps]
+        settings[f"{stage}_dataloader"] = dict(num_workers=0, dataset=dict(pipeline=steps))
+    # Scoring has its own tests, and the zero-shot protocols need HICO-DET's classes.
+    off = dict.fromkeys(["val_dataloader", "val_cfg", "val_evaluator"])
+    return settings | off | {"data.zero_shot": None, "data.coco": None, "data.subset": None}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_checkpoint_alone_detects(mmhoi, tmp_path, monkeypatch, detector, name):
+    monkeypatch.setattr(
+        "mmengine.config.config.FormatCode", lambda text, **_: (text, False)
+    )  # Slow.
+    settings = shrunk(Config.fromfile(ROOT / "configs" / name), detector)
+    mmhoi("train", small_run(tmp_path, 16, name, **settings), "--work-dir", "w")
+
+    Path("empty").mkdir()
+    Path("w/iter_1.pth").rename("empty/m.pth")
+    cv2.imwrite("empty/a.jpg", cv2.imread("scenes/scene_000001.png"))
+    monkeypatch.chdir("empty")
+    monkeypatch.setattr(
+        inferencer, "DEFAULT_DETECTOR", (detector, "mmdet::_base_/models/faster-rcnn_r50_fpn.py")
+    )
+    monkeypatch.setattr(inferencer, "detector_config", lambda _: None)
+    mmhoi("detect", "a.jpg", "--model", "m.pth", "--out", "o", "--threshold", 0)
+    record = json.loads(Path("o/predictions.jsonl").read_text())
+    assert record["interactions"] and Path("o/a.jpg").exists()
+    assert {instance["label"] for instance in record["instances"]} <= set(SCENE_CLASSES)
+
+
+@pytest.mark.parametrize(
+    ("name", "width"), [("cadg_jsd_r50.py", 1024), ("detr/vsgat_detr_r50.py", 256)]
+)
+def test_the_real_detectors_build(name, width):
+    from benchmarks.graphs import VOCABULARY
+
+    supplied = dict(
+        vocabulary=VOCABULARY.to_dict(), detector_classes=VOCABULARY.objects, word_channels=8
+    )
+    model = MODELS.build({**Config.fromfile(ROOT / "configs" / name).model, **supplied})
+    assert model.detector.feature_channels() == width
+    assert model.network.backbone is None or model.network.backbone.channels == 1024

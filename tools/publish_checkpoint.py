@@ -1,0 +1,17 @@
+#!/usr/bin/env python
+"""Copy a checkpoint without its training state, its adversaries and its local paths."""
+
+import argparse
+
+from mmhoi.compat.checkpoints import read_checkpoint, write_checkpoint
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", metavar="CKPT")
+    parser.add_argument("target", metavar="OUT")
+    args = parser.parse_args()
+    checkpoint = read_checkpoint(args.source)
+    meta = {key: value for key, value in checkpoint["meta"].items() if key not in ("cfg", "time")}
+    weights = checkpoint["state_dict"].items()
+    kept = {key: value for key, value in weights if not key.startswith("adversaries.")}
+    write_checkpoint({"meta": meta, "state_dict": kept}, args.target)
