@@ -12,13 +12,6 @@ ROOT = Path(__file__).parents[1]
 
 
 def run_command(*arguments):
-    if "mmengine.visualization" in sys.modules:
-        from mmengine import MessageHub, MMLogger
-        from mmengine.visualization import Visualizer
-
-        # MMEngine shares these between runs that start within one second.
-        for kind in (MessageHub, MMLogger, Visualizer):
-            kind._instance_dict.clear()
     return main(list(map(str, arguments)))
 
 

@@ -122,7 +122,7 @@ def small_run(folder, images=12, base="scenes/cadg_jsd.py", **settings):
     """Write a config that trains in a second, and validates and tests on its training images."""
     annotations = write_uneven_scenes(folder / "scenes", images)
     source = dict(_delete_=True, type="HOIDataset", ann_file=annotations.name, split=None)
-    source["data_root"] = str(annotations.parent)
+    source |= dict(data_root=str(annotations.parent), image_dir="")
     config = Config.fromfile(config_path(base))
     config.merge_from_dict(dict(data=source, allow_trained_images=True, custom_hooks=[]))
     for stage in ("train", "val", "test"):

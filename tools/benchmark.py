@@ -14,6 +14,7 @@ from mmhoi.errors import InputError
 BENCHMARKS = {
     "map": "HICO-DET scoring against parsing the predictions",
     "scale": "loading, splitting and scoring ten times HICO-DET",
+    "workers": "what a loader's worker copies of ten times HICO-DET",
     "context": "the context attention against Table 10's per-pair form",
     "adversary": "a CADG-JSD iteration over a baseline iteration",
     "three-branch": "a whole iteration over the backbone and the RoI blocks",

@@ -2,7 +2,7 @@
 
 import argparse
 
-from mmhoi.cli.running import add_config_arguments, load_config, running
+from mmhoi.cli.running import add_config_arguments, is_hoi_config, load_config, running
 from mmhoi.errors import InputError
 
 
@@ -11,6 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with running(load_config(args)) as runner:
-        if not hasattr(runner, "extract") or not runner.extract():
+    cfg = load_config(args)
+    with running(cfg) as runner:
+        if not (is_hoi_config(cfg) and runner.extract()):
             raise InputError(f"{args.config}: no dataset of it uses detected boxes")

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,9 @@ from mmengine.config import Config, DictAction
 
 from mmhoi import config_path
 from mmhoi.errors import InputError
+
+# How a mistyped setting or type shows, when a registry builds it.
+CONFIG_MISTAKE = re.compile(r"__init__\(\) got an unexpected keyword|is not in the \S+ registry")
 
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +50,11 @@ def load_config(args: argparse.Namespace) -> Config:
     return cfg
 
 
+def is_hoi_config(cfg: Config) -> bool:
+    """Tell an HOI model's config from a plain detector's."""
+    return str(cfg.get("model", {}).get("type")).endswith("HOIDetector")
+
+
 @contextmanager
 def running(cfg: Config) -> Iterator[Any]:
     """Yield the config's runner. A plain MMDetection config gets the `DetectorRunner`."""
@@ -53,13 +62,18 @@ def running(cfg: Config) -> Iterator[Any]:
 
     from mmhoi.registry import RUNNERS
 
-    is_ours = str(cfg.get("model", {}).get("type")).endswith("HOIDetector")
-    cfg.setdefault("runner_type", "mmhoi.HOIRunner" if is_ours else "mmhoi.DetectorRunner")
+    cfg.setdefault(
+        "runner_type", "mmhoi.HOIRunner" if is_hoi_config(cfg) else "mmhoi.DetectorRunner"
+    )
     try:
         yield RUNNERS.build(cfg)
     except InputError as error:
         # A data loader puts its worker's whole traceback into the message.
         raise InputError(str(error).rpartition("InputError: ")[2].strip()) from None
+    except (KeyError, TypeError) as error:
+        if not CONFIG_MISTAKE.search(str(error)):
+            raise
+        raise InputError(f"{cfg.filename}: {error.args[0]}") from None
     if cfg.launcher != "none":
         torch.distributed.barrier()
         torch.distributed.destroy_process_group()

@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-from mmhoi.cli.running import add_config_arguments, load_config, running
+from mmhoi.cli.running import add_config_arguments, is_hoi_config, load_config, running
 from mmhoi.cli.sources import refuse_overwriting
 from mmhoi.cli.tables import print_table
+from mmhoi.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +28,8 @@ def run(args: argparse.Namespace) -> None:
     cfg.update(load_from=args.checkpoint, resume=False, test_only=True)
     if args.allow_trained_images:
         cfg.allow_trained_images = True
+    if (args.out or args.show_dir) and not is_hoi_config(cfg):
+        raise InputError(f"{args.config}: --out and --show-dir are for HOI models, not detectors")
     if args.out:
         refuse_overwriting(args.out, [Path(args.checkpoint or args.config), Path(args.config)])
         cfg.test_evaluator.out_file = str(args.out)
@@ -46,7 +49,7 @@ def _print_scores(scores: dict[str, float]) -> None:
         if "/" in name:
             parts.setdefault(part, {})[name] = value
     if not parts:
-        print_table(("Metric", "%"), scores.items())
+        print_table(("Metric", "Score"), scores.items())
         return
     names = list(dict.fromkeys(name for row in parts.values() for name in row))
     print_table(("Part", *names), [(part, *map(row.get, names)) for part, row in parts.items()])

@@ -77,7 +77,7 @@ def read_checkpoint(source: PathLike) -> dict[str, Any]:
         with _placeholders():
             checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError) as error:
-        pickled = re.search(r"GLOBAL (\S+)", str(error))
+        pickled = re.search(r"(?:GLOBAL|Unsupported class) (\S+)", str(error))
         cause = f"refused, as it would run {pickled[1]}" if pickled else "not a whole checkpoint"
         raise InputError(f"{source}: {cause}") from None
     if not isinstance(checkpoint, dict):

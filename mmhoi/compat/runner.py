@@ -1,6 +1,7 @@
 """MMEngine's Runner, with the repairs of this package in place."""
 
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from mmhoi.errors import InputError
 
 # Hooks keep their state in the message hub. These entries describe the run instead.
 RUN_INFO = ("cfg", "dataset_meta", "experiment_name", "loop_stage", "max_epochs", "max_iters")
+_starts: Counter[str] = Counter()
 
 
 def starting_checkpoint(work_dir: str, load_from: str | None, resume: bool) -> tuple[Any, bool]:
@@ -39,6 +41,7 @@ class RepairedRunner(Runner):
 
     optim_wrapper: Any
     param_schedulers: Any
+    _timestamp: str
 
     @property
     def bare_model(self) -> Any:
@@ -48,6 +51,10 @@ class RepairedRunner(Runner):
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         with backend_for_this_machine(env_cfg) as settings:
             super().setup_env(settings)
+        # Runs of one process that start within a second would share their log and their state.
+        _starts[self._timestamp] += 1
+        if _starts[self._timestamp] > 1:
+            self._timestamp += f"_{_starts[self._timestamp]}"
 
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
         if not self.distributed or mmengine.device.is_cuda_available():

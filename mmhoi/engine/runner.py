@@ -19,14 +19,12 @@ from mmhoi.compat.strict_loading import load_weights
 from mmhoi.datasets.hoi_dataset import HOIDataset
 from mmhoi.engine.extraction import attach_detections, describe_instances
 from mmhoi.engine.optimizers import trains
+from mmhoi.engine.schedules import in_iterations
 from mmhoi.engine.trained_images import image_marks, refuse_trained_images
 from mmhoi.errors import InputError
 from mmhoi.models import HOIDetector
 from mmhoi.models.checkpoint import stored_model
 from mmhoi.registry import DATASETS, RUNNERS
-
-# The scheduler settings that count steps.
-STEP_KEYS = ("begin", "end", "step_size", "milestones", "T_max")
 
 
 @RUNNERS.register_module()
@@ -166,30 +164,22 @@ class HOIRunner(RepairedRunner):
 
     def describe_model(self) -> dict[str, Any]:
         source = self.train_dataset.source
-        loader = self.cfg.get("test_dataloader") or self.cfg.get("val_dataloader") or {}
         split = {key: getattr(source, key) for key in ("split", "split_seed", "zero_shot")}
         return {
             "model": self.model.inference_config(),
-            "pipeline": loader.get("dataset", {}).get("pipeline"),
+            "pipeline": self._inference_pipeline(),
             "split": {**split, "train_images": self._trained_images()},
             "cfg": self.cfg.to_dict(),
         }
 
+    def _inference_pipeline(self) -> list[dict[str, Any]]:
+        if loader := self.cfg.get("test_dataloader") or self.cfg.get("val_dataloader"):
+            return {**loader.dataset, **self.cfg.get("data", {})}["pipeline"]
+        kept = ("LoadImage", "ResizeLongSide", "PackHOIInputs")
+        return [step for step in self.cfg.train_dataloader.dataset.pipeline if step.type in kept]
+
     def _build_param_scheduler(self, scheduler: Any, optim_wrapper: OptimWrapper) -> list[Any]:
         schedulers = scheduler if isinstance(scheduler, Sequence) else [scheduler]
-        in_steps = [self._in_iterations(s) if isinstance(s, dict) else s for s in schedulers]
+        loop = self.train_loop
+        in_steps = [in_iterations(s, loop) if isinstance(s, dict) else s for s in schedulers]
         return super()._build_param_scheduler(in_steps, optim_wrapper)
-
-    def _in_iterations(self, scheduler: dict[str, Any]) -> dict[str, Any]:
-        """Convert a schedule in images (``by_images=True``) or epochs, and give it an end."""
-        loop, scheduler = self.train_loop, dict(scheduler)
-        if scheduler["type"].startswith("ReduceOnPlateau"):  # It counts validations.
-            return {"end": loop.planned_iters, **scheduler}
-        by_images = scheduler.pop("by_images", False)
-        if by_images or scheduler.get("by_epoch", True):
-            unit = 1 if by_images else loop.epoch_images
-            for key in set(STEP_KEYS) & set(scheduler):
-                steps = torch.tensor(scheduler[key]) * unit
-                scheduler[key] = loop.iterations(steps).long().tolist()
-        scheduler.pop("convert_to_iter_based", None)
-        return {"end": loop.planned_iters, **scheduler, "by_epoch": False}

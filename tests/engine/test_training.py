@@ -196,3 +196,11 @@ def test_an_outside_head_and_hook_train_and_detect_under_the_scope_mmdet(mmhoi, 
     assert " kite " in mmhoi(
         "detect", "scenes/scene_000001.png", "--out", "o", "--threshold", 0, *options
     )
+
+
+@pytest.mark.parametrize(
+    "option", ["model.head.chanels=8", "data.imagedir=x", "train_cfg.type=Nope"]
+)
+def test_a_mistyped_setting_is_one_message(mmhoi, tmp_path, option):
+    message = mmhoi("train", small_run(tmp_path), "--cfg-options", option, status=1)
+    assert re.search(r"error: \S+config.json: .*(chanels|imagedir|Nope)", message)

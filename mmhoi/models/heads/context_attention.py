@@ -42,9 +42,9 @@ class ContextAttention(nn.Module):
         cells = maps.features.flatten(2).transpose(1, 2)  # (B, L, map_channels)
         query = self.query(appearance).relu()  # (R, C / 2)
         keys = self.key(cells).relu_()  # (B, L, C / 2)
-        every_image = (keys @ query.T).permute(2, 0, 1)  # (R, B, L)
+        every_image = (keys @ (query.T / query.shape[1])).permute(2, 0, 1)  # (R, B, L)
         own_image = images[:, None, None].expand(-1, 1, cells.shape[1])
-        attention = every_image.gather(1, own_image).squeeze(1).float() / query.shape[1]  # (R, L)
+        attention = every_image.gather(1, own_image).squeeze(1).float()  # (R, L)
         inside = _inside(maps, sizes)[images]
         if self.softmax:
             attention = attention.masked_fill(~inside, -torch.inf).softmax(dim=1)

@@ -39,6 +39,8 @@ class Edges(NamedTuple):
 
     def weighted_sum(self, table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
         """Return each node's sum of ``weights * table[rows]``, never making that (E, D) tensor."""
+        if torch.__version__ < "2.6" and not table.requires_grad:
+            table = table.detach().requires_grad_()  # Or the PyTorch of compiled mmcv crashes.
         return F.embedding_bag(
             rows, table.float(), self.offsets, mode="sum", per_sample_weights=weights
         )

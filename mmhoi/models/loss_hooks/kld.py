@@ -38,7 +38,7 @@ class CADGKLD(Adversary):
         self,
         vocabulary: Vocabulary,
         channels: int,
-        weight: float = 3.0,
+        weight: float = 5.0,
         hidden: Sequence[int] = HIDDEN,
         add_prior: bool = True,
         embeddings: str | None = None,
@@ -71,7 +71,7 @@ class ADGKLD(CADGKLD):
 
     conditional = False
 
-    def __init__(self, vocabulary: Vocabulary, channels: int, weight: float = 1.0, **settings: Any):
+    def __init__(self, vocabulary: Vocabulary, channels: int, weight: float = 1.5, **settings: Any):
         super().__init__(vocabulary, channels, weight, **settings)
 
     def prior_counts(self) -> Tensor:
