@@ -14,6 +14,8 @@ from mmhoi.datasets.formats import read_annotations, write_annotations
 from mmhoi.structures.pairs import merge_pairs
 
 MOST_IMAGES, MOST_PAIRS = 48, 4
+NO_AUGMENTATION = [{"type": name} for name in ("LoadImage", "ResizeLongSide", "PackHOIInputs")]
+EVERY_NEGATIVE = {"model.head.negatives_per_positive": None}
 FREQUENCY: dict[str, Any] = {
     "model.head": {"_delete_": True, "type": "FrequencyHead"},
     "model.backbone": None,
@@ -22,7 +24,8 @@ FREQUENCY: dict[str, Any] = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--epochs", type=int, default=20)
+    parser.add_argument("--epochs", type=int, default=24)
+    parser.add_argument("--amp", action="store_true")
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
@@ -35,17 +38,23 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     with TemporaryDirectory() as name:
         write_annotations(chosen, Path(name, "fit.json"))
         options = {
-            "data": {"ann_file": str(Path(name, "fit.json")), "split": None},
+            "data": {
+                "ann_file": str(Path(name, "fit.json")),
+                "split": None,
+                "pipeline": NO_AUGMENTATION,
+            },
             "model.backbone.frozen": True,
             "train_cfg": {"max_epochs": args.epochs, "val_interval": args.epochs},
-            "train_dataloader.num_workers": 0,
-            "optim_wrapper.optimizer.lr": 0.01,
+            "train_dataloader": {"batch_size": 2, "num_workers": 0},
+            # A few hundred steps are too few for the paper's SGD and sampled negatives.
+            "optim_wrapper.optimizer": {"_delete_": True, "type": "AdamW", "lr": 2e-4},
+            "optim_wrapper.type": "AmpOptimWrapper" if args.amp else "OptimWrapper",
             "param_scheduler": [{"type": "CosineAnnealingLR", "by_epoch": False}],
             "default_hooks.checkpoint": None,
             "custom_hooks": [],
         }
         config = "detr/cadg_jsd_detr_r50.py"
-        runner = quiet_runner(config, Path(name), **options)
+        runner = quiet_runner(config, Path(name), **options, **EVERY_NEGATIVE)
         runner.train()
         return {
             "cadg_jsd": _top_verb_is_true(runner),

@@ -1,5 +1,6 @@
 """A shipped Table 3 config, with random weights, on one made-up photograph with four pairs."""
 
+import copy
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +22,7 @@ THINGS = ([120, 250, 260, 200], [450, 200, 160, 140])
 def quiet_runner(name: str, folder: Path, **options: Any) -> Any:
     """Return the runner of a shipped config, with settings overridden by their dotted keys."""
     cfg = Config.fromfile(config_path(name))
-    cfg.merge_from_dict({"work_dir": str(folder), "log_level": "ERROR", **options})
+    cfg.merge_from_dict({"work_dir": str(folder), "log_level": "ERROR", **copy.deepcopy(options)})
     return RUNNERS.build(cfg)
 
 

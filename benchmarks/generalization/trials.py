@@ -1,5 +1,6 @@
 """One trial: a method trained on one draw of the novel split, and scored on its other parts."""
 
+import copy
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -56,7 +57,7 @@ def scenes_trial(method: str, draw: int) -> dict[str, float]:
 def labels_trial(method: str, draw: int) -> dict[str, float]:
     """The geometry head on the real labels. Batches are cut from arrays, which saves the loader."""
     cfg = Config.fromfile(config_path("layout/geometry.py"))
-    cfg.merge_from_dict({"model": METHODS[method]})
+    cfg.merge_from_dict({"model": copy.deepcopy(METHODS[method])})  # Merging pops `_delete_`.
     parts = _split(draw)
     torch.manual_seed(draw)
     model = MODELS.build({**cfg.model, "vocabulary": parts["train"].vocabulary.to_dict()})

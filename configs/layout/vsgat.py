@@ -1,24 +1,34 @@
-# VS-GAT on boxes and class names alone: the model that ships. No image is read.
-# It trains on the true boxes, with unannotated pairs as negatives: 128 images a step, 16 epochs.
+# VS-GAT on boxes and class names alone. No image is read.
+# It trains on the true boxes, with unannotated pairs as negatives: 128 images a step, 14 epochs.
 _base_ = ["../_base_/datasets/hico.py", "../_base_/default_runtime.py"]
 
 model = dict(
     _scope_="mmhoi",
     type="HOIDetector",
     head=dict(
-        type="VSGATHead", channels=192, semantic_channels=192, layout_channels=64, dropout=0.1
+        type="VSGATHead",
+        channels=192,
+        semantic_channels=64,
+        layout_channels=64,
+        dropout=0.1,
+        standardize_words=True,
+        readout_layers=2,
     ),
     word_vectors="hf://sentence-transformers/all-MiniLM-L6-v2",
     valid_only=True,
 )
 
-data = dict(merge_iou=0.7)
+data = dict(merge_iou=0.7, ignore_invalid=True)
 train_dataloader = dict(
     batch_size=128,
     num_workers=0,
     dataset=dict(
         instances="annotated_boxes",
-        pipeline=[dict(type="RandomMirror"), dict(type="JitterBoxes"), dict(type="PackHOIInputs")],
+        pipeline=[
+            dict(type="RandomMirror"),
+            dict(type="SampleNegatives", count=1),
+            dict(type="PackHOIInputs"),
+        ],
     ),
 )
 val_dataloader = dict(batch_size=128, num_workers=0, dataset=dict(instances="annotated_pairs"))
@@ -32,5 +42,5 @@ param_scheduler = [
     dict(type="LinearLR", start_factor=0.05, by_epoch=False, end=100),
     dict(type="CosineAnnealingLR", by_epoch=False),
 ]
-train_cfg = dict(_scope_="mmhoi", type="HOITrainLoop", max_epochs=16, val_interval=4)
+train_cfg = dict(_scope_="mmhoi", type="HOITrainLoop", max_epochs=14, val_interval=2)
 default_hooks = dict(checkpoint=dict(save_best="hico/full"))

@@ -17,7 +17,7 @@ from mmhoi.files import data_root as default_data_root
 from mmhoi.registry import DATASETS, TRANSFORMS
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.instances import Instances, Pairing
-from mmhoi.structures.vocabulary import Vocabulary
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 INSTANCE_SOURCES = ("annotated_pairs", "annotated_boxes", "detected")
 
@@ -43,6 +43,8 @@ class HOIDataset(Dataset):
             ``annotated_boxes`` (true boxes, all pairs) or ``detected``.
         boxes_file: A predictions file whose boxes replace the detector's.
         merge_iou: True boxes of one class that overlap so much become one instance.
+        ignore_invalid: Do not train the verbs that the vocabulary rules out for a pair's object.
+            For models with ``valid_only``, which never score them.
         vocabulary: The model's, which the runner supplies. Without it, that of these annotations.
         source: The fields of `Source`.
 
@@ -59,6 +61,7 @@ class HOIDataset(Dataset):
         instances: str = "annotated_pairs",
         boxes_file: str | None = None,
         merge_iou: float = 1.0,
+        ignore_invalid: bool = False,
         vocabulary: Mapping[str, Any] | None = None,
         **source: Any,
     ) -> None:
@@ -82,6 +85,8 @@ class HOIDataset(Dataset):
         self.annotations = pooled.in_vocabulary(self.vocabulary)
         self._folders = self._find_folders()
         self.pairing = Pairing(self.vocabulary)
+        valid = self.annotations.vocabulary.table(True, False).T[:, : len(self.vocabulary.verbs)]
+        self.invalid = ~valid if ignore_invalid else None  # (objects + 1, verbs)
         self.truth = Truth(self.annotations, len(self.vocabulary.verbs), merge_iou)
 
     @property
@@ -123,6 +128,9 @@ class HOIDataset(Dataset):
         else:
             pairs = self.pairing(found.labels)
             labels = self.truth.assign(image, found, pairs)
+        if self.invalid is not None:
+            objects = np.append(found.labels, NO_OBJECT)[pairs[:, 1]]
+            labels = labels._replace(ignored=labels.ignored | self.invalid[objects])
         return self.pipeline(
             {
                 "img_id": image,

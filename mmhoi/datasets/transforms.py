@@ -109,8 +109,29 @@ class SamplePairs(BaseTransform):
             surplus = interacts.cumsum() > self.positive_share * self.count
             priority = np.where(interacts, 2 * surplus, 1)
             kept = np.sort(order[np.argsort(priority, kind="stable")[: self.count]])
-            results.update({key: results[key][kept] for key in ("pairs", "positive", "ignored")})
+            return _with_pairs(results, kept)
         return results
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class SampleNegatives(BaseTransform):
+    """Keep the pairs that interact, and at most ``count`` others.
+
+    For data whose crowds are annotated only in part: with all their pairs as negatives, a
+    graph head learns that nobody in a crowd does anything.
+    """
+
+    count: int = 1
+
+    def transform(self, results: Results) -> Results:
+        kept = results["positive"].any(axis=1)
+        kept[np.random.permutation(np.flatnonzero(~kept))[: self.count]] = True
+        return _with_pairs(results, kept)
+
+
+def _with_pairs(results: Results, kept: np.ndarray) -> Results:
+    return results | {key: results[key][kept] for key in ("pairs", "positive", "ignored")}
 
 
 @TRANSFORMS.register_module()

@@ -149,3 +149,12 @@ def test_scenes_are_the_same_each_time_and_blank_objects_change_only_pixels(tmp_
     one, two = (HOIDataset(data_root=str(f), ann_file="annotations.json") for f in (cached, blank))
     assert (one.annotations.verbs == two.annotations.verbs).all()
     assert (cached / "scene_000001.png").read_bytes() != (blank / "scene_000001.png").read_bytes()
+
+
+def test_negatives_can_be_thinned_and_impossible_verbs_left_untrained(tmp_path):
+    steps = [dict(type="SampleNegatives", count=0)]
+    settings = dict(instances="annotated_boxes", merge_iou=0.7, ignore_invalid=True)
+    images = {"a.jpg": [*ROWS[:1], ("hold", "cup", FAR, LEFT)]}
+    assert len(dataset_of(tmp_path, images, **settings)[0]["pairs"]) == 6
+    dataset = dataset_of(tmp_path, images, pipeline=steps, **settings)
+    assert labelled(dataset, dataset[0], "ignored") == [("horse", {"hold"}), ("cup", {"ride"})]

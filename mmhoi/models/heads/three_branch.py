@@ -1,5 +1,6 @@
 """The three-branch model of the ADG paper (section 4.1, Table 10)."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -50,6 +51,8 @@ class AppearanceBranch(nn.Module):
             Bottleneck(map_channels, channels // 4, 2, shortcut, norm_layer=norm),
             *(Bottleneck(channels, channels // 4, norm_layer=norm) for _ in range(blocks - 1)),
         )
+        for block in self.blocks:  # Each starts as its shortcut, and keeps the backbone's features.
+            nn.init.zeros_(block.bn3.weight)
         self.context = ContextAttention(map_channels, channels, softmax)
         self.layers = _two_layers(2 * channels, channels)
 
@@ -138,6 +141,11 @@ class ThreeBranchHead(HOIHead):
         self.classifiers = nn.ModuleDict(
             {name: nn.Linear(channels, len(vocabulary.verbs)) for name in branches}
         )
+        # Start at the share of true labels, or the features spend themselves on being a bias.
+        negatives = len(vocabulary.verbs) - 1
+        odds = max(min(negatives, negatives_per_positive or negatives), 1)
+        for classifier in self.classifiers.values():
+            nn.init.constant_(classifier.bias, -math.log(odds))  # type: ignore[arg-type]
         self.pair_channels = {**branches, "union_early": 2 * channels}
 
     def forward(self, maps: Maps | None, batch: HOIBatch) -> HeadOutput:

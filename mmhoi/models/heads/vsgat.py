@@ -30,8 +30,11 @@ class VSGATHead(HOIHead):
             passes messages once more after both (05); ``unified`` replaces both (06).
         attention: False averages the neighbours (03).
         readout_spatial: False leaves the spatial features out of the readout (04).
-        layout_channels: If not 0, a small network on `layout_features` takes the place of the
-            16 spatial numbers.
+        layout_channels: If not 0, `layout_features` and a small network on them take the place
+            of the 16 spatial numbers.
+        standardize_words: Centre the word vectors and scale them to unit variance. A text
+            encoder's are so alike that a head with little else to go by learns slowly.
+        readout_layers: The readout's hidden layers; the paper has one.
     """
 
     words: Tensor
@@ -47,6 +50,8 @@ class VSGATHead(HOIHead):
         attention: bool = True,
         readout_spatial: bool = True,
         layout_channels: int = 0,
+        standardize_words: bool = False,
+        readout_layers: int = 1,
         dropout: float = 0.3,
     ) -> None:
         super().__init__()
@@ -55,13 +60,20 @@ class VSGATHead(HOIHead):
         if not set(graphs) - {"combined"} or not set(graphs) <= set(GRAPHS):
             raise InputError(f"model.head.graphs is {graphs}; choose among {GRAPHS}")
         word_channels = word_vectors.shape[1]
+        if standardize_words:
+            centred = word_vectors - word_vectors.mean(dim=0)
+            word_vectors = centred / centred.square().mean().sqrt().clamp(min=1e-6)
         # The row of zeros is for classes that are not in the vocabulary.
         self.register_buffer("words", torch.cat([word_vectors, torch.zeros(1, word_channels)]))
         self.reads_features = feature_channels > 0
         self.readout_spatial = readout_spatial
         self.dropout = nn.Dropout(dropout)
         self.layout = _layout_encoder(layout_channels) if layout_channels else None
-        spatial = layout_channels or geometry.SPATIAL_CHANNELS
+        spatial = (
+            geometry.LAYOUT_CHANNELS + layout_channels
+            if layout_channels
+            else geometry.SPATIAL_CHANNELS
+        )
 
         self.project: nn.Module = nn.Identity()
         node_channels = feature_channels or 5 + word_channels
@@ -85,6 +97,9 @@ class VSGATHead(HOIHead):
 
         self.readout = EdgeLinear(width, spatial if readout_spatial else 0, channels)
         self.readout.edge.requires_grad_(readout_spatial)
+        self.deeper = nn.Sequential()
+        for _ in range(readout_layers - 1):
+            self.deeper.extend(nn.Sequential(nn.Linear(channels, channels), nn.ReLU(inplace=True)))
         self.classifier = nn.Linear(channels, len(vocabulary.verbs))
         self.pair_channels = {"readout": channels}
 
@@ -96,7 +111,7 @@ class VSGATHead(HOIHead):
         subjects, subject_of = batch.subjects
         ends = torch.stack([subject_of, batch.pairs[:, 1]], dim=1)
         spatial = self._spatial(batch, batch.pairs) if self.readout_spatial else None
-        feature = self.readout(nodes.index_select(0, subjects), nodes, ends, spatial)
+        feature = self.deeper(self.readout(nodes.index_select(0, subjects), nodes, ends, spatial))
         return HeadOutput({"verb": self.classifier(self.dropout(feature))}, {"readout": feature})
 
     def pass_messages(self, batch: HOIBatch, edges: Edges) -> tuple[Tensor, dict[str, Tensor]]:
@@ -131,7 +146,8 @@ class VSGATHead(HOIHead):
         sizes = batch.sizes[batch.instance_images[ends[:, 0]]]
         if self.layout is None:
             return geometry.spatial_features(first, second, sizes)
-        return self.layout(geometry.layout_features(first, second, sizes))
+        layout = geometry.layout_features(first, second, sizes)
+        return torch.cat([layout, self.layout(layout)], dim=1)
 
 
 def _layout_encoder(channels: int) -> nn.Module:
