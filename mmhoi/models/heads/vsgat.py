@@ -15,6 +15,7 @@ from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.vocabulary import Vocabulary
 
 GRAPHS = ("visual", "semantic", "unified", "combined")
+BOX_CHANNELS = 7
 
 
 @MODELS.register_module()
@@ -24,7 +25,7 @@ class VSGATHead(HOIHead):
     Args:
         word_vectors: (objects, W), frozen.
         feature_channels: The width of the detector's features. With 0 a visual node is made
-            from its box and its word vector.
+            from its box, its word vector and the image's instance counts.
         semantic_channels: The width of the semantic update; W if None.
         graphs: ``visual`` and ``semantic``, or one of them (ablations 01 and 02); ``combined``
             passes messages once more after both (05); ``unified`` replaces both (06).
@@ -76,7 +77,7 @@ class VSGATHead(HOIHead):
         )
 
         self.project: nn.Module = nn.Identity()
-        node_channels = feature_channels or 5 + word_channels
+        node_channels = feature_channels or BOX_CHANNELS + word_channels
         if node_channels != channels and {"visual", "unified"} & set(graphs):
             self.project = nn.Sequential(nn.Linear(node_channels, channels), nn.ReLU(inplace=True))
 
@@ -136,7 +137,10 @@ class VSGATHead(HOIHead):
     def _visual_nodes(self, batch: HOIBatch, labels: Tensor) -> Tensor:
         if not self.reads_features:
             scale = geometry.relative_scale(batch.boxes, batch.sizes[batch.instance_images])
-            return torch.cat([scale, self.words[labels]], dim=1)
+            # Attention averages, so it cannot count: how many share the image, and the class.
+            kinds = batch.instance_images * len(self.words) + labels
+            counts = [key.bincount()[key] for key in (batch.instance_images, kinds)]
+            return torch.cat([scale, torch.stack(counts, dim=1).log(), self.words[labels]], dim=1)
         if not batch.features.shape[1]:
             raise InputError("this head reads the detector's features: use instances='detected'")
         return batch.features
