@@ -6,20 +6,29 @@ from torch import Tensor, nn
 
 from mmhoi.models.geometry import spatial_features
 from mmhoi.models.heads import VSGATHead
-from mmhoi.models.heads.context_attention import ContextAttention
+from mmhoi.models.heads.context_attention import ContextAttention, pointwise
 from mmhoi.models.heads.graph_attention import EdgeLinear
 from mmhoi.structures.batch import HOIBatch
 
 
 def per_pair_context(block: ContextAttention, appearance: Tensor, image_map: Tensor) -> Tensor:
     """Table 10's stage P1, line by line, for (R, C) boxes of one (C, H, W) map."""
-    cells = image_map.flatten(1).T
+
+    def conv(layer: nn.Linear, maps: Tensor) -> Tensor:
+        """Conv 1x1 and ReLU, with the channels last."""
+        return (
+            pointwise(maps.permute(0, 3, 1, 2), layer.weight, layer.bias)
+            .relu_()
+            .permute(0, 2, 3, 1)
+        )
+
+    features = image_map.permute(1, 2, 0)[None]
     fc2 = block.query(appearance).relu()
-    conv1, conv2 = block.key(cells).relu(), block.value(cells).relu()
-    attention = (fc2[:, None] * conv1).mean(dim=2)
+    conv1, conv2 = conv(block.key, features), conv(block.value, features)
+    attention = (fc2[:, None, None] * conv1).mean(dim=3)
     if block.softmax:
-        attention = attention.softmax(dim=1)
-    return block.output(attention[:, :, None] * conv2).relu().mean(dim=1)
+        attention = attention.flatten(1).softmax(dim=1).view_as(attention)
+    return conv(block.output, attention[..., None] * conv2).mean(dim=(1, 2))
 
 
 def joined_linear(split: EdgeLinear) -> nn.Linear:

@@ -104,6 +104,7 @@ def _attention(
     for graph, attention in head.pass_messages(batch, edges)[1].items():
         weights = attention[own].cpu().numpy()
         strongest = np.argsort(-weights)[:NEIGHBOURS]
+        strongest = strongest[weights[strongest] >= 0.01]
         names = [model.vocabulary.objects[batch.labels[others[n]]] for n in strongest]
         links = [
             Link(link.subject, others[n], [f"{name} {weights[n]:.0%}"])

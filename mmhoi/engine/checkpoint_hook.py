@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from mmengine.hooks import Hook
 
+from mmhoi.compat.checkpoints import follow_pointer, read_checkpoint
 from mmhoi.errors import InputError
 from mmhoi.files import atomic_path
 from mmhoi.registry import HOOKS
@@ -41,6 +42,11 @@ class AtomicCheckpointHook(Hook):
         if runner.rank == 0:
             for leftover in Path(runner.work_dir).glob(".partial-*"):
                 leftover.unlink()
+        # The best may be newer than the checkpoint that the run resumes from.
+        pointer = Path(runner.work_dir, "best_checkpoint")
+        if runner.iter and pointer.is_file() and follow_pointer(pointer).is_file():
+            info = read_checkpoint(pointer)["message_hub"]["runtime_info"]
+            runner.message_hub.update_info_dict({k: info[k] for k in ("best_score", "best_ckpt")})
 
     def after_train_iter(self, runner: Any, batch_idx: int, **_: Any) -> None:
         if self.by_epoch:

@@ -204,3 +204,14 @@ def test_an_outside_head_and_hook_train_and_detect_under_the_scope_mmdet(mmhoi, 
 def test_a_mistyped_setting_is_one_message(mmhoi, tmp_path, option):
     message = mmhoi("train", small_run(tmp_path), "--cfg-options", option, status=1)
     assert re.search(r"error: \S+config.json: .*(chanels|imagedir|Nope)", message)
+
+
+def test_a_longer_run_remembers_the_best_of_its_first_part(mmhoi, tmp_path):
+    settings = {
+        "optim_wrapper.optimizer.lr": 0,
+        "default_hooks.checkpoint.save_best": "predcls/R@1",
+    }
+    train = ("train", small_run(tmp_path, **settings), "--work-dir", "w", "--resume")
+    mmhoi(*train)
+    mmhoi(*train, "--cfg-options", "train_cfg.max_iters=5")
+    assert [path.name for path in Path("w").glob("best*.pth")] == ["best_predcls_R@1_iter_4.pth"]

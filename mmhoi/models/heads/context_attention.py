@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmhoi.models.backbone import Maps
@@ -39,19 +40,31 @@ class ContextAttention(nn.Module):
             images: (R,) their image indices.
             sizes: (B, 2) width and height of the images, so that padding is left out.
         """
-        cells = maps.features.flatten(2).transpose(1, 2)  # (B, L, map_channels)
         query = self.query(appearance).relu()  # (R, C / 2)
-        keys = self.key(cells).relu_()  # (B, L, C / 2)
+        keys = _cells(
+            pointwise(maps.features, self.key.weight, self.key.bias).relu_()
+        )  # (B, L, C / 2)
         every_image = (keys @ (query.T / query.shape[1])).permute(2, 0, 1)  # (R, B, L)
-        own_image = images[:, None, None].expand(-1, 1, cells.shape[1])
+        own_image = images[:, None, None].expand(-1, 1, keys.shape[1])
         attention = every_image.gather(1, own_image).squeeze(1).float()  # (R, L)
         inside = _inside(maps, sizes)[images]
         if self.softmax:
             attention = attention.masked_fill(~inside, -torch.inf).softmax(dim=1)
-        values = self.value(cells).relu_() @ self.output.weight.T  # (B, L, C)
+        values = pointwise(maps.features, self.value.weight, self.value.bias).relu_()
+        values = _cells(pointwise(values, self.output.weight)).contiguous()  # (B, L, C)
         shares = inside / inside.sum(dim=1, keepdim=True)
-        with torch.autocast(cells.device.type, enabled=False):
+        with torch.autocast(keys.device.type, enabled=False):
             return _PooledReLU.apply(attention, values.float(), self.output.bias, images, shares)
+
+
+def pointwise(maps: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A linear layer on (B, C, H, W) maps, as a 1x1 convolution: on some CPUs that is faster."""
+    return F.conv2d(maps, weight[:, :, None, None], bias)
+
+
+def _cells(maps: Tensor) -> Tensor:
+    """Return (B, L, C); of channels-last maps, and their gradients, without a copy."""
+    return maps.permute(0, 2, 3, 1).flatten(1, 2)
 
 
 def _inside(maps: Maps, sizes: Tensor) -> Tensor:
@@ -87,22 +100,28 @@ class _PooledReLU(torch.autograd.Function):
         attention, values, bias, images, shares = ctx.saved_tensors
         grad_attention = torch.empty_like(attention)
         grad_values, grad_bias = torch.zeros_like(values), torch.zeros_like(bias)
-        for rows, own, scratch in _chunks(values, images):
-            torch.addcmul(bias, own, attention[rows, :, None], out=scratch)
-            passed = scratch.gt_(0).mul_(grad[rows, None])  # (r, L, C), still without the shares
+        weights = (attention * shares)[:, :, None]
+        for rows, own, passed in _chunks(values, images):
+            torch.addcmul(bias, own, attention[rows, :, None], out=passed)
+            # ReLU's backward pass, in place: (r, L, C), still without the shares.
+            spread = grad[rows, None].expand_as(passed)
+            torch.ops.aten.threshold_backward.grad_input(spread, passed, 0, grad_input=passed)
             grad_bias += torch.bmm(shares[rows, None], passed).sum(dim=(0, 1))
-            grad_attention[rows] = own.mul_(passed).sum(dim=2) * shares[rows]
-            passed.mul_((attention[rows] * shares[rows])[:, :, None])
-            grad_values.index_add_(0, images[rows], passed)
+            if len(values) == len(own) == 1:
+                grad_values.addcmul_(passed, weights[rows])
+            else:
+                grad_values.index_add_(0, images[rows], passed * weights[rows])
+            grad_attention[rows] = passed.mul_(own).sum(dim=2) * shares[rows]
         return grad_attention, grad_values, grad_bias, None, None
 
 
 def _chunks(values: Tensor, images: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
-    """Yield some boxes' rows, a copy of their images' values, and room for as much again."""
+    """Yield some boxes' rows, their images' values, and a scratch tensor of that shape."""
     budget = CPU_CHUNK if values.device.type == "cpu" else GPU_CHUNK
     step = max(budget // values[0].numel(), 1)
-    own, scratch = values.new_empty(2, min(step, len(images)), *values.shape[1:])
+    scratch = values.new_empty(min(step, len(images)), *values.shape[1:])
     for start in range(0, len(images), step):
-        rows = slice(start, start + step)
-        count = len(images[rows])
-        yield rows, torch.index_select(values, 0, images[rows], out=own[:count]), scratch[:count]
+        own = images[start : start + step]
+        # A batch of one image, as in the paper, needs no copy.
+        chunk = values.expand(len(own), -1, -1) if len(values) == 1 else values.index_select(0, own)
+        yield slice(start, start + step), chunk, scratch[: len(own)]

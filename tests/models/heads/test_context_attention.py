@@ -27,3 +27,14 @@ def test_it_is_table_10_on_each_image_without_its_padding(monkeypatch, softmax, 
     inputs, weights = [features, appearance, *block.parameters()], torch.randn(5, 8)
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(y, inputs, weights) for y in (ours, theirs)))
+
+
+@pytest.mark.parametrize("chunk", [1, 2**20])
+def test_a_batch_of_one_image_takes_its_shortcut_to_the_same_result(monkeypatch, chunk):
+    monkeypatch.setattr(context_attention, "CPU_CHUNK", chunk)
+    block, features = ContextAttention(6, 8), torch.randn(1, 6, 5, 7, requires_grad=True)
+    appearance, images = 3 * torch.randn(4, 8), torch.zeros(4, dtype=torch.long)
+    ours = block(appearance, images, Maps(features, 16), torch.tensor([[112, 80]]))
+    theirs = per_pair_context(block, appearance, features[0])
+    inputs = [features, *block.parameters()]
+    torch.testing.assert_close(*((y, torch.autograd.grad(y.sum(), inputs)) for y in (ours, theirs)))
