@@ -37,7 +37,7 @@ class HOIInferencer:
 
     >>> for result in HOIInferencer()("photo.jpg"):
     ...     print(result.triplets())
-    [('person', 'wear', 'tie', 0.62)]
+    [('person', 'wear', 'tie', 0.8)]
 
     Args:
         model: A checkpoint. The default is the shipped layout model, which judges from boxes
