@@ -52,7 +52,7 @@ class AppearanceBranch(nn.Module):
             *(Bottleneck(channels, channels // 4, norm_layer=norm) for _ in range(blocks - 1)),
         )
         for block in self.blocks:  # Each starts as its shortcut, and keeps the backbone's features.
-            nn.init.zeros_(block.bn3.weight)
+            nn.init.zeros_(block.get_parameter("bn3.weight"))
         self.context = ContextAttention(map_channels, channels, softmax)
         self.layers = _two_layers(2 * channels, channels)
 
