@@ -29,7 +29,7 @@ class DetectorRunner(RepairedRunner):
         self._data = next(filter(None, loaders))["dataset"]
         if self._data["type"].endswith("BoxDataset"):
             model = ConfigDict(with_class_count(model, len(self.classes)))
-        self._model_config = model
+        self._model_config = without_training_keys(model)  # A copy: DETR's head edits its config.
         return super().build_model(model)
 
     @cached_property
@@ -56,6 +56,6 @@ class DetectorRunner(RepairedRunner):
         steps = loader["dataset"].get("pipeline", [])
         return {
             "dataset_meta": {"classes": self.classes},
-            "detector": without_training_keys(self._model_config),
+            "detector": self._model_config,
             "detector_scale": next((s["scale"] for s in steps if s["type"] == "Resize"), None),
         }

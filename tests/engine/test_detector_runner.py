@@ -2,9 +2,16 @@ from pathlib import Path
 
 import torch
 
+from mmhoi.models.detector.frozen_detector import FrozenDetector
 from mmhoi.models.detector.weights import read_detector_weights
 from tests.commands import run_ranks
-from tests.model_makers import SCENE_CLASSES, save_detector, weights_of
+from tests.model_makers import (
+    SCENE_CLASSES,
+    save_detector,
+    small_detector,
+    weights_of,
+    write_config,
+)
 
 OPTIONS = ("--cfg-options", "data.count=40", "train_dataloader.batch_size=8")
 
@@ -27,3 +34,11 @@ def test_a_detector_trains_and_resumes_on_two_ranks(tmp_path):
     assert "Resumed at iteration 2" in (tmp_path / "log").read_text()
     assert Path((tmp_path / "last_checkpoint").read_text()).name == "epoch_2.pth"
     assert all(torch.isfinite(weight).all() for weight in weights_of(tmp_path).values())
+
+
+def test_a_trained_detr_rebuilds_from_its_checkpoint_alone(mmhoi):
+    config = write_config(
+        "c.py", "scenes/detector.py", model=dict(small_detector("detr"), _delete_=True)
+    )
+    mmhoi("train", config, "--work-dir", "w", *OPTIONS, "train_cfg.max_epochs=1")
+    assert FrozenDetector.from_checkpoint("w/last_checkpoint", None).classes == SCENE_CLASSES
