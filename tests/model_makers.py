@@ -125,9 +125,9 @@ def small_run(folder, images=12, base="scenes/cadg_jsd.py", **settings):
     source |= dict(data_root=str(annotations.parent), image_dir="")
     config = Config.fromfile(config_path(base))
     config.merge_from_dict(dict(data=source, allow_trained_images=True, custom_hooks=[]))
-    for stage in ("train", "val", "test"):
-        config[f"{stage}_dataloader"].batch_size = 2
-        config[f"{stage}_dataloader"].dataset.pop("count", None)
+    for loader in filter(None, (config[f"{s}_dataloader"] for s in ("train", "val", "test"))):
+        loader.batch_size = 2
+        loader.dataset.pop("count", None)
     config.merge_from_dict({"train_cfg.max_iters": 4, "default_hooks.logger.interval": 1})
     config.merge_from_dict(settings)
     (folder / "config.json").write_text(json.dumps(config.to_dict()))

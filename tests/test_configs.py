@@ -34,7 +34,7 @@ def shrunk(config, detector):
     if config.model.head.type != "FrequencyHead":
         model["head"] = dict(channels=16)
     settings = {"model": model, "train_cfg.max_iters": 1, "log_level": "ERROR"}
-    for stage in ("train", "val", "test"):
+    for stage in ("train", "test"):
         steps = config.to_dict()[f"{stage}_dataloader"]["dataset"]["pipeline"]
         steps = [{**step, "size": 64} if "size" in step else step for step in steps]
         settings[f"{stage}_dataloader"] = dict(num_workers=0, dataset=dict(pipeline=steps))
