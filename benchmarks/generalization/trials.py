@@ -115,7 +115,7 @@ def _score(model: Any, parts: dict[str, Annotations]) -> dict[str, float]:
         figures |= {f"{name}/{key}": value for key, value in recalls.items()}
     validation = _pairs_of(Annotations.concatenate([parts["trainval"], parts["testval"]]))
     for features in model([], validation).features.values():
-        images = validation.pair_images[validation.positive.nonzero()[:, 0]]
+        images = validation.pair_images[validation.true_triplets[0]]
         leak = probe_leak(*PairSamples.of(features, validation), images)
         figures |= {f"leak/{name}": value for name, value in leak._asdict().items()}
         figures["norm"] = features.norm(dim=1).mean().item()

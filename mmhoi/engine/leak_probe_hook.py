@@ -7,6 +7,7 @@ from mmengine.dist import all_gather_object
 from mmengine.hooks import Hook
 
 from mmhoi.evaluation.leak_probe import MAX_SAMPLES, probe_leak
+from mmhoi.models import PairSamples
 from mmhoi.registry import HOOKS
 
 LEAST_IMAGES = 100
@@ -36,9 +37,9 @@ class LeakProbeHook(Hook):
         if not output.features or self.samples > MAX_SAMPLES / self.world_size:
             return
         batch, features = inputs[1], output.features[self.feature or next(iter(output.features))]
-        pairs, verbs = (batch.positive & ~batch.objectless[:, None]).nonzero().unbind(dim=1)
+        pairs, _ = batch.true_triplets
         images = (self.images + batch.pair_images[pairs]) * self.world_size + self.rank
-        columns = features[pairs], verbs, batch.object_labels[pairs], images
+        columns = *PairSamples.of(features, batch), images
         self.parts.append([column.cpu() for column in columns])
         self.images, self.samples = self.images + len(batch.sizes), self.samples + len(pairs)
 

@@ -23,7 +23,7 @@ from mmhoi.engine.schedules import in_iterations
 from mmhoi.engine.trained_images import image_marks, refuse_trained_images
 from mmhoi.errors import InputError
 from mmhoi.models import HOIDetector
-from mmhoi.models.checkpoint import stored_model
+from mmhoi.models.checkpoint import stored_model, without_adversaries
 from mmhoi.registry import DATASETS, RUNNERS
 
 
@@ -152,8 +152,7 @@ class HOIRunner(RepairedRunner):
         self._loaded_images = checkpoint["meta"]["split"]["train_images"]
         weights = checkpoint["state_dict"]
         if not starting_checkpoint(self.work_dir, self._load_from, self._resume)[1]:
-            # Adversaries matter only to the run that they belong to.
-            weights = {k: v for k, v in weights.items() if not k.startswith("adversaries.")}
+            weights = without_adversaries(weights)
             weights |= self.model.adversaries.state_dict(prefix="adversaries.")
         load_weights(self.model, weights, source)
 

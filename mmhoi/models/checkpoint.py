@@ -29,11 +29,15 @@ def stored_model(checkpoint: dict[str, Any], source: object) -> dict[str, Any]:
     return {key: stored[key] for key in (*NAMES, *SETTINGS) if key in stored}
 
 
+def without_adversaries(weights: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the adversaries' weights, which matter only to the run that they belong to."""
+    return {key: value for key, value in weights.items() if not key.startswith("adversaries.")}
+
+
 def model_from_checkpoint(checkpoint: dict[str, Any], source: object) -> HOIDetector:
     """Build a model for inference. Nothing else is read, and nothing stored is run."""
     stored = stored_model(checkpoint, source)
     check_embedded({key: stored.get(key) for key in SETTINGS}, source)
     model = HOIDetector(**stored)
-    weights = checkpoint["state_dict"].items()
-    load_weights(model, {k: v for k, v in weights if not k.startswith("adversaries.")}, source)
+    load_weights(model, without_adversaries(checkpoint["state_dict"]), source)
     return model.eval()

@@ -87,6 +87,11 @@ class HOIBatch:
         return self.labels[self.pairs[:, 1]].masked_fill(self.objectless, NO_OBJECT)
 
     @cached_property
+    def true_triplets(self) -> tuple[Tensor, ...]:
+        """The (S,) pairs and (S,) verbs of the true labels that have an object."""
+        return (self.positive & ~self.objectless[:, None]).nonzero().unbind(dim=1)
+
+    @cached_property
     def subjects(self) -> tuple[Tensor, Tensor]:
         """The (S,) instances that are a subject, and (P,) each pair's index among them."""
         return self.pairs[:, 0].unique(return_inverse=True)

@@ -25,7 +25,7 @@ class PairSamples(NamedTuple):
     @classmethod
     def of(cls, features: Tensor, batch: HOIBatch) -> "PairSamples":
         """Take the samples of a batch, given its (P, D) pair features."""
-        pairs, verbs = (batch.positive & ~batch.objectless[:, None]).nonzero().unbind(dim=1)
+        pairs, verbs = batch.true_triplets
         return cls(features.index_select(0, pairs), verbs, batch.object_labels[pairs])
 
     @classmethod
