@@ -13,7 +13,7 @@ import numpy as np
 from mmhoi.apis.frames import Frame, Source
 from mmhoi.datasets.formats.predictions import prediction_line
 from mmhoi.errors import InputError
-from mmhoi.files import atomic_path
+from mmhoi.files import atomic_path, refuse_overwriting
 from mmhoi.structures.images import write_image
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import Vocabulary
@@ -81,7 +81,7 @@ class ResultWriter(ExitStack):
         if folder is None:
             return
         inputs = [*other_inputs, *(s.content for s in sources if isinstance(s.content, Path))]
-        _refuse_overwriting([folder / PREDICTIONS, *self.drawings.values()], inputs)
+        refuse_overwriting([folder / PREDICTIONS, *self.drawings.values()], inputs)
         self.visualizer = HOIVisualizer(threshold=0)
         self.visualizer.dataset_meta = {"classes": vocabulary.objects, "verbs": vocabulary.verbs}
         scratch = self.enter_context(atomic_path(folder / PREDICTIONS))
@@ -128,13 +128,3 @@ def _drawing_paths(folder: Path, sources: Sequence[Source]) -> dict[str, Path]:
     if len({str(path).casefold() for path in short.values()}) == len(short):
         return {name: folder / path for name, path in short.items()}
     return {name: folder / f"{name}{suffix}" for name, suffix in suffixes.items()}
-
-
-def _refuse_overwriting(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
-    def identity(path: Path) -> tuple[int, int]:
-        return path.stat().st_dev, path.stat().st_ino
-
-    protected = {identity(path) for path in inputs if path.exists()}
-    for path in outputs:
-        if path.exists() and identity(path) in protected:
-            raise InputError(f"{path} is an input, and would be overwritten; write elsewhere")

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mmhoi.cli.sources import add_reading_arguments, read_sources, refuse_overwriting
+from mmhoi.cli.sources import add_reading_arguments, read_sources
 from mmhoi.cli.tables import print_table
 from mmhoi.datasets.formats import write_annotations
 from mmhoi.datasets.formats.image_files import with_sizes_from
+from mmhoi.files import refuse_overwriting
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import merge_boxes
 
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    refuse_overwriting(args.out, [*args.sources, args.coco])
+    refuse_overwriting([args.out], [*args.sources, args.coco])
     annotations = read_sources(args, *args.sources)
     if args.only_images_in:
         annotations = with_sizes_from(annotations, args.only_images_in)

@@ -20,6 +20,7 @@ from mmhoi.evaluation.scoring import (
     evaluate,
     refuse_unknown_classes,
 )
+from mmhoi.files import refuse_overwriting
 
 _TITLES = {"hico": "HICO-DET mAP", "vcoco": "V-COCO AP", "recall": "Recall on the true pairs"}
 
@@ -48,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
         if args.metric == "recall":
             raise InputError("--export is for hico and vcoco, which have official evaluators")
         inputs = (args.truth, args.predictions, args.coco, args.image_labels)
-        sources.refuse_overwriting(args.export, inputs)
+        refuse_overwriting([args.export], inputs)
     # The labels' large matrix is gone before the predictions come.
     image_labels = sources.image_labels_of(args)
     truth = sources.read_truth(args)

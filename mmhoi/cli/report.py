@@ -7,6 +7,7 @@ from mmhoi.cli import sources
 from mmhoi.datasets.formats.parsing import blaming
 from mmhoi.datasets.formats.predictions import read_predictions
 from mmhoi.evaluation.scoring import refuse_unknown_classes
+from mmhoi.files import refuse_overwriting
 from mmhoi.visualization.report import measure, write_report
 
 
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     inputs = [args.truth, *args.predictions, args.coco, args.image_labels]
-    sources.refuse_overwriting(args.out, inputs)
+    refuse_overwriting([args.out], inputs)
     image_labels, truth, runs = sources.image_labels_of(args), sources.read_truth(args), []
     for name, path in zip(_short_names(args.predictions), args.predictions, strict=True):
         predictions = read_predictions(path)

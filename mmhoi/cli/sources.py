@@ -1,7 +1,6 @@
 """The arguments that the commands which read annotations share."""
 
 import argparse
-from collections.abc import Iterable
 from pathlib import Path
 
 from mmhoi.datasets.formats import read_annotations
@@ -88,12 +87,3 @@ def read_truth(args: argparse.Namespace) -> Annotations:
 def image_labels_of(args: argparse.Namespace) -> ImageLabels | None:
     """Read ``--image-labels``, if it is given."""
     return args.image_labels and read_image_labels(args.image_labels, args.subset)
-
-
-def refuse_overwriting(output: Path, inputs: Iterable[Path | None]) -> None:
-    """Raise an error if ``output`` is one of the inputs, under any name."""
-    for source in filter(None, inputs):
-        if output.exists() and source.exists() and output.samefile(source):
-            raise InputError(f"{output}: is an input, and would be overwritten")
-    if output.is_dir():
-        raise InputError(f"{output}: is a folder; name a file to write")

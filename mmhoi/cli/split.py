@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mmhoi.cli.sources import add_reading_arguments, read_sources, refuse_overwriting
+from mmhoi.cli.sources import add_reading_arguments, read_sources
 from mmhoi.cli.tables import Cell, print_table
 from mmhoi.datasets.formats import write_annotations
 from mmhoi.datasets.formats.parsing import blaming
 from mmhoi.datasets.splits import novel_split, random_split
 from mmhoi.errors import InputError
-from mmhoi.files import atomic_path
+from mmhoi.files import atomic_path, refuse_overwriting
 from mmhoi.structures.annotations import Annotations
 
 
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
     with ExitStack() as stack:
         for name, part in parts.items():
             path = args.out / f"{name}.json"
-            refuse_overwriting(path, [*args.sources, args.coco])
+            refuse_overwriting([path], [*args.sources, args.coco])
             write_annotations(part, stack.enter_context(atomic_path(path)))
     print(f"Wrote the {args.protocol} split of seed {args.seed} to {args.out}")
     headers = ("Part", "Images", "Triplets", "Classes", "Set aside")

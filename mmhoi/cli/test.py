@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from mmhoi.cli.running import add_config_arguments, is_hoi_config, load_config, running
-from mmhoi.cli.sources import refuse_overwriting
 from mmhoi.cli.tables import print_table
 from mmhoi.errors import InputError
+from mmhoi.files import refuse_overwriting
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     if (args.out or args.show_dir) and not is_hoi_config(cfg):
         raise InputError(f"{args.config}: --out and --show-dir are for HOI models, not detectors")
     if args.out:
-        refuse_overwriting(args.out, [Path(args.checkpoint or args.config), Path(args.config)])
+        refuse_overwriting([args.out], [Path(args.checkpoint or args.config), Path(args.config)])
         cfg.test_evaluator.out_file = str(args.out)
     if args.show_dir:
         cfg.default_hooks.visualization.show_dir = args.show_dir
