@@ -15,7 +15,7 @@ from mmhoi.models.hub import HUB_PREFIX
 from mmhoi.models.text_encoder import encode_names
 from mmhoi.structures.vocabulary import name_key
 
-HEADER = re.compile(rb"\s*(\d+) (\d+)\s*")
+HEADER = re.compile(rb"[ \t]*\d+ (\d+)[ \t]*(\r\n?|\n)")
 NUMBER = re.compile(rb"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -72,17 +72,23 @@ def _entries(path: Path) -> Iterator[tuple[str, bytes, bool]]:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         start = len(codecs.BOM_UTF8) * (data[:3] == codecs.BOM_UTF8)
         data.seek(start)
-        header = HEADER.fullmatch(data.readline())
+        header = HEADER.match(data.readline())
         if header:
-            start = data.tell()
-        sample = next(filter(bytes.strip, iter(data.readline, b"")), b"").split()[1:]
+            start += header.end()
+        data.seek(start)
+        sample = next(_lines(data), b"").split()[1:]
         data.seek(start)
         if header and not (len(sample) > 1 and all(map(NUMBER.fullmatch, sample))):
-            yield from _binary_entries(data, size=4 * int(header[2]))
+            yield from _binary_entries(data, size=4 * int(header[1]))
             return
-        for line in filter(bytes.strip, iter(data.readline, b"")):
+        for line in _lines(data):
             word, *numbers = line.split(None, 1)
             yield word.decode(errors="replace"), b"".join(numbers), False
+
+
+def _lines(data: mmap.mmap) -> Iterator[bytes]:
+    for piece in iter(data.readline, b""):  # It stops only at LF, and lines may end in CR.
+        yield from filter(bytes.strip, piece.splitlines())
 
 
 def _binary_entries(data: mmap.mmap, size: int) -> Iterator[tuple[str, bytes, bool]]:

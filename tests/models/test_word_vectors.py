@@ -11,6 +11,7 @@ FILES = {
     "glove": GLOVE,
     "word2vec": b"5 2\n" + GLOVE,
     "windows": b"\xef\xbb\xbf5 2\r\n\r\n" + GLOVE.replace(b"\n", b" \r\n"),
+    "carriage returns": b"5 2\r" + GLOVE.replace(b"\n", b"\r"),
     "binary": b"5 2\n" + b"\n".join(BINARY),
     "binary without newlines": b"5 2\n" + b"".join(BINARY),
 }
