@@ -11,7 +11,7 @@ from torch.utils.data import Dataset
 
 from mmhoi.datasets.scenes import generated_scenes
 from mmhoi.datasets.sources import Source
-from mmhoi.datasets.truth import Truth
+from mmhoi.datasets.truth import MATCH_IOU, Truth
 from mmhoi.errors import InputError
 from mmhoi.files import data_root as default_data_root
 from mmhoi.registry import DATASETS, TRANSFORMS
@@ -46,6 +46,7 @@ class HOIDataset(Dataset):
         ignore_invalid: Do not train the verbs that the vocabulary rules out for a pair's object.
             For models with ``valid_only``, which never score them.
         vocabulary: The model's, which the runner supplies. Without it, that of these annotations.
+        match_iou: A pair gets the verbs of the true pairs that both its boxes overlap so much.
         source: The fields of `Source`.
 
     Attributes:
@@ -63,8 +64,11 @@ class HOIDataset(Dataset):
         merge_iou: float = 1.0,
         ignore_invalid: bool = False,
         vocabulary: Mapping[str, Any] | None = None,
+        match_iou: float = MATCH_IOU,
         **source: Any,
     ) -> None:
+        if not 0 < match_iou <= 1:
+            raise InputError(f"match_iou is {match_iou}; it must be above 0, and 1 at most")
         if instances not in INSTANCE_SOURCES:
             raise InputError(f"instances is {instances!r}; choose among {INSTANCE_SOURCES}")
         root = default_data_root() if data_root is None else Path(data_root)
@@ -72,6 +76,7 @@ class HOIDataset(Dataset):
         self.image_dirs = [root / folder for folder in folders]
         self.instance_source = "detected" if boxes_file else instances
         self.boxes_file = boxes_file
+        self.match_iou = match_iou
         self.detections: Detections | None = None
         self.pipeline = Compose(
             [TRANSFORMS.build(t) if isinstance(t, dict) else t for t in pipeline]
@@ -127,7 +132,7 @@ class HOIDataset(Dataset):
             pairs, labels = self.truth.annotated_pairs(image)
         else:
             pairs = self.pairing(found.labels)
-            labels = self.truth.assign(image, found, pairs)
+            labels = self.truth.assign(image, found, pairs, self.match_iou)
         if self.invalid is not None:
             objects = np.append(found.labels, NO_OBJECT)[pairs[:, 1]]
             labels = labels._replace(ignored=labels.ignored | self.invalid[objects])

@@ -60,14 +60,16 @@ class Truth:
         rows = self._interaction_rows(image)
         return pairs, self._labels(rows, np.arange(start, stop)[:, None] == self.pair_of[rows])
 
-    def assign(self, image: int, found: Instances, pairs: np.ndarray) -> Labels:
-        """Label any (P, 2) pairs with the verbs of every true pair that they match."""
+    def assign(
+        self, image: int, found: Instances, pairs: np.ndarray, iou: float = MATCH_IOU
+    ) -> Labels:
+        """Label any (P, 2) pairs with the verbs of every true pair that they match by ``iou``."""
         annotations, rows = self.annotations, self._interaction_rows(image)
         start, stop = annotations.box_starts[image : image + 2]
         true = Instances.from_boxes(annotations.boxes[start:stop], annotations.labels[start:stop])
         ends = np.stack([annotations.subjects[rows], annotations.objects[rows]], axis=1)
         ends = np.where(ends == NO_OBJECT, NO_OBJECT, ends - start)
-        positive, ignored = self._labels(rows, match_pairs(found, pairs, true, ends, MATCH_IOU))
+        positive, ignored = self._labels(rows, match_pairs(found, pairs, true, ends, iou))
         unlabelled = true.boxes[annotations.unlabelled[start:stop]]
         if len(unlabelled):
             unknown = box_iou(found.boxes, unlabelled).max(axis=1) >= MATCH_IOU

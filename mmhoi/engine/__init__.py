@@ -5,6 +5,7 @@ from mmhoi.engine.detector_runner import DetectorRunner
 from mmhoi.engine.early_stopping import ResumableEarlyStoppingHook
 from mmhoi.engine.leak_probe_hook import LeakProbeHook
 from mmhoi.engine.metric import HOIMetric
+from mmhoi.engine.muon import Float32Muon
 from mmhoi.engine.optimizers import PlayerOptimWrapperConstructor
 from mmhoi.engine.runner import HOIRunner
 from mmhoi.engine.train_loop import HOITrainLoop
@@ -13,6 +14,7 @@ from mmhoi.engine.visualization_hook import HOIVisualizationHook
 __all__ = [
     "AtomicCheckpointHook",
     "DetectorRunner",
+    "Float32Muon",
     "HOIMetric",
     "HOIRunner",
     "HOITrainLoop",

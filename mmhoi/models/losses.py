@@ -13,10 +13,10 @@ def mean_over_ranks(total: Tensor, count: Tensor | int) -> Tensor:
     return total / count.clamp(min=1e-6)
 
 
-def verb_loss(logits: Tensor, positive: Tensor, counted: Tensor) -> Tensor:
-    """Return the mean binary cross-entropy of the counted labels. All are (P, V)."""
+def verb_loss(logits: Tensor, positive: Tensor, weights: Tensor) -> Tensor:
+    """Return the weighted mean binary cross-entropy. All are (P, V); weights may be booleans."""
     losses = F.binary_cross_entropy_with_logits(logits.float(), positive.float(), reduction="none")
-    return mean_over_ranks((losses * counted).sum(), counted.sum())
+    return mean_over_ranks((losses * weights).sum(), weights.sum())
 
 
 def sample_labels(positive: Tensor, ignored: Tensor, negatives_per_positive: int | None) -> Tensor:

@@ -53,6 +53,21 @@ def test_detected_pairs_get_the_verbs_of_every_match_in_the_right_class(tmp_path
     assert labelled(dataset, dataset[0]) == expected
 
 
+@pytest.mark.parametrize(("match_iou", "verbs"), [(0.5, {"ride"}), (0.7, set())])
+def test_match_iou_decides_whether_a_loose_box_shares_the_verbs(tmp_path, match_iou, verbs):
+    dataset = dataset_of(tmp_path, {"a.jpg": ROWS[:1]}, instances="detected", match_iou=match_iou)
+    labels = np.array([dataset.vocabulary.objects.index(n) for n in ("person", "horse", "horse")])
+    boxes = np.array([LEFT, RIGHT, (20, 0, 26, 10)])
+    dataset.detections = [(Instances.from_boxes(boxes, labels), (100, 100))]
+    assert labelled(dataset, dataset[0]) == [("horse", {"ride"}), ("horse", verbs)]
+
+
+@pytest.mark.parametrize("match_iou", [0, 50])
+def test_a_match_iou_that_would_label_all_pairs_or_none_is_an_error(tmp_path, match_iou):
+    with pytest.raises(InputError, match="match_iou"):
+        dataset_of(tmp_path, {"a.jpg": ROWS}, match_iou=match_iou)
+
+
 def test_an_unannotated_pair_is_a_negative_and_not_no_interaction(tmp_path):
     rows = [("no_interaction", "person", LEFT, RIGHT)]
     dataset = dataset_of(tmp_path, {"a.jpg": rows}, instances="annotated_boxes")

@@ -45,13 +45,17 @@ class HOIHead(nn.Module):
     def loss(self, output: HeadOutput, batch: HOIBatch) -> dict[str, Tensor]:
         """Return each branch's loss: by default the mean over all pairs and verbs."""
         return {
-            f"loss_{branch}": verb_loss(logits, batch.positive, ~batch.ignored)
+            f"loss_{branch}": verb_loss(logits, batch.positive, self.label_weights(batch))
             for branch, logits in output.logits.items()
         }
 
+    def label_weights(self, batch: HOIBatch) -> Tensor:
+        """Return the (P, V) weight of each label in that mean."""
+        return ~batch.ignored
+
     def label_count(self, batch: HOIBatch) -> Tensor:
         """Return how many labels a branch's loss is a mean of; loss hooks scale theirs by it."""
-        return (~batch.ignored).sum()
+        return self.label_weights(batch).sum()
 
     def scores(self, output: HeadOutput) -> Tensor:
         """Return (P, V) scores from 0 to 1."""

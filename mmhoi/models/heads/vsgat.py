@@ -36,6 +36,8 @@ class VSGATHead(HOIHead):
         standardize_words: Centre the word vectors and scale them to unit variance. A text
             encoder's are so alike that a head with little else to go by learns slowly.
         readout_layers: The readout's hidden layers; the paper has one.
+        crowd_discount: In the loss, each of an image's n pairs weighs ``n ** -crowd_discount``.
+            With 0 all pairs weigh the same, and with 1 all images.
     """
 
     words: Tensor
@@ -54,6 +56,7 @@ class VSGATHead(HOIHead):
         standardize_words: bool = False,
         readout_layers: int = 1,
         dropout: float = 0.3,
+        crowd_discount: float = 0,
     ) -> None:
         super().__init__()
         if word_vectors is None:
@@ -68,6 +71,7 @@ class VSGATHead(HOIHead):
         self.register_buffer("words", torch.cat([word_vectors, torch.zeros(1, word_channels)]))
         self.reads_features = feature_channels > 0
         self.readout_spatial = readout_spatial
+        self.crowd_discount = crowd_discount
         self.dropout = nn.Dropout(dropout)
         self.layout = _layout_encoder(layout_channels) if layout_channels else None
         spatial = (
@@ -114,6 +118,10 @@ class VSGATHead(HOIHead):
         spatial = self._spatial(batch, batch.pairs) if self.readout_spatial else None
         feature = self.deeper(self.readout(nodes.index_select(0, subjects), nodes, ends, spatial))
         return HeadOutput({"verb": self.classifier(self.dropout(feature))}, {"readout": feature})
+
+    def label_weights(self, batch: HOIBatch) -> Tensor:
+        crowd = batch.pair_images.bincount()[batch.pair_images].float()
+        return super().label_weights(batch) * crowd[:, None] ** -self.crowd_discount
 
     def pass_messages(self, batch: HOIBatch, edges: Edges) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the (N, D) nodes of the combined graph, and each graph's (E,) attention."""

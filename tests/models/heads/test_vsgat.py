@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 
 from benchmarks.graphs import VOCABULARY, graph_batch, random_instances
 from benchmarks.twins import PerEdgeVSGAT
@@ -77,6 +78,22 @@ def test_graphs_of_any_size_do_not_depend_on_their_batch(settings):
     torch.testing.assert_close(together, torch.cat(alone), rtol=1e-4, atol=1e-4)
     alone[0].sum().backward()  # Ranks stall unless an empty batch reaches every weight.
     assert all(weight.grad is not None for weight in head.parameters() if weight.requires_grad)
+
+
+@pytest.mark.parametrize("discount", [0, 0.5, 1])
+def test_the_crowd_discount_sets_each_images_share_of_the_loss(discount):
+    random, head = np.random.default_rng(0), small_head(crowd_discount=discount)
+    batch = graph_batch([random_instances(nodes, random, 12) for nodes in (2, 0, 5)], random)
+    output = head(None, batch)
+    losses = F.binary_cross_entropy_with_logits(
+        output.logits["verb"], batch.positive.float(), reduction="none"
+    )
+    share = 8 ** (1 - discount)  # Of the image with 8 pairs, beside that with one.
+    expected = (losses[:1].mean() + share * losses[1:].mean()) / (1 + share)
+    torch.testing.assert_close(head.loss(output, batch)["loss_verb"], expected)
+
+    empty = graph_batch([random_instances(0, random, 12)], random)
+    assert head.loss(head(None, empty), empty)["loss_verb"] == 0
 
 
 def test_the_graph_is_complete_and_directed_with_no_loops():
