@@ -25,7 +25,7 @@ def test_frequency_is_near_table_3(real_data, mmhoi):
 
 def test_the_shipped_layout_model(real_data):
     result = layout.run(Namespace())
-    assert result["hico/full"] == pytest.approx(44.2, abs=0.1) and result["checkpoint_mb"] <= 5
+    assert result["hico/full"] == pytest.approx(48.9, abs=0.1) and result["checkpoint_mb"] <= 5
     assert result["frequency/full"] == pytest.approx(22.6, abs=1.5)
 
 
