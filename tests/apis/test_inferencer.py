@@ -143,7 +143,7 @@ def test_files_of_one_name_keep_their_own_results(detect):
 def test_an_input_is_never_overwritten(detect):
     cv2.imwrite("b.jpg", PICTURE)
     before = Path("b.jpg").read_bytes()
-    assert "b.jpg is an input" in detect("b.jpg", "--out", ".", status=1)
+    assert "b.jpg: is an input" in detect("b.jpg", "--out", ".", status=1)
     assert Path("b.jpg").read_bytes() == before
 
 

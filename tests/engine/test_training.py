@@ -20,9 +20,13 @@ def logged(work_dir, key):
     return [row[key] for row in rows if key in row]
 
 
-@pytest.mark.parametrize("accumulation", [1, 2])
-def test_a_resumed_run_ends_where_a_straight_one_does(mmhoi, tmp_path, accumulation):
-    config = small_run(tmp_path, **{"optim_wrapper.accumulative_counts": accumulation})
+@pytest.mark.parametrize(
+    "optim_wrapper",
+    [{}, dict(accumulative_counts=2), dict(optimizer=dict(type="Float32Muon"))],
+    ids=["plain", "accumulating", "muon"],
+)
+def test_a_resumed_run_ends_where_a_straight_one_does(mmhoi, tmp_path, optim_wrapper):
+    config = small_run(tmp_path, optim_wrapper=optim_wrapper)
     mmhoi("train", config, "--work-dir", "straight", "--cfg-options", "train_cfg.max_iters=9")
     mmhoi("train", config, "--work-dir", "parts", "--resume")
     Path("parts").rename("moved")
