@@ -1,4 +1,4 @@
-# The checkpoint that ships: vsgat.py, whose settings were chosen on a tenth of the training
+# The checkpoint that ships: vsgat.py, whose settings were chosen on held-out training
 # images, trained once more on all of them.
 _base_ = ["vsgat.py"]
 

@@ -60,9 +60,7 @@ class Truth:
         rows = self._interaction_rows(image)
         return pairs, self._labels(rows, np.arange(start, stop)[:, None] == self.pair_of[rows])
 
-    def assign(
-        self, image: int, found: Instances, pairs: np.ndarray, iou: float = MATCH_IOU
-    ) -> Labels:
+    def assign(self, image: int, found: Instances, pairs: np.ndarray, iou: float) -> Labels:
         """Label any (P, 2) pairs with the verbs of every true pair that they match by ``iou``."""
         annotations, rows = self.annotations, self._interaction_rows(image)
         start, stop = annotations.box_starts[image : image + 2]

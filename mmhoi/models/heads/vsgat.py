@@ -120,8 +120,10 @@ class VSGATHead(HOIHead):
         return HeadOutput({"verb": self.classifier(self.dropout(feature))}, {"readout": feature})
 
     def label_weights(self, batch: HOIBatch) -> Tensor:
-        crowd = batch.pair_images.bincount()[batch.pair_images].float()
-        return super().label_weights(batch) * crowd[:, None] ** -self.crowd_discount
+        weights = super().label_weights(batch)
+        if not self.crowd_discount:
+            return weights
+        return weights * _group_sizes(batch.pair_images).float()[:, None] ** -self.crowd_discount
 
     def pass_messages(self, batch: HOIBatch, edges: Edges) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the (N, D) nodes of the combined graph, and each graph's (E,) attention."""
@@ -147,7 +149,7 @@ class VSGATHead(HOIHead):
             scale = geometry.relative_scale(batch.boxes, batch.sizes[batch.instance_images])
             # Attention averages, so it cannot count: how many share the image, and the class.
             kinds = batch.instance_images * len(self.words) + labels
-            counts = [key.bincount()[key] for key in (batch.instance_images, kinds)]
+            counts = [_group_sizes(keys) for keys in (batch.instance_images, kinds)]
             return torch.cat([scale, torch.stack(counts, dim=1).log(), self.words[labels]], dim=1)
         if not batch.features.shape[1]:
             raise InputError("this head reads the detector's features: use instances='detected'")
@@ -160,6 +162,11 @@ class VSGATHead(HOIHead):
             return geometry.spatial_features(first, second, sizes)
         layout = geometry.layout_features(first, second, sizes)
         return torch.cat([layout, self.layout(layout)], dim=1)
+
+
+def _group_sizes(keys: Tensor) -> Tensor:
+    """Return, for each of (N,) keys, how many of them equal it."""
+    return keys.bincount()[keys]
 
 
 def _layout_encoder(channels: int) -> nn.Module:
