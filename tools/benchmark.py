@@ -22,8 +22,10 @@ BENCHMARKS = {
     "cache": "loading's share of a cached epoch, and memory",
     "detect": "everything around the detector, over the detector",
     "layout": "the shipped layout model on HICO-DET's annotated test pairs",
-    "photographs": "how often the default model's best interaction is annotated",
-    "fit": "fit a full-size model to the real photographs that are present",
+    "photographs": "the default and the layout model on V-COCO photographs",
+    "phrases": "typed phrases on the photographs of Stanford 40 Actions",
+    "video": "episodes, memory and the cost of tracking",
+    "recipe": "a shipped config's images per second and peak memory",
     "generalization": "every adversary and control on three novel splits",
 }
 

@@ -12,11 +12,15 @@ COMMANDS = {
     "test": "score a checkpoint on a config's test data",
     "detect": "find interactions in pictures and videos",
     "explain": "show what a model looked at",
+    "classes": "list a model's objects, verbs and combinations",
+    "compare": "train and test configs over several seeds, and tabulate them",
     "extract": "fill the feature cache ahead of training",
     "convert": "turn any annotation layout into mmhoi's",
     "split": "divide annotations into training, validation and test parts",
     "evaluate": "score a predictions file",
     "report": "compare predictions files on one HTML page",
+    "browse": "draw annotations on their pictures, as one HTML page",
+    "prelabel": "turn predictions into an import for a labelling tool",
 }
 
 
