@@ -16,10 +16,10 @@ from mmhoi.files import PathLike
 from mmhoi.models import HOIDetector
 from mmhoi.models.heads import ThreeBranchHead, VSGATHead
 from mmhoi.models.heads.graph_attention import Edges
-from mmhoi.structures.filtering import confident
 from mmhoi.structures.images import write_image
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, join_names
+from mmhoi.visualization.filtering import confident
 from mmhoi.visualization.grad_cam import grad_cams, overlay
 from mmhoi.visualization.visualizer import HOIVisualizer, Link
 

@@ -24,9 +24,9 @@ from mmhoi.files import PathLike
 from mmhoi.models.checkpoint import model_from_checkpoint
 from mmhoi.models.detector.frozen_detector import FrozenDetector
 from mmhoi.registry import TRANSFORMS
-from mmhoi.structures.filtering import DEFAULT_THRESHOLD, confident
 from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.visualization.filtering import DEFAULT_THRESHOLD, confident
 
 LAYOUT_CHECKPOINT = Path(__file__).with_name("layout.pth")
 DEFAULT_DETECTOR = ("hf://facebook/detr-resnet-50", "mmdet::detr/detr_r50_8xb2-150e_coco.py")

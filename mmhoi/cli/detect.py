@@ -9,7 +9,7 @@ from tqdm import tqdm
 from mmhoi.cli.inference import add_model_arguments, load_inferencer
 from mmhoi.cli.tables import printable
 from mmhoi.errors import InputError
-from mmhoi.structures.filtering import DEFAULT_THRESHOLD
+from mmhoi.visualization.filtering import DEFAULT_THRESHOLD
 
 if TYPE_CHECKING:
     from mmhoi.apis import HOIResult

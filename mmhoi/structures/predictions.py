@@ -1,16 +1,19 @@
 """Detected instances and interactions, as arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from mmhoi.errors import InputError
 from mmhoi.structures.groups import starts_of
 from mmhoi.structures.image_names import ImageIndex
 from mmhoi.structures.vocabulary import shift_indices
+
+NO_TRACK = -1
+NO_FRAME = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,8 @@ class ImagePrediction:
         objects: (T,) instance indices, or ``NO_OBJECT``.
         verbs: (T,) indices of verb names.
         scores: (T,) final scores.
+        tracks: (N,) track numbers, or ``NO_TRACK``; None where nothing was tracked.
+        phrases: (T,) objects: the typed phrase that each answers; None where none was typed.
     """
 
     file_name: str
@@ -35,6 +40,19 @@ class ImagePrediction:
     objects: np.ndarray
     verbs: np.ndarray
     scores: np.ndarray
+    tracks: np.ndarray | None = None
+    phrases: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "ImagePrediction":
+        """Return all the instances, and only the interactions of ``rows``."""
+        return replace(
+            self,
+            subjects=self.subjects[rows],
+            objects=self.objects[rows],
+            verbs=self.verbs[rows],
+            scores=self.scores[rows],
+            phrases=None if self.phrases is None else self.phrases[rows],
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +66,9 @@ class Predictions:
         interaction_starts: (I + 1,) bounds of each image's interactions.
         subjects: (T,) indices of ``boxes``, counted over all images.
         objects: (T,) likewise, or ``NO_OBJECT``.
+        frames: (I,) each record's index in its video, or ``NO_FRAME``; None if none has one.
+        tracks: None if no instance has a track.
+        phrases: None if no interaction has a phrase; else None stands for a missing one.
     """
 
     object_names: tuple[str, ...]
@@ -62,6 +83,9 @@ class Predictions:
     objects: np.ndarray
     verbs: np.ndarray
     scores: np.ndarray
+    frames: np.ndarray | None = None
+    tracks: np.ndarray | None = None
+    phrases: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.file_names)
@@ -72,7 +96,7 @@ class Predictions:
     ) -> "Predictions":
         """Join images whose labels index ``objects`` and whose verbs index ``verbs``."""
 
-        def column(name: str, dtype: Any) -> np.ndarray:
+        def column(name: str, dtype: DTypeLike) -> np.ndarray:
             values = [np.asarray(getattr(image, name), dtype).ravel() for image in images]
             return np.concatenate([np.empty(0, dtype), *values])
 
@@ -99,12 +123,14 @@ class Predictions:
         found = self._index.find(file_name)
         if len(found) > 1:
             raise InputError(f"image {file_name}: {len(found)} predicted images have this name")
-        if not found:
-            return None
-        boxes = slice(*self.box_starts[found[0] : found[0] + 2])
-        rows = slice(*self.interaction_starts[found[0] : found[0] + 2])
+        return self.record(found[0]) if found else None
+
+    def record(self, number: int) -> ImagePrediction:
+        """Return the record at a position."""
+        boxes = slice(*self.box_starts[number : number + 2])
+        rows = slice(*self.interaction_starts[number : number + 2])
         return ImagePrediction(
-            file_name=self.file_names[found[0]],
+            file_name=self.file_names[number],
             boxes=self.boxes[boxes],
             labels=self.labels[boxes],
             box_scores=self.box_scores[boxes],
@@ -112,6 +138,8 @@ class Predictions:
             objects=shift_indices(self.objects[rows], -boxes.start),
             verbs=self.verbs[rows],
             scores=self.scores[rows],
+            tracks=None if self.tracks is None else self.tracks[boxes],
+            phrases=None if self.phrases is None else self.phrases[rows],
         )
 
     def refuse(self, wrong: np.ndarray, rows: str, field: str, problem: str) -> None:

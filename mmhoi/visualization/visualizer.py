@@ -11,9 +11,9 @@ from mmengine.visualization import Visualizer
 
 from mmhoi.registry import VISUALIZERS
 from mmhoi.structures.boxes import box_iou
-from mmhoi.structures.filtering import DEFAULT_THRESHOLD, confident
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT
+from mmhoi.visualization.filtering import DEFAULT_THRESHOLD, confident
 
 SIDES = (512, 1920)  # The long side of a picture is brought into this range.
 # Light colours, distinct for colour-blind readers too, under black text.

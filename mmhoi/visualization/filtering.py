@@ -1,7 +1,6 @@
 """The part of a prediction that a person wants to see."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +16,4 @@ def confident(
     """Keep the interactions that reach ``threshold``, best first, less ``no_interaction``."""
     (idle,) = join_names(["no_interaction"], verbs)
     rows = np.flatnonzero((prediction.scores >= threshold) & (prediction.verbs != idle))
-    rows = rows[np.argsort(-prediction.scores[rows], kind="stable")]
-    fields = ("subjects", "objects", "verbs", "scores")
-    return replace(prediction, **{name: getattr(prediction, name)[rows] for name in fields})
+    return prediction.take(rows[np.argsort(-prediction.scores[rows], kind="stable")])
