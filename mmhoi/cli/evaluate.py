@@ -6,12 +6,13 @@ import sys
 from pathlib import Path
 
 from mmhoi.cli import sources
+from mmhoi.cli.scores import print_curve, size_text, write_curve
 from mmhoi.cli.tables import print_table
 from mmhoi.datasets.formats.parsing import blaming
 from mmhoi.datasets.formats.predictions import read_predictions
 from mmhoi.errors import InputError
 from mmhoi.evaluation.alignment import align
-from mmhoi.evaluation.breakdown import OperatingPoint, best_thresholds
+from mmhoi.evaluation.breakdown import OperatingPoint, best_thresholds, true_pairs_of_verbs
 from mmhoi.evaluation.export import export_hico, export_vcoco
 from mmhoi.evaluation.scoring import (
     METRICS,
@@ -20,7 +21,11 @@ from mmhoi.evaluation.scoring import (
     evaluate,
     refuse_unknown_classes,
 )
-from mmhoi.files import refuse_overwriting
+from mmhoi.evaluation.trade_off import TradeOff, trade_off
+from mmhoi.outputs import check_outputs
+from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.hico import ImageLabels
+from mmhoi.structures.predictions import Predictions
 
 _TITLES = {"hico": "HICO-DET mAP", "vcoco": "V-COCO AP", "recall": "Recall on the true pairs"}
 
@@ -39,35 +44,94 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--export", type=Path, metavar="FILE", help="write the official evaluator's input file"
     )
+    group = parser.add_argument_group("seen against unseen recall")
+    group.add_argument(
+        "--seen",
+        nargs=2,
+        type=Path,
+        metavar=("TRUTH", "PREDICTIONS"),
+        help="other images, with the seen combinations: a novel split's trainval",
+    )
+    group.add_argument("--curve", type=Path, metavar="FILE", help="write the whole curve as CSV")
     sources.add_scoring_arguments(parser)
     sources.add_reading_arguments(parser, subset="test")
 
 
 def run(args: argparse.Namespace) -> None:
-    check_settings(args.metric, args.protocol, args.zero_shot, args.image_labels)
-    if args.export:
-        if args.metric == "recall":
-            raise InputError("--export is for hico and vcoco, which have official evaluators")
-        inputs = (args.truth, args.predictions, args.coco, args.image_labels)
-        refuse_overwriting([args.export], inputs)
+    _check_arguments(args)
     # The labels' large matrix is gone before the predictions come.
     image_labels = sources.image_labels_of(args)
     truth = sources.read_truth(args)
     predictions = read_predictions(args.predictions)
     with blaming(f"{args.predictions} against {args.truth}"):
-        if not args.allow_unknown:
-            refuse_unknown_classes(truth, predictions, args.metric)
-        settings = (args.metric, args.protocol, args.zero_shot, image_labels)
-        evaluation = evaluate(truth, predictions, *settings)
+        evaluation = _evaluate(args, truth, predictions, image_labels)
         if args.export:
             export = export_hico if args.metric == "hico" else export_vcoco
             export(truth, align(truth, predictions), args.export)
     notes = _notes(args, evaluation, len(truth), len(predictions))
+    figures, curve = _trade_off(args, truth, evaluation, notes)
+    if args.curve and curve is not None:
+        write_curve(curve, args.curve)
     print("\n".join(notes), file=sys.stderr if args.json else sys.stdout)
     per_class = args.per_class or (args.per_verb and args.metric == "recall")
     columns = evaluation.per_class if per_class else {}
     points = best_thresholds(evaluation) if args.per_verb else {}
-    (_print_json if args.json else _print_tables)(evaluation.summary, columns, points)
+    if args.json:
+        _print_json(evaluation.summary | figures, columns, points)
+        return
+    print_table(("Metric", "%"), (evaluation.summary | ({} if curve else figures)).items())
+    if curve is not None:
+        print_curve(curve, figures)
+    _print_details(evaluation, columns, points)
+
+
+def _check_arguments(args: argparse.Namespace) -> None:
+    check_settings(args.metric, args.protocol, args.zero_shot, args.image_labels)
+    if args.export and args.metric == "recall":
+        raise InputError("--export is for hico and vcoco, which have official evaluators")
+    if (args.seen or args.curve) and args.metric != "recall":
+        raise InputError(f"--seen and --curve are for recall, not for {args.metric}")
+    inputs = (args.truth, args.predictions, args.coco, args.image_labels, *(args.seen or ()))
+    check_outputs(filter(None, [args.export]), "export", inputs)
+    check_outputs(filter(None, [args.curve]), "table", inputs)
+
+
+def _evaluate(
+    args: argparse.Namespace,
+    truth: Annotations,
+    predictions: Predictions,
+    image_labels: ImageLabels | None = None,
+) -> Evaluation:
+    if not args.allow_unknown:
+        refuse_unknown_classes(truth, predictions, args.metric)
+    return evaluate(truth, predictions, args.metric, args.protocol, args.zero_shot, image_labels)
+
+
+def _trade_off(
+    args: argparse.Namespace, truth: Annotations, evaluation: Evaluation, notes: list[str]
+) -> TradeOff:
+    """Judge seen against unseen combinations, and add to the notes."""
+    if evaluation.pairs is None:
+        return TradeOff({}, None)
+    parts = [evaluation]
+    if args.seen:
+        seen = sources.read_truth(argparse.Namespace(**vars(args) | {"truth": args.seen[0]}))
+        predictions = read_predictions(args.seen[1])
+        with blaming(f"{args.seen[1]} against {args.seen[0]}"):
+            parts.append(_evaluate(args, seen.in_vocabulary(truth.vocabulary), predictions))
+        notes.append(
+            f"--seen: {size_text(len(seen), parts[1].true_pairs)}; "
+            f"{len(seen) - len(predictions):,} images have no predictions"
+        )
+    result = trade_off(truth.vocabulary, [part.pairs for part in parts if part.pairs])
+    if result.curve is None:
+        lack = "seen" if result.summary else "unseen"
+        problem = f"the truth has no {lack} combinations, going by its training counts"
+        if args.seen or args.curve:
+            raise InputError(f"{args.truth}: no curve, as {problem}; see --seen and mmhoi split")
+        if result.summary:
+            notes.append(f"No curve, as {problem}: add --seen TRUTH PREDICTIONS")
+    return result
 
 
 def _notes(args: argparse.Namespace, evaluation: Evaluation, images: int, lines: int) -> list[str]:
@@ -79,6 +143,7 @@ def _notes(args: argparse.Namespace, evaluation: Evaluation, images: int, lines:
     notes = [
         f"{title}, zero-shot {args.zero_shot}" if args.zero_shot else title,
         f"Images: {images:,}, of which {images - lines:,} have no predictions",
+        f"True pairs: {evaluation.true_pairs:,}",
     ]
     if evaluation.unscored:
         notes.append(f"Not scored: {evaluation.unscored:,} interactions of no class in the truth")
@@ -98,16 +163,21 @@ def _print_json(
     print(json.dumps(flat))
 
 
-def _print_tables(
-    summary: dict[str, float],
+def _print_details(
+    evaluation: Evaluation,
     columns: dict[str, dict[str, float]],
     points: dict[str, OperatingPoint],
 ) -> None:
-    print_table(("Metric", "%"), summary.items())
     if columns:
+        sizes = evaluation.class_sizes
         names = dict.fromkeys(name for values in columns.values() for name in values)
-        rows = [(name, *(values.get(name) for values in columns.values())) for name in names]
-        print_table(("Class", *columns), rows)
+        rows = [
+            (name, *(values.get(name) for values in columns.values()), sizes.get(name))
+            for name in names
+        ]
+        print_table(("Class", *columns, "True pairs"), rows)
     if points:
-        headers = ("Verb", "Precision", "Recall", "F1", "Best threshold")
-        print_table(headers, [(verb, *p[:3], f"{p.threshold:.6g}") for verb, p in points.items()])
+        totals = true_pairs_of_verbs(evaluation)
+        headers = ("Verb", "Precision", "Recall", "F1", "Best threshold", "True pairs")
+        lines = [(verb, *p[:3], f"{p.threshold:.6g}", totals[verb]) for verb, p in points.items()]
+        print_table(headers, lines)

@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from mmhoi.notices import printable
+
 Cell = str | int | float | None
 _UNWRAPPED = 10_000  # Columns, for output that goes to a file or a pipe.
 
@@ -23,11 +25,6 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
         table.add_row(*(Text(cell.decode(console.encoding)) for cell in encoded))
     console.print()
     console.print(table)
-
-
-def printable(text: str) -> str:
-    """Escape control characters, which in a name would steer the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def _text(cell: Cell) -> str:

@@ -9,8 +9,10 @@ from mmengine.logging import MessageHub, print_log
 
 from mmhoi.datasets.formats.image_labels import read_image_labels
 from mmhoi.datasets.formats.predictions import prediction_line
-from mmhoi.evaluation.scoring import score
-from mmhoi.files import atomic_path, data_root
+from mmhoi.evaluation.scoring import Evaluation, evaluate
+from mmhoi.evaluation.trade_off import Curve, trade_off
+from mmhoi.files import data_root
+from mmhoi.outputs import output_path
 from mmhoi.registry import METRICS
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.predictions import ImagePrediction, Predictions
@@ -29,6 +31,10 @@ class HOIMetric(BaseMetric):
         image_labels: ``anno.mat``, relative to the data folder, for the Known Object mode.
         main_parts: The parts that the plain keys and ``out_file`` cover; all by default.
         out_file: Where to write the predictions. Other parts go beside it, as NAME.PART.jsonl.
+
+    Attributes:
+        curve: Of the latest scores, seen against unseen recall. It covers the main parts, and
+            any other that has only seen combinations.
     """
 
     def __init__(
@@ -49,6 +55,7 @@ class HOIMetric(BaseMetric):
         }
         self.main_parts = main_parts
         self.out_file = out_file
+        self.curve: Curve | None = None
         if image_labels is not None and (data_root() / image_labels).exists():
             self.settings["image_labels"] = read_image_labels(data_root() / image_labels)
         elif image_labels is not None:
@@ -64,28 +71,49 @@ class HOIMetric(BaseMetric):
         print_log(f"Instances: {_instance_source()}", "current")
 
         scores: dict[str, float] = {}
+        done: dict[str, Evaluation] = {}
         for name, truth in parts.items() if len(parts) > 1 else ():
             images = [by_name[file_name] for file_name in truth.file_names]
-            own = self._score(truth, images)
-            scores |= {f"{name}/{key}": own[key] for key in PART_KEYS if key in own}
+            own = done[name] = self._evaluate(truth, images)
+            figures = {key: own.summary[key] for key in PART_KEYS if key in own.summary}
+            scores |= {f"{name}/{key}": v for key, v in (figures | _counts(truth, own)).items()}
             if self.out_file and name not in main:
                 self._write(images, Path(self.out_file).with_suffix(f".{name}.jsonl"))
         truth = Annotations.concatenate([parts[name] for name in main])
         images = [by_name[file_name] for file_name in truth.file_names]
         if self.out_file:
             self._write(images, Path(self.out_file))
-        return scores | self._score(truth, images)
+        pooled = done[main[0]] if done and len(main) == 1 else self._evaluate(truth, images)
+        scores |= pooled.summary | _counts(truth, pooled)
+        if pooled.pairs is not None:
+            seen = [name for name in done if name not in main and _all_seen(parts[name])]
+            others = (done[name].pairs for name in seen)
+            summary, self.curve = trade_off(truth.vocabulary, [pooled.pairs, *filter(None, others)])
+            scores |= summary
+        return scores
 
-    def _score(self, truth: Annotations, images: list[ImagePrediction]) -> dict[str, float]:
+    def _evaluate(self, truth: Annotations, images: list[ImagePrediction]) -> Evaluation:
         names = self.dataset_meta["classes"], self.dataset_meta["verbs"]
-        return score(truth, Predictions.from_images(images, *names), **self.settings)
+        return evaluate(truth, Predictions.from_images(images, *names), **self.settings)
 
     def _write(self, images: list[ImagePrediction], path: Path) -> None:
         names = self.dataset_meta["classes"], self.dataset_meta["verbs"]
         source = _instance_source()
-        with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        with (
+            output_path(path, "predictions") as scratch,
+            scratch.open("w", encoding="utf-8") as file,
+        ):
             file.writelines(prediction_line(image, *names, detector=source) for image in images)
         print_log(f"Wrote {path}", "current")
+
+
+def _counts(truth: Annotations, evaluation: Evaluation) -> dict[str, int]:
+    return {"images": len(truth), "true_pairs": evaluation.true_pairs}
+
+
+def _all_seen(truth: Annotations) -> bool:
+    counts = truth.vocabulary.table(truth.vocabulary.train_counts or 0, 0)
+    return bool(counts[truth.verbs, truth.object_labels][~truth.ignored].all())
 
 
 def _instance_source() -> str:

@@ -24,7 +24,7 @@ def best_thresholds(evaluation: Evaluation) -> dict[str, OperatingPoint]:
     ranking, found, points = evaluation.ranking, evaluation.found, {}
     if ranking is None:
         return {}
-    positives = np.bincount(evaluation.class_verbs, ranking.positives)
+    positives = list(true_pairs_of_verbs(evaluation).values())
     verbs, scores = found.verbs[ranking.rows], found.scores[ranking.rows]
     for verb in np.unique(verbs[ranking.hits]):
         members = verbs == verb
@@ -39,6 +39,14 @@ def best_thresholds(evaluation: Evaluation) -> dict[str, OperatingPoint]:
             precision, recall, best_f1, -float(falling[best])
         )
     return points
+
+
+def true_pairs_of_verbs(evaluation: Evaluation) -> dict[str, int]:
+    """Return how many true pairs stand behind each of `best_thresholds`."""
+    if evaluation.ranking is None:
+        return {}
+    totals = np.bincount(evaluation.class_verbs, evaluation.ranking.positives).astype(int)
+    return dict(zip(evaluation.found.vocabulary.verbs, totals.tolist(), strict=False))
 
 
 def count_errors(result: HicoResult) -> dict[str, int]:

@@ -1,5 +1,8 @@
 """PredCls and PredDet recall (ADG paper, 3.3 and Appendix B), on the true pairs."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from mmhoi.errors import InputError
@@ -15,6 +18,52 @@ _BLOCK = 4096  # Pairs sorted at a time, to bound the memory.
 _SAME_CLASS_BONUS = 1e-6
 
 
+class ScoredPairs(NamedTuple):
+    """P merged true pairs, and V verbs.
+
+    Attributes:
+        scores: (P, V); -inf is no prediction.
+        true: (P, V) the triplets that count.
+        aside: (P, V) true labels that a split has set aside.
+        objects: (P,) object classes, or ``NO_OBJECT``.
+    """
+
+    scores: np.ndarray
+    true: np.ndarray
+    aside: np.ndarray
+    objects: np.ndarray
+
+    @classmethod
+    def of(cls, truth: Annotations, pairs: MergedPairs, scores: np.ndarray) -> "ScoredPairs":
+        """Lay the truth beside the (P, V) scores of its pairs."""
+        if np.isnan(scores).any():
+            raise InputError("the scores hold NaN")
+        scores = scores.astype(np.promote_types(scores.dtype, np.float32), copy=False)
+        scores = _widened(scores, len(truth.vocabulary.verbs), -np.inf)
+        true, aside = np.zeros((2, *scores.shape), bool)
+        true[pairs.pair_of[~truth.ignored], truth.verbs[~truth.ignored]] = True
+        aside[pairs.pair_of[truth.ignored], truth.verbs[truth.ignored]] = True
+        objects = np.empty(len(pairs), np.int64)
+        objects[pairs.pair_of] = truth.object_labels
+        return cls(scores, true, aside, objects)
+
+    @classmethod
+    def join(cls, parts: Sequence["ScoredPairs"]) -> "ScoredPairs":
+        """Lay several parts' pairs end to end."""
+        verbs = max(part.scores.shape[1] for part in parts)
+        return cls(
+            scores=np.vstack([_widened(part.scores, verbs, -np.inf) for part in parts]),
+            true=np.vstack([_widened(part.true, verbs, False) for part in parts]),
+            aside=np.vstack([_widened(part.aside, verbs, False) for part in parts]),
+            objects=np.concatenate([part.objects for part in parts]),
+        )
+
+
+def _widened(table: np.ndarray, columns: int, fill: float) -> np.ndarray:
+    missing = columns - table.shape[1]
+    return np.pad(table, ((0, 0), (0, missing)), constant_values=fill) if missing > 0 else table
+
+
 def recall_of_scores(
     truth: Annotations, pairs: MergedPairs, scores: np.ndarray, per_verb: bool = False
 ) -> dict[str, float]:
@@ -24,14 +73,7 @@ def recall_of_scores(
         scores: (P, V) for each merged pair and verb of the truth. -inf is no prediction.
         per_verb: Add a key such as ``predcls/R@1/ride`` for each verb that has triplets.
     """
-    if np.isnan(scores).any():
-        raise InputError("the scores hold NaN")
-    scores = scores.astype(np.promote_types(scores.dtype, np.float32), copy=False)
-    if (missing := len(truth.vocabulary.verbs) - scores.shape[1]) > 0:
-        scores = np.pad(scores, ((0, 0), (0, missing)), constant_values=-np.inf)
-    true, aside = np.zeros((2, *scores.shape), bool)
-    true[pairs.pair_of[~truth.ignored], truth.verbs[~truth.ignored]] = True
-    aside[pairs.pair_of[truth.ignored], truth.verbs[truth.ignored]] = True
+    scores, true, aside, _ = ScoredPairs.of(truth, pairs, scores)
     totals = true.sum(axis=0)
     verbs, result = np.flatnonzero(totals), {}
     if not len(verbs):

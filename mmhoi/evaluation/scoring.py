@@ -13,7 +13,7 @@ from mmhoi.evaluation.alignment import (
 )
 from mmhoi.evaluation.average_precision import Ranking
 from mmhoi.evaluation.hico import score_hico
-from mmhoi.evaluation.recall import recall_of_scores, scores_of_pairs
+from mmhoi.evaluation.recall import ScoredPairs, recall_of_scores, scores_of_pairs
 from mmhoi.evaluation.vcoco import score_vcoco
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
@@ -31,17 +31,23 @@ class Evaluation:
     Attributes:
         per_class: For each column, such as ``hico/ap``, the value of each class that has one.
         found: The detections that were scored.
+        true_pairs: How many count: for recall the merged pairs, else one for each verb.
+        class_sizes: The true pairs of each class of ``per_class``.
         ranking: Their ranks and hits; None for recall.
         class_verbs: (C,) the verb of each class of the ranking.
         unscored: The number of predicted interactions that belong to no class.
+        pairs: For recall, the true pairs with their scores.
     """
 
     summary: dict[str, float]
     per_class: dict[str, dict[str, float]]
     found: Detections
+    true_pairs: int
+    class_sizes: dict[str, int]
     ranking: Ranking | None = None
     class_verbs: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     unscored: int = 0
+    pairs: ScoredPairs | None = None
 
 
 def score(
@@ -110,6 +116,8 @@ def _hico(
         summary=result.summary(zero_shot),
         per_class={key: _named(names, aps) for key, aps in modes.items() if aps is not None},
         found=result.found,
+        true_pairs=int(result.ranking.positives.sum()),
+        class_sizes=dict(zip(names, result.ranking.positives.tolist(), strict=True)),
         ranking=result.ranking,
         class_verbs=np.array([verb for verb, _ in truth.vocabulary.combinations], np.int64),
         unscored=int(np.count_nonzero(found.classes < 0)),
@@ -122,6 +130,8 @@ def _vcoco(truth: Annotations, found: Detections) -> Evaluation:
         summary=result.summary(),
         per_class={f"vcoco/{mode}": _named(verbs, aps) for mode, aps in result.precisions.items()},
         found=found,
+        true_pairs=int(result.ranking.positives.sum()),
+        class_sizes=dict(zip(verbs, result.ranking.positives.tolist(), strict=True)),
         ranking=result.ranking,
         class_verbs=np.arange(len(verbs)),
         unscored=int(np.count_nonzero(found.verbs >= len(truth.vocabulary.verbs))),
@@ -130,9 +140,10 @@ def _vcoco(truth: Annotations, found: Detections) -> Evaluation:
 
 def _recall(truth: Annotations, found: Detections) -> Evaluation:
     pairs = merge_pairs(truth)
-    recalls = recall_of_scores(truth, pairs, scores_of_pairs(truth, pairs, found), per_verb=True)
-    evaluation = Evaluation({}, {}, found)
-    for key, value in recalls.items():
+    scored = ScoredPairs.of(truth, pairs, scores_of_pairs(truth, pairs, found))
+    sizes = dict(zip(truth.vocabulary.verbs, scored.true.sum(axis=0).tolist(), strict=False))
+    evaluation = Evaluation({}, {}, found, int(scored.true.any(axis=1).sum()), sizes, pairs=scored)
+    for key, value in recall_of_scores(truth, pairs, scored.scores, per_verb=True).items():
         task, name, *verb = key.split("/", 2)
         if verb:
             evaluation.per_class.setdefault(f"{task}/{name}", {})[verb[0]] = value
