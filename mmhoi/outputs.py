@@ -28,7 +28,7 @@ Kind = Literal[
 
 _BEGINNINGS: dict[Kind, bytes] = {
     "annotations": rb'\{"info":\{"mmhoi_format":\d+,"exif":"\w+"\},\n"categories":\[\n',
-    "predictions": rb'\{"file_name": ".*?", "detector": "',
+    "predictions": rb'\{"file_name": ".*?, "detector": "',
     # No metadata, then the tables of quality 92 and 4:2:0 colour; or Matplotlib's PNG.
     "drawing": rb"\xff\xd8\xff\xe0.{16}\xff\xdb\0C\0\x03\x02{5}\x03\x02{3}\x03{4}\x04\x06.{117}"
     rb"\xff\xc0.{9}\x22|\x89PNG.{37}Software\0Matplotlib",

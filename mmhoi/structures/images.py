@@ -30,11 +30,18 @@ register_heif_opener()
 def read_image(path: PathLike, apply_exif: bool = True) -> np.ndarray:
     """Read a picture of any colour mode; of an animation, the first frame."""
     with _opened(path) as image:
-        if apply_exif:
-            ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith(("I", "F")):  # Pillow would clip these instead of scaling them.
-            return cv2.cvtColor(_eight_bits(np.asarray(image)), cv2.COLOR_GRAY2BGR)
-        return cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2BGR)
+        return from_pil(image, path, apply_exif)
+
+
+def from_pil(image: Image.Image, source: object, apply_exif: bool = True) -> np.ndarray:
+    """Return the pixels of one of Pillow's pictures, which is left as it is."""
+    check_pixels(*image.size, source)
+    image.load()  # Loading turns a TIFF upright, and drops its tag.
+    if apply_exif and image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these instead of scaling them.
+        return cv2.cvtColor(_eight_bits(np.asarray(image)), cv2.COLOR_GRAY2BGR)
+    return cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2BGR)
 
 
 def picture_size(path: PathLike, apply_exif: bool = True) -> tuple[int, int]:

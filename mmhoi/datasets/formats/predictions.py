@@ -15,8 +15,9 @@ from mmhoi.datasets.formats.parsing import parse_json, reading, typed
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.limits import MAX_COORDINATE
+from mmhoi.structures.conventions import find_mistake
 from mmhoi.structures.groups import starts_of
-from mmhoi.structures.predictions import ImagePrediction, Predictions
+from mmhoi.structures.predictions import NO_FRAME, NO_TRACK, ImagePrediction, Predictions
 from mmhoi.structures.vocabulary import NO_OBJECT, NameTable
 
 _Index = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -26,6 +27,7 @@ class _Instance(Struct, gc=False):
     label: str
     bbox: tuple[float, float, float, float]
     score: float = 1.0
+    track: _Index | None = None
 
 
 class _Interaction(Struct, gc=False):
@@ -33,12 +35,14 @@ class _Interaction(Struct, gc=False):
     object: _Index | None
     verb: str
     score: float
+    phrase: str | None = None
 
 
 class _Line(Struct, gc=False):
     file_name: str
     instances: list[_Instance]
-    interactions: list[_Interaction]
+    interactions: list[_Interaction] = []
+    frame: _Index | None = None
 
 
 _DECODER = msgspec.json.Decoder(_Line, strict=False)
@@ -50,7 +54,7 @@ def prediction_line(
     """Return one line, with ``extra`` as further keys. Every number reads back unchanged."""
     instances = zip(*_lists(image.labels, image.boxes, image.box_scores), strict=True)
     links = zip(*_lists(image.subjects, image.objects, image.verbs, image.scores), strict=True)
-    record = {
+    record: dict[str, Any] = {
         "file_name": str(image.file_name),
         **extra,
         "instances": [
@@ -67,6 +71,15 @@ def prediction_line(
             for subject, thing, verb, score in links
         ],
     }
+    for rows, key, values, absent in (
+        ("instances", "track", image.tracks, NO_TRACK),
+        ("interactions", "phrase", image.phrases, None),
+    ):
+        for row, value in zip(
+            record[rows], () if values is None else values.tolist(), strict=False
+        ):
+            if value != absent:
+                row[key] = value
     return json.dumps(record) + "\n"
 
 
@@ -78,9 +91,14 @@ def read_predictions(path: PathLike) -> Predictions:
             if line.removeprefix(codecs.BOM_UTF8).strip():
                 columns.add(_decode(line, number))
         predictions = columns.predictions()
-        _check_indices(predictions)
-        _check_numbers(predictions)
+        check_predictions(predictions)
     return predictions
+
+
+def check_predictions(found: Predictions) -> None:
+    """Refuse indices and numbers that no picture could have."""
+    _check_indices(found)
+    _check_numbers(found)
 
 
 def _lists(*columns: np.ndarray) -> list[list[Any]]:
@@ -110,11 +128,20 @@ class _Columns:
         self.counts: list[int] = []
         self.boxes, self.box_scores, self.scores = (array("d") for _ in range(3))
         self.labels, self.subjects, self.objects, self.verbs = (array("q") for _ in range(4))
+        self.frames, self.tracks = array("q"), array("q")
+        self.phrases: dict[int, str] = {}
 
     def add(self, line: _Line) -> None:
         instances, links, first = line.instances, line.interactions, len(self.labels)
         object_names, verb_names = self.object_names, self.verb_names
         self.file_names.append(line.file_name)
+        self.frames.append(NO_FRAME if line.frame is None else line.frame)
+        self.tracks.fromlist([NO_TRACK if box.track is None else box.track for box in instances])
+        phrases = [link.phrase for link in links]
+        if any(phrases):
+            self.phrases.update(
+                (n, text) for n, text in enumerate(phrases, len(self.verbs)) if text
+            )
         self.box_counts.append(len(instances))
         self.counts.append(len(links))
         self.boxes.fromlist(list(chain.from_iterable([box.bbox for box in instances])))
@@ -129,7 +156,13 @@ class _Columns:
 
     def predictions(self) -> Predictions:
         flat = ("labels", "box_scores", "subjects", "objects", "verbs", "scores")
+        frames, tracks, phrases = np.asarray(self.frames), np.asarray(self.tracks), None
+        if self.phrases:
+            phrases = np.array([self.phrases.get(n) for n in range(len(self.verbs))], object)
         return Predictions(
+            frames=frames if (frames != NO_FRAME).any() else None,
+            tracks=tracks if (tracks != NO_TRACK).any() else None,
+            phrases=phrases,
             object_names=tuple(self.object_names.names),
             verb_names=tuple(self.verb_names.names),
             file_names=tuple(self.file_names),
@@ -151,6 +184,10 @@ def _check_numbers(found: Predictions) -> None:
     bounded = (found.boxes >= -MAX_COORDINATE) & (found.boxes <= MAX_COORDINATE)
     problem = f"is NaN, or past the limit of {MAX_COORDINATE:,}"
     found.refuse(np.asarray(~bounded.all(axis=1)), "instances", "bbox", problem)
-    found.refuse((x1 > x2) | (y1 > y2), "instances", "bbox", "is inverted: give x1, y1, x2, y2")
+    inverted = (x1 > x2) | (y1 > y2)
+    if inverted.any():
+        mistake = find_mistake(found.boxes, np.zeros((len(inverted), 2)))
+        cause = mistake.cause if mistake else "give x1, y1, x2, y2"
+        found.refuse(inverted, "instances", "bbox", f"is inverted: {cause}")
     found.refuse(~np.isfinite(found.box_scores), "instances", "score", "is NaN or infinite")
     found.refuse(~np.isfinite(found.scores), "interactions", "score", "is NaN or infinite")

@@ -39,8 +39,8 @@ def test_float32_reads_back_as_the_arrays_have_it(tmp_path):
         replace(image, boxes=np.float32(image.boxes / 3), scores=np.float32(image.scores))
         for image in map(found.image, found.file_names)
     ]
-    lines = [prediction_line(image, *names, frame=3) for image in images]
-    assert json.loads(lines[0])["frame"] == 3
+    lines = [prediction_line(image, *names, time=3) for image in images]
+    assert json.loads(lines[0])["time"] == 3
     assert_same(read_text(tmp_path, "".join(lines)), Predictions.from_images(images, *names))
 
 
@@ -68,3 +68,15 @@ def test_a_file_as_people_save_it(tmp_path):
 def test_an_error_names_file_image_and_field(tmp_path, old, new, message):
     with pytest.raises(InputError, match=rf"found\.jsonl: .*{message}"):
         read_text(tmp_path, TEXT.replace(old, new))
+
+
+def test_frames_tracks_and_phrases_come_back(tmp_path):
+    found = read_predictions(PREDICTIONS_FILE)
+    assert found.tracks is found.phrases is None
+    phrases = np.array([None, "Holding a sign", None])
+    image = replace(found.image("b.jpg"), tracks=np.array([0, -1, 7]), phrases=phrases)
+    line = prediction_line(image, found.object_names, found.verb_names, frame=0)
+    assert (line.count('"track"'), line.count('"phrase"')) == (2, 1)
+    back = read_text(tmp_path, '{"file_name": "boxes alone.jpg", "instances": []}\n' + line)
+    assert (back.frames.tolist(), back.tracks.tolist()) == ([-1, 0], [0, -1, 7])
+    assert back.phrases.tolist() == phrases.tolist()
