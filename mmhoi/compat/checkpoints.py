@@ -82,6 +82,9 @@ def read_checkpoint(source: PathLike) -> dict[str, Any]:
         raise InputError(f"{source}: {cause}") from None
     if not isinstance(checkpoint, dict):
         raise InputError(f"{source}: not a checkpoint, but a {type(checkpoint).__name__}")
+    for key in ("meta", "state_dict"):
+        if not isinstance(checkpoint.get(key, {}), dict):
+            raise InputError(f"{source}: not a checkpoint, as its {key} is no dict")
     if checkpoint.get("meta", {}).get("mmhoi_format", FORMAT) != FORMAT:
         raise InputError(f"{source}: written by a newer mmhoi; this one reads format {FORMAT}")
     return checkpoint

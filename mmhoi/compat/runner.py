@@ -15,6 +15,7 @@ from torch import nn
 from mmhoi.compat.amp import amp_for_this_machine
 from mmhoi.compat.checkpoints import FORMAT, read_checkpoint, write_checkpoint
 from mmhoi.compat.distributed import backend_for_this_machine, replicate
+from mmhoi.compat.embedded_config import check_embedded
 from mmhoi.compat.schedules import resume_optimizer
 from mmhoi.compat.strict_loading import load_weights
 from mmhoi.errors import InputError
@@ -67,6 +68,13 @@ class RepairedRunner(Runner):
         if isinstance(optim_wrapper, dict):
             optim_wrapper = amp_for_this_machine(optim_wrapper)
         return super().build_optim_wrapper(optim_wrapper)
+
+    def train(self) -> nn.Module:
+        if self._train_loop is not None:
+            stored = self.describe_model()
+            built_on_loading = {key: stored.get(key) for key in ("model", "pipeline")}
+            check_embedded(built_on_loading, "the checkpoint that this run would write")
+        return super().train()
 
     def load_or_resume(self) -> None:
         if self._has_loaded:
