@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mmhoi.cli.sources import add_reading_arguments, read_sources
+from mmhoi.cli.sources import add_reading_arguments, read_sources, side_files
 from mmhoi.cli.tables import print_table
 from mmhoi.datasets.formats import write_annotations
 from mmhoi.datasets.formats.image_files import with_sizes_from
-from mmhoi.files import refuse_overwriting
+from mmhoi.outputs import check_outputs, output_path
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import merge_boxes
 
@@ -26,13 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    refuse_overwriting([args.out], [*args.sources, args.coco])
+    check_outputs([args.out], "annotations", [*args.sources, *side_files(args)])
     annotations = read_sources(args, *args.sources)
     if args.only_images_in:
         annotations = with_sizes_from(annotations, args.only_images_in)
     if args.for_detector:
         annotations = annotations.with_boxes_merged(merge_boxes(annotations))
-    write_annotations(annotations, args.out)
+    with output_path(args.out, "annotations") as scratch:
+        write_annotations(annotations, scratch)
     print(
         f"Wrote {args.out}: {len(annotations):,} images, {len(annotations.boxes):,} boxes, "
         f"{len(annotations.verbs):,} interactions"

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from mmhoi.cli import sources
 from mmhoi.datasets.formats.parsing import blaming
-from mmhoi.datasets.formats.predictions import read_predictions
 from mmhoi.evaluation.scoring import refuse_unknown_classes
-from mmhoi.files import refuse_overwriting
+from mmhoi.outputs import check_outputs
 from mmhoi.visualization.report import measure, write_report
 
 
@@ -22,11 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    inputs = [args.truth, *args.predictions, args.coco, args.image_labels]
-    refuse_overwriting([args.out], inputs)
+    inputs = [args.truth, *args.predictions, *sources.side_files(args)]
+    check_outputs([args.out], "page", inputs)
     image_labels, truth, runs = sources.image_labels_of(args), sources.read_truth(args), []
     for name, path in zip(_short_names(args.predictions), args.predictions, strict=True):
-        predictions = read_predictions(path)
+        predictions = sources.read_results(args, path, truth, "hico")
         with blaming(f"{path} against {args.truth}"):
             if not args.allow_unknown:
                 refuse_unknown_classes(truth, predictions, "hico")

@@ -3,13 +3,14 @@
 import argparse
 from pathlib import Path
 
-from mmhoi.datasets.formats import read_annotations
+from mmhoi.datasets.formats import read_annotations, results
 from mmhoi.datasets.formats.image_labels import read_image_labels
 from mmhoi.datasets.formats.options import CHOICES
 from mmhoi.errors import InputError
 from mmhoi.evaluation.hico import PROTOCOLS
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import ZERO_SHOT_PROTOCOLS, ImageLabels
+from mmhoi.structures.predictions import Predictions
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser, subset: str | None = None) -> None:
@@ -40,7 +41,14 @@ def add_reading_arguments(parser: argparse.ArgumentParser, subset: str | None = 
     group.add_argument(
         "--verbs",
         choices=("hico", "vcoco"),
-        help="whose verbs a PPDM or QPIC file numbers (default: vcoco for images named COCO_...)",
+        help="whose verbs a PPDM or QPIC file numbers (default: the images' names tell)",
+    )
+    group.add_argument(
+        "--names",
+        type=Path,
+        metavar="FILE",
+        help='the names of other classes in a PPDM or QPIC file: {"objects": {"1": "person"}, '
+        '"verbs": {"1": "hold"}}',
     )
 
 
@@ -68,7 +76,7 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
 
 def read_sources(args: argparse.Namespace, *paths: Path) -> Annotations:
     """Read annotations as the arguments say."""
-    names = ("subset", "coco", "only_images_in", "box_base", "verbs")
+    names = ("subset", "coco", "only_images_in", "box_base", "verbs", "names")
     annotations = read_annotations(*paths, **{name: getattr(args, name) for name in names})
     if not len(annotations):
         where = f" that lies in {args.only_images_in}" if args.only_images_in else ""
@@ -82,6 +90,24 @@ def read_truth(args: argparse.Namespace) -> Annotations:
     if truth.ignored.all():
         raise InputError(f"{args.truth}: holds no interactions to score")
     return truth
+
+
+def read_results(
+    args: argparse.Namespace, path: Path, truth: Annotations, metric: str
+) -> Predictions:
+    """Read predictions in any layout, to be scored by ``metric``."""
+    if metric != "vcoco" and results.layout_of(path) == "pickle":
+        raise InputError(
+            f"{path}: V-COCO's pickle names no object's class, so only "
+            "`mmhoi evaluate --metric vcoco` can score it"
+        )
+    options = {name: getattr(args, name) for name in ("box_base", "verbs", "names")}
+    return results.read_results(path, truth, **options)
+
+
+def side_files(args: argparse.Namespace) -> list[Path | None]:
+    """Return the inputs that the shared options name."""
+    return [args.coco, args.names, getattr(args, "image_labels", None)]
 
 
 def image_labels_of(args: argparse.Namespace) -> ImageLabels | None:

@@ -6,14 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from mmhoi.cli.sources import add_reading_arguments, read_sources
+from mmhoi.cli.sources import add_reading_arguments, read_sources, side_files
 from mmhoi.cli.tables import Cell, print_table
+from mmhoi.datasets.fingerprints import find_twins
 from mmhoi.datasets.formats import write_annotations
+from mmhoi.datasets.formats.image_files import find_pictures, folders_beside
 from mmhoi.datasets.formats.parsing import blaming
-from mmhoi.datasets.splits import novel_split, random_split
+from mmhoi.datasets.splits import NO_TWINS, novel_split, random_split
 from mmhoi.errors import InputError
-from mmhoi.files import atomic_path, refuse_overwriting
+from mmhoi.notices import notify
+from mmhoi.outputs import check_outputs, output_path, remove_output
 from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.images import picture_fault
+
+PARTS = ("train", "val", "trainval", "testval", "test")  # Of all protocols.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,28 +35,64 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--group-by", choices=("folder",), help="keep each folder's images in one random part"
     )
+    parser.add_argument(
+        "--images",
+        type=Path,
+        metavar="DIR",
+        help="the pictures, so that copies of one stay in one part (default: look beside SRC)",
+    )
     add_reading_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     if args.group_by and args.protocol == "novel":
         raise InputError("--group-by needs --protocol random")
+    paths = {name: args.out / f"{name}.json" for name in PARTS}
+    check_outputs(paths.values(), "annotations", [*args.sources, *side_files(args)])
     annotations = read_sources(args, *args.sources)
+    twins = _twins(args, annotations.file_names.tolist())
     with blaming(", ".join(map(str, args.sources))):
         if args.protocol == "novel":
-            parts = novel_split(annotations, args.seed)
+            parts = novel_split(annotations, args.seed, twins)
         else:
-            parts = random_split(annotations, args.seed, args.group_by)
+            parts = random_split(annotations, args.seed, args.group_by, twins)
     # No part is put in place until all are written: parts of two splits would share images.
     with ExitStack() as stack:
         for name, part in parts.items():
-            path = args.out / f"{name}.json"
-            refuse_overwriting([path], [*args.sources, args.coco])
-            write_annotations(part, stack.enter_context(atomic_path(path)))
+            write_annotations(part, stack.enter_context(output_path(paths[name], "annotations")))
+        for name, path in paths.items():
+            if name not in parts and path.exists():
+                remove_output(path, "annotations")
+                notify(f"Removed {path}, a part of an earlier split")
     print(f"Wrote the {args.protocol} split of seed {args.seed} to {args.out}")
     headers = ("Part", "Images", "Triplets", "Classes", "Set aside")
     print_table(headers, [(name, *_counts(part)) for name, part in parts.items()])
     _print_shortfalls(annotations, parts)
+
+
+def _twins(args: argparse.Namespace, names: list[str]) -> np.ndarray:
+    """Return (K, 2) images that show one photograph, and say what was compared."""
+    if args.images and not args.images.is_dir():
+        raise InputError(f"{args.images}: no such folder")
+    if given := args.images or args.only_images_in:
+        folders = [given]
+    elif all("HICO_" in name for name in names):  # Its split is the same with pictures or without.
+        return NO_TWINS
+    else:
+        folders = folders_beside(args.sources, names)
+    found = enumerate(find_pictures(names, *folders))
+    pictures = {image: path for image, path in found if path and not picture_fault(path)}
+    if lacking := len(names) - len(pictures):
+        notify(
+            f"Not compared, as their pictures are missing or broken: {lacking:,} of {len(names):,} "
+            "images. With the pictures in --images DIR, copies of one stay in one part"
+        )
+    if not pictures:
+        return NO_TWINS
+    twins = np.array(list(pictures))[find_twins(list(pictures.values()))]
+    if len(twins):
+        notify(f"{len(np.unique(twins)):,} images have a twin; twins stay in one part")
+    return twins
 
 
 def _counts(part: Annotations) -> tuple[Cell, ...]:

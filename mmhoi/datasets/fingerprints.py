@@ -16,6 +16,8 @@ from mmhoi.files import PathLike, atomic_path, cache_dir, file_stamp
 from mmhoi.structures.images import read_image
 
 _SIDE = 16
+_NEAR = 4  # Grey levels by which saving or resizing moves a thumbnail's cell.
+_NEIGHBOURS = 4
 _RECORD = np.dtype(
     [("name", "<i8"), ("stamp", "<i8"), ("pixels", "<i8"), ("thumbnail", "u1", _SIDE * _SIDE)]
 )
@@ -27,6 +29,42 @@ def fingerprints(paths: Sequence[PathLike]) -> np.ndarray:
     Each version of a file is decoded once. A missing or corrupt one raises `InputError`.
     """
     return _records(paths)["pixels"].copy()
+
+
+def find_twins(paths: Sequence[PathLike]) -> np.ndarray:
+    """Return (K, 2) positions of pictures that are one photograph, re-saved or resized too."""
+    records = _records(paths)
+    _, first, kinds = np.unique(records["pixels"], return_index=True, return_inverse=True)
+    copies = np.column_stack([first[kinds], np.arange(len(paths))])
+    near = first[_near_couples(records["thumbnail"][first].astype(np.int16))]
+    # A still camera's frames each resemble the next. So long a chain is no one photograph.
+    groups = join_groups(np.arange(len(paths)), near)
+    near = near[np.bincount(groups)[groups[near[:, 0]]] <= max(5, len(first) / 20)]
+    return np.vstack([copies[copies[:, 0] != copies[:, 1]], near])
+
+
+def join_groups(groups: np.ndarray, couples: np.ndarray) -> np.ndarray:
+    """Join the (N,) groups of the two rows of each of (K, 2) couples, keeping the groups' order."""
+    if not len(couples):
+        return groups
+    from scipy.sparse import coo_array, csgraph  # A slow import that most commands do not need.
+
+    graph = coo_array((np.ones(len(couples)), tuple(groups[couples].T)), (groups.max() + 1,) * 2)
+    return csgraph.connected_components(graph, directed=False)[1][groups].astype(np.int64)
+
+
+def _near_couples(thumbnails: np.ndarray) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    # Flat pictures and noise all have the same thumbnail.
+    rows = np.flatnonzero(thumbnails.std(axis=1) >= 3 * _NEAR)
+    coarse = thumbnails[rows].reshape(-1, 4, _SIDE // 4, 4, _SIDE // 4).mean(axis=(2, 4))
+    points = coarse.reshape(-1, 16)
+    _, found = KDTree(points).query(points, _NEIGHBOURS, p=np.inf, distance_upper_bound=_NEAR)
+    one, place = np.nonzero((found < len(rows)) & (found != np.arange(len(rows))[:, None]))
+    couples = rows[np.column_stack([one, found[one, place]])]
+    gaps = np.abs(thumbnails[couples[:, 0]] - thumbnails[couples[:, 1]])
+    return couples[(gaps.max(axis=1) <= 3 * _NEAR) & (gaps.mean(axis=1) <= _NEAR / 2)]
 
 
 def _records(paths: Sequence[PathLike]) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mmhoi.datasets.fingerprints import join_groups
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.groups import rank_in_group
@@ -28,21 +29,27 @@ _SHIPPED_SLACK = 0.05  # The shipped classes hold unless the data is far from th
 _NOVEL_DRAWS = 3_000
 _RANDOM_DRAWS = 100
 
+NO_TWINS = np.empty((0, 2), np.int64)
+
 Faults = Callable[[np.ndarray], tuple[Any, ...]]
 
 
-def novel_split(annotations: Annotations, seed: int = 0) -> dict[str, Annotations]:
+def novel_split(
+    annotations: Annotations, seed: int = 0, twins: np.ndarray = NO_TWINS
+) -> dict[str, Annotations]:
     """Return train, trainval, testval and test. The last two hold classes that train lacks.
 
     Images without pairs are left out. In testval and test, other labels are set aside.
+    The two images of each of (K, 2) ``twins`` stay in one part.
     """
     random = _generator(seed)
     with_pairs = np.unique(annotations.interaction_images[~annotations.ignored])
     if not len(with_pairs):
         raise InputError("the annotations hold no interactions to split")
-    by_name = with_pairs[np.argsort(annotations.file_names[with_pairs], kind="stable")]
-    shuffled = by_name[random.permutation(len(by_name))]
-    search = _ClassSearch(annotations.select(shuffled))
+    groups = join_groups(_groups(annotations.file_names, None), twins)[with_pairs]
+    groups = np.unique(groups, return_inverse=True)[1]
+    places = np.argsort(random.permutation(groups.max() + 1))[groups]
+    search = _ClassSearch(annotations.select(with_pairs), places)
     shipped = _shipped_draw(annotations.vocabulary) if seed == 0 else None
     class_parts = search.best_draw(random, shipped)
     image_parts = search.image_parts(class_parts)
@@ -53,7 +60,7 @@ def novel_split(annotations: Annotations, seed: int = 0) -> dict[str, Annotation
         "testval": image_parts == TESTVAL,
         "test": image_parts == TEST,
     }
-    parts = {name: annotations.select(np.sort(shuffled[mask])) for name, mask in masks.items()}
+    parts = {name: annotations.select(with_pairs[mask[places]]) for name, mask in masks.items()}
     for name, kind in (("testval", TESTVAL), ("test", TEST)):
         others = class_parts[parts[name].classes] != kind
         parts[name] = replace(parts[name], ignored=parts[name].ignored | others)
@@ -61,17 +68,21 @@ def novel_split(annotations: Annotations, seed: int = 0) -> dict[str, Annotation
 
 
 def random_split(
-    annotations: Annotations, seed: int = 0, group_by: str | None = None
+    annotations: Annotations,
+    seed: int = 0,
+    group_by: str | None = None,
+    twins: np.ndarray = NO_TWINS,
 ) -> dict[str, Annotations]:
     """Return train, val and test, about 8:1:1 by images.
 
-    With ``group_by="folder"`` a folder's images stay together. Among a few draws, the first
-    that keeps every class in train and gives each part some interactions is taken.
+    With ``group_by="folder"`` a folder's images stay together, as do the two of each of (K, 2)
+    ``twins``. Among a few draws, the first that keeps every class in train and gives each part
+    some interactions is taken.
     """
     random = _generator(seed)
     if not len(annotations):
         raise InputError("the annotations hold no images to split")
-    groups = _groups(annotations.file_names, group_by)
+    groups = join_groups(_groups(annotations.file_names, group_by), twins)
     sizes = np.bincount(groups)
     classes, owners = (
         column[~annotations.ignored]
@@ -151,16 +162,20 @@ def _shipped_draw(vocabulary: Vocabulary) -> np.ndarray | None:
 
 
 class _ClassSearch:
-    """Draws held-out classes and judges them, on shuffled images that all have pairs."""
+    """Draws held-out classes and judges them, on images that all have pairs.
 
-    def __init__(self, annotations: Annotations) -> None:
+    Args:
+        places: (I,) each image's place in a shuffled order. Twins share one, and count as one.
+    """
+
+    def __init__(self, annotations: Annotations, places: np.ndarray) -> None:
         vocabulary, kept = annotations.vocabulary, ~annotations.ignored
         self.class_count = len(vocabulary.combinations)
-        keys = annotations.interaction_images * self.class_count + annotations.classes
+        keys = places[annotations.interaction_images] * self.class_count + annotations.classes
         # One row per image and class.
         rows, self.triplets = np.unique(keys[kept], return_counts=True)
         self.images, self.classes = np.divmod(rows, self.class_count)
-        self.starts = np.searchsorted(self.images, np.arange(len(annotations) + 1))
+        self.starts = np.searchsorted(self.images, np.arange(places.max() + 2))
         self.image_triplets = np.add.reduceat(self.triplets, self.starts[:-1])
         # In name order, so that the order of a file's classes does not change the draws.
         names = [tuple(map(name_key, pair)) for pair in vocabulary.combination_names()]

@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from mmhoi.errors import InputError
+from mmhoi.evaluation.misplaced import refuse_misplaced_boxes
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.groups import rows_of_groups
 from mmhoi.structures.image_names import ImageIndex
 from mmhoi.structures.predictions import Predictions
+from mmhoi.structures.tool_names import match_tool_names
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names
 
 _UNKNOWN = "{!r} is not a class of the truth (--allow-unknown accepts such names)"
@@ -61,6 +63,7 @@ def align(truth: Annotations, predictions: Predictions) -> Detections:
     """Join images and classes by name. The order of the lines then no longer matters."""
     images = _true_images(truth, predictions)
     predictions.refuse(np.isnan(predictions.scores), "interactions", "score", "is NaN")
+    refuse_misplaced_boxes(truth, predictions, images)
     names = Vocabulary(predictions.object_names, predictions.verb_names, (), ())
     vocabulary = truth.vocabulary.extended(names)
     found = Detections(
@@ -101,6 +104,12 @@ def refuse_unknown_labels(predictions: Predictions, known: Sequence[str]) -> Non
 def _true_images(truth: Annotations, predictions: Predictions) -> np.ndarray:
     index, names = ImageIndex(truth.file_names.tolist()), predictions.file_names
     images = index.positions(names)
+    if len(lost := np.flatnonzero(images < 0)):  # The truth may have a labelling tool's names.
+        free = np.setdiff1d(np.arange(len(truth)), images)
+        matches = match_tool_names(truth.file_names[free].tolist(), [names[n] for n in lost])
+        for image, lines in zip(free, matches, strict=True):
+            if len(lines) == 1 and not index.find(names[lost[lines[0]]]):
+                images[lost[lines[0]]] = image
     for line in np.flatnonzero(images < 0):
         count = "several images" if index.find(names[line]) else "no image"
         raise InputError(f"image {names[line]}: file_name: the truth has {count} of this name")

@@ -1,23 +1,24 @@
 """Predictions in the files that the official evaluators read."""
 
 import pickle
-import re
 import struct
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from mmhoi.errors import InputError
 from mmhoi.evaluation.alignment import Detections
-from mmhoi.files import PathLike, atomic_path
+from mmhoi.files import PathLike
+from mmhoi.outputs import output_path
 from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.boxes import aligned_iou
 from mmhoi.structures.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
 from mmhoi.structures.hico import has_hico_classes, hico_class_ids, hico_vocabulary
+from mmhoi.structures.image_order import coco_id, official_order
 from mmhoi.structures.vocabulary import join_names
 
 _INCLUSIVE = np.array([0, 0, 1, 1])  # Both evaluators count the last pixel in.
@@ -34,7 +35,8 @@ def export_hico(truth: Annotations, found: Detections, path: PathLike) -> None:
         raise InputError("the official all_boxes file is for HICO-DET's classes alone")
     classes = np.append(hico_class_ids(truth.vocabulary), -1)[found.classes]
     shape = len(hico_vocabulary().combinations), len(truth)
-    cells = (found.images * shape[0] + classes)[classes >= 0]  # MATLAB goes down the columns.
+    columns = np.argsort(official_order(truth.file_names))[found.images]
+    cells = (columns * shape[0] + classes)[classes >= 0]  # MATLAB goes down the columns.
     order = np.argsort(cells, kind="stable")
     kept = found.select(np.flatnonzero(classes >= 0)[order])
     boxes = kept.boxes - _INCLUSIVE
@@ -42,7 +44,7 @@ def export_hico(truth: Annotations, found: Detections, path: PathLike) -> None:
     content = b"".join(_cell_elements(cells[order], rows, shape[0] * shape[1]))
     variable = zlib.compress(_matrix(_CELL_CLASS, shape, b"all_boxes", content), level=1)
     header = b"MATLAB 5.0 MAT-file, written by mmhoi".ljust(124) + b"\0\1IM"
-    with atomic_path(path) as scratch:
+    with output_path(path, "export") as scratch:
         scratch.write_bytes(header + struct.pack("<II", _COMPRESSED, len(variable)) + variable)
 
 
@@ -73,7 +75,7 @@ def export_vcoco(truth: Annotations, found: Detections, path: PathLike) -> None:
 
     A dict has room for one object per role, so a person with several takes several dicts.
     """
-    image_ids = [_coco_id(name) for name in truth.file_names.tolist()]
+    image_ids = [coco_id(name) for name in truth.file_names.tolist()]
     blank: dict[str, Any] = {f"{action}_agent": float("nan") for action in VCOCO_ROLES}
     blank |= {verb: [*_NO_BOX, float("nan")] for verb in VCOCO_ROLE_VERBS}
     keys = list(blank)
@@ -91,13 +93,26 @@ def export_vcoco(truth: Annotations, found: Detections, path: PathLike) -> None:
             records[slot] = {"image_id": image_ids[image], "person_box": boxes[subject], **blank}
         is_agent = field < len(VCOCO_ROLES)
         records[slot][keys[field]] = score if is_agent else [*boxes[thing], score]
-    with atomic_path(path) as scratch:
+    filler = _filler(truth, image_ids, float(found.scores.min(initial=0)))
+    with output_path(path, "export") as scratch:
         # The official code is written for Python 2, whose newest protocol is 2.
-        scratch.write_bytes(pickle.dumps(list(records.values()), protocol=2))
+        scratch.write_bytes(pickle.dumps([*records.values(), *filler], protocol=2))
 
 
-def _coco_id(file_name: str) -> int:
-    digits = re.search(r"\d+$", PurePath(file_name).stem)
-    if digits is None:
-        raise InputError(f"image {file_name}: file_name: does not end in a COCO image id")
-    return int(digits.group())
+def _filler(truth: Annotations, image_ids: list[int], lowest: float) -> list[dict[str, Any]]:
+    """Return a last, wrong detection of every class. It changes no AP.
+
+    The official code stops at a class that has no detection on an annotated person.
+    """
+    people = truth.labels == join_names(["person"], truth.vocabulary.objects)
+    score = 2 * min(lowest, 0) - 1
+    for person in np.flatnonzero(people & ~truth.unlabelled):
+        image, (start, end) = truth.box_images[person], truth.boxes[person].reshape(2, 2)
+        box = np.append(0.8 * start + 0.2 * end, 0.2 * start + 0.8 * end)
+        others = np.flatnonzero(people & (truth.box_images == image))
+        overlaps = aligned_iou(box, truth.boxes[others])
+        if others[overlaps.argmax()] == person and overlaps.max() < 0.45:
+            record = {"image_id": image_ids[image], "person_box": (box - _INCLUSIVE).tolist()}
+            record |= {f"{action}_agent": score for action in VCOCO_ROLES}
+            return [record | {verb: [*_NO_BOX, score] for verb in VCOCO_ROLE_VERBS} | {"filler": 1}]
+    return []

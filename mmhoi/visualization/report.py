@@ -11,7 +11,8 @@ from jinja2 import Environment, StrictUndefined
 from mmhoi.evaluation.alignment import align
 from mmhoi.evaluation.breakdown import count_errors
 from mmhoi.evaluation.hico import RARE_BELOW, score_hico, train_counts
-from mmhoi.files import PathLike, atomic_path
+from mmhoi.files import PathLike
+from mmhoi.outputs import output_path
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import ImageLabels
 from mmhoi.structures.predictions import Predictions
@@ -91,7 +92,7 @@ def write_report(
         training=_training_chart(classes),
         rare_below=RARE_BELOW,
     )
-    with atomic_path(path) as scratch:
+    with output_path(path, "page") as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
 
 

@@ -2,9 +2,11 @@
 
 import errno
 import json
+import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
@@ -91,6 +93,43 @@ def test_split_writes_its_parts_and_says_what_fell_short(mmhoi, tmp_path, protoc
     paths = sorted((tmp_path / "parts").iterdir())
     assert [path.stem for path in paths] == parts
     assert len(read_annotations(*paths).verbs) == 4
+
+
+def test_a_split_leaves_no_part_of_another(mmhoi, tmp_path):
+    mmhoi("split", TRUTH_FILE, "--out", "parts", "--protocol", "random")
+    mmhoi("split", TRUTH_FILE, "--out", "parts")
+    before = {path.stem: path.read_bytes() for path in tmp_path.glob("parts/*")}
+    assert sorted(before) == ["test", "testval", "train", "trainval"]
+    before["testval"] += b" "
+    (tmp_path / "parts" / "testval.json").write_bytes(before["testval"])
+    message = mmhoi("split", TRUTH_FILE, "--out", "parts", "--protocol", "random", status=1)
+    assert "testval.json: has changed" in message
+    assert {path.stem: path.read_bytes() for path in tmp_path.glob("parts/*")} == before
+
+
+@pytest.mark.parametrize("protocol", ["random", "novel"])
+def test_twins_stay_in_one_part(mmhoi, tmp_path, protocol):
+    (tmp_path / "photos").mkdir()
+    random, images = np.random.default_rng(0), {}
+    for n in range(40):
+        picture = Image.fromarray(random.integers(256, size=(6, 6, 3), dtype=np.uint8))
+        picture = picture.resize((100, 100), Image.Resampling.BICUBIC)
+        picture.save(tmp_path / "photos" / f"{n}-a.png")
+        picture.resize((80, 80)).save(tmp_path / "photos" / f"{n}-b.jpg", quality=60)
+        shutil.copy(tmp_path / "photos" / f"{n}-a.png", tmp_path / "photos" / f"{n}-c.png")
+        for end in ("a.png", "b.jpg", "c.png"):
+            images[f"{n}-{end}"] = [(f"verb{n % 3}", f"thing{n % 7}", LEFT, RIGHT)]
+    write_annotations(make_truth(images), tmp_path / "own.json")
+    mmhoi("split", "own.json", "--out", "parts", "--protocol", protocol)
+    parts = [read_annotations(path).file_names.tolist() for path in tmp_path.glob("parts/*")]
+    photographs = [{name.split("-")[0] for name in part} for part in parts]
+    assert sum(map(len, photographs)) == 40 and all(photographs)
+
+
+def test_evaluate_follows_a_tools_renaming(mmhoi, tmp_path):
+    for path, name in ((TRUTH_FILE, "a_1.jpg"), (PREDICTIONS_FILE, "a (1).jpg")):
+        (tmp_path / path.name).write_text(path.read_text().replace("a.jpg", name))
+    assert "83.33" in mmhoi("evaluate", TRUTH_FILE.name, PREDICTIONS_FILE.name, "--metric", "hico")
 
 
 def test_a_full_disk_leaves_no_part_of_a_split(mmhoi, tmp_path, monkeypatch):

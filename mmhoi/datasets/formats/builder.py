@@ -9,6 +9,8 @@ from mmhoi.datasets.formats.parsing import typed
 from mmhoi.errors import InputError
 from mmhoi.limits import MAX_COORDINATE
 from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.conventions import find_mistake
+from mmhoi.structures.hico import has_hico_classes, hico_vocabulary
 from mmhoi.structures.vocabulary import NO_OBJECT, NameTable, Vocabulary
 
 Box = tuple[float, float, float, float]
@@ -17,8 +19,10 @@ EMPTY = Vocabulary((), (), (), ())
 
 
 def continuous(box: Sequence[float], base: int = 1) -> Box:
-    """Convert corners whose first pixel is ``base``; 1-based corners are inclusive."""
-    return box[0] - base, box[1] - base, box[2], box[3]
+    """Convert corners whose first pixel is ``base``, and which count their last pixel in."""
+    if box[2] <= 1 and box[3] <= 1 and any(value % 1 for value in box):
+        return box[0], box[1], box[2], box[3]  # No pixels: leave them for `build` to name.
+    return box[0] - base, box[1] - base, box[2] + 1 - base, box[3] + 1 - base
 
 
 def corners(box: Sequence[float]) -> Box:
@@ -26,15 +30,43 @@ def corners(box: Sequence[float]) -> Box:
     return box[0], box[1], box[0] + box[2], box[1] + box[3]
 
 
-class AnnotationBuilder:
-    """Collects one image after another. Names that ``vocabulary`` lacks are appended to it."""
+def vocabulary_of(classes: Sequence[tuple[str, str]]) -> Vocabulary:
+    """Return the vocabulary of a file's own table of verb and object; HICO-DET's if it is that."""
+    objects, verbs = NameTable(["person"]), NameTable()
+    combinations = tuple(dict.fromkeys((verbs[verb], objects[thing]) for verb, thing in classes))
+    own = Vocabulary(tuple(objects.names), tuple(verbs.names), (0,), combinations)
+    return hico_vocabulary() if has_hico_classes(own) else own
 
-    def __init__(self, vocabulary: Vocabulary = EMPTY, apply_exif: bool = True) -> None:
-        self._vocabulary, self._apply_exif = vocabulary, apply_exif
+
+def bounds_of(points: Sequence[Sequence[float]]) -> Box:
+    """Return the box around points of x and y."""
+    (x1, y1), (x2, y2) = np.min(points, axis=0).tolist(), np.max(points, axis=0).tolist()
+    return x1, y1, x2, y2
+
+
+def ellipse_bounds(centre: Sequence[float], radii: Sequence[float], degrees: float) -> Box:
+    """Return the box around a turned ellipse."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    reach = np.hypot(radii[0] * np.array([cos, sin]), radii[1] * np.array([sin, cos]))
+    return bounds_of([centre - reach, centre + reach])
+
+
+class AnnotationBuilder:
+    """Collects one image after another. Names that ``vocabulary`` lacks are appended to it.
+
+    Args:
+        from_xywh: The file holds x, y, width, height; it decides what a mistake looks like.
+    """
+
+    def __init__(
+        self, vocabulary: Vocabulary = EMPTY, apply_exif: bool = True, from_xywh: bool = False
+    ) -> None:
+        self._vocabulary, self._apply_exif, self._from_xywh = vocabulary, apply_exif, from_xywh
         self._objects, self._verbs = NameTable(vocabulary.objects), NameTable(vocabulary.verbs)
         self._sizes: dict[str, tuple[int, int]] = {}
         self._name = ""
         self._boxes: list[Box] = []
+        self._box_fields: list[str] = []
         self._box_facts: list[tuple[int, int, bool, bool]] = []
         self._interactions: list[tuple[int, int, int, bool]] = []
         self._shared: dict[tuple[str, Box], int] = {}
@@ -73,10 +105,11 @@ class AnnotationBuilder:
     def add_box(
         self, label: str, box: Box, field: str, crowd: bool = False, unlabelled: bool = False
     ) -> int:
-        """Add a box, clipped to the image, and return its index."""
+        """Add a box and return its index. `build` checks it, and clips it to the image."""
         if not label.strip():
             raise self.error(field, "its class has no name")
-        self._boxes.append(self._clipped(box, field))
+        self._boxes.append(box)
+        self._box_fields.append(field)
         self._box_facts.append((self._objects[label], len(self._sizes) - 1, crowd, unlabelled))
         return len(self._boxes) - 1
 
@@ -105,6 +138,7 @@ class AnnotationBuilder:
         """Return all that was added, with the subjects and combinations that occur."""
         labels, box_images, crowd, unlabelled = _columns(self._box_facts)
         subjects, objects, verbs, ignored = _columns(self._interactions)
+        sizes = np.array(list(self._sizes.values()), dtype=np.int64).reshape(-1, 2)
         things = np.append(labels, NO_OBJECT)[objects]
         found = Vocabulary(
             objects=tuple(self._objects.names),
@@ -115,8 +149,8 @@ class AnnotationBuilder:
         return Annotations(
             vocabulary=self._vocabulary.extended(found),
             file_names=np.array(list(self._sizes), dtype=str),
-            sizes=np.array(list(self._sizes.values()), dtype=np.int64).reshape(-1, 2),
-            boxes=np.array(self._boxes, dtype=np.float64).reshape(-1, 4),
+            sizes=sizes,
+            boxes=self._checked_boxes(sizes[box_images]),
             labels=labels,
             box_images=box_images,
             crowd=crowd.astype(bool),
@@ -128,21 +162,28 @@ class AnnotationBuilder:
             apply_exif=self._apply_exif,
         )
 
-    def _clipped(self, box: Box, field: str) -> Box:
-        x1, y1, x2, y2 = box
-        width, height = self._sizes[self._name]
-        right, bottom = width or MAX_COORDINATE, height or MAX_COORDINATE
-        if 0 <= x1 < x2 <= right and 0 <= y1 < y2 <= bottom:
-            return box
-        if not all(abs(value) <= MAX_COORDINATE for value in box):
-            problem = f"is NaN, or past the limit of {MAX_COORDINATE:,}"
-        elif x1 >= x2 or y1 >= y2:
-            problem = "is inverted or has no area"
-        elif x1 >= right or y1 >= bottom or x2 <= 0 or y2 <= 0:
-            problem = f"lies outside the image of {width} x {height}"
-        else:
-            return max(x1, 0), max(y1, 0), min(x2, right), min(y2, bottom)
-        raise self.error(field, f"the box from ({x1}, {y1}) to ({x2}, {y2}) {problem}")
+    def _checked_boxes(self, sizes: np.ndarray) -> np.ndarray:
+        """Return the boxes, each clipped to its image's (B, 2) size."""
+        boxes = np.array(self._boxes, dtype=np.float64).reshape(-1, 4)
+        clipped = boxes.clip(0, np.tile(np.where(sizes > 0, sizes, MAX_COORDINATE), 2))
+        faults = {
+            f"is NaN, or past the limit of {MAX_COORDINATE:,}": ~(np.abs(boxes) <= MAX_COORDINATE),
+            "is inverted or has no area": boxes[:, :2] >= boxes[:, 2:],
+            "lies outside the image of {} x {}": clipped[:, :2] >= clipped[:, 2:],
+        }
+        mistake = find_mistake(boxes, sizes, self._from_xywh)
+        for problem, wrong in faults.items():
+            for row in np.flatnonzero(wrong.any(axis=1)).tolist():
+                cause = f"; {mistake.cause}" if mistake else ""
+                raise self._box_error(row, f" {problem.format(*sizes[row])}{cause}")
+        if mistake:
+            raise self._box_error(mistake.row, f" is one sign that {mistake.cause}")
+        return clipped
+
+    def _box_error(self, row: int, problem: str) -> InputError:
+        self._name = list(self._sizes)[self._box_facts[row][1]]
+        box = "the box from ({:g}, {:g}) to ({:g}, {:g})".format(*self._boxes[row])
+        return self.error(self._box_fields[row], box + problem)
 
 
 def _columns(rows: Sequence[tuple[int, int, int, int]]) -> np.ndarray:

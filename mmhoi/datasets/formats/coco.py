@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from mmhoi.datasets.formats.builder import Box
-from mmhoi.datasets.formats.parsing import typed
+from mmhoi.datasets.formats.parsing import LeftOut, typed
 from mmhoi.errors import InputError
 from mmhoi.structures.vocabulary import name_key
 
@@ -37,6 +37,7 @@ class Named(Struct):
     id: Id
     name: str
     subject: bool = False
+    supercategory: Any = None
 
 
 def look_up(table: Mapping[str, Value], key: Id, where: str, among: str) -> Value:
@@ -59,7 +60,28 @@ def _by_id(records: Iterable[Any], field: str, name: str) -> dict[str, Any]:
 
 def read_names(data: Mapping[str, Any], field: str) -> dict[str, Named]:
     """Return the list of classes named ``field``, by id."""
-    table = _by_id(typed(data.get(field), list[Named], field), field, "name")
+    return _distinct(_by_id(typed(data.get(field), list[Named], field), field, "name"), field)
+
+
+def _read_categories(data: Mapping[str, Any], left_out: LeftOut) -> dict[str, Named]:
+    """Some tools list a parent of all classes, at times under the name of one of them."""
+    table = _by_id(typed(data.get("categories"), list[Named], "categories"), "categories", "name")
+    lists = (typed(data.get(key) or [], list[dict], key) for key in ("annotations", "combinations"))
+    used = {
+        str(record.get("category_id")).removesuffix(".0") for records in lists for record in records
+    }
+    taken = {name_key(table[key].name) for key in used & set(table)}
+    parents = {str(e.supercategory) for e in table.values() if e.supercategory != e.name}
+    kept = {}
+    for key, entry in table.items():
+        if key in used or not (name_key(entry.name) in taken or entry.name in parents):
+            kept[key] = entry
+            taken.add(name_key(entry.name))
+    left_out["unused parent categories"] += len(table) - len(kept)
+    return _distinct(kept, "categories")
+
+
+def _distinct(table: dict[str, Named], field: str) -> dict[str, Named]:
     spellings: dict[str, Named] = {}
     for entry in table.values():
         if not name_key(entry.name):
@@ -73,8 +95,8 @@ def read_names(data: Mapping[str, Any], field: str) -> dict[str, Named]:
 class CocoFile:
     """Images, categories and boxes by id, each reference checked."""
 
-    def __init__(self, data: Mapping[str, Any]) -> None:
-        self.categories = read_names(data, "categories")
+    def __init__(self, data: Mapping[str, Any], left_out: LeftOut) -> None:
+        self.categories = _read_categories(data, left_out)
         records = enumerate(typed(data.get("images"), list, "images"))
         images = (typed(record, CocoImage, _image_place(record, n)) for n, record in records)
         self.images: dict[str, CocoImage] = _by_id(images, "images", "file_name")

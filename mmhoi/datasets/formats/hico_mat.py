@@ -2,16 +2,19 @@
 
 from typing import Any
 
-from mmhoi.datasets.formats.builder import AnnotationBuilder, Box, continuous
-from mmhoi.datasets.formats.parsing import matlab_layout
+from mmhoi.datasets.formats.builder import AnnotationBuilder, Box, continuous, vocabulary_of
+from mmhoi.datasets.formats.parsing import LeftOut, matlab_layout
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import hico_vocabulary
 
 
-def read_hico_mat(subsets: list[Any]) -> Annotations:
-    """Read the struct arrays ``bbox_train``, ``bbox_test``, or both."""
-    builder = AnnotationBuilder(hico_vocabulary(), apply_exif=False)
+def read_hico_mat(subsets: list[Any], actions: Any, left_out: LeftOut) -> Annotations:
+    """Read the struct arrays ``bbox_train``, ``bbox_test``, or both, and ``list_action``."""
     classes = hico_vocabulary().combination_names()
+    if actions is not None and {"vname", "nname"} <= set(actions.dtype.names or ()):
+        with matlab_layout("list_action"):
+            classes = [(str(a["vname"].item()), str(a["nname"].item())) for a in actions.flat]
+    builder = AnnotationBuilder(vocabulary_of(classes), apply_exif=False)
     images = (image for subset in subsets for image in subset.flat)
     for number, image in enumerate(images, 1):
         with matlab_layout(f"image number {number}"):
@@ -20,13 +23,14 @@ def read_hico_mat(subsets: list[Any]) -> Annotations:
             size = image["size"].flat[0]
             builder.add_image(name, size["width"].item(), size["height"].item())
             for hoi in image["hoi"].flat:
-                _add_pairs(builder, hoi, classes)
+                if hoi["invis"].any():
+                    left_out["interactions marked invisible, which have no boxes"] += 1
+                else:
+                    _add_pairs(builder, hoi, classes)
     return builder.build()
 
 
 def _add_pairs(builder: AnnotationBuilder, hoi: Any, classes: list[tuple[str, str]]) -> None:
-    if hoi["invis"].any():
-        return
     verb, label = builder.pick(classes, int(hoi["id"].item()), "hoi.id", base=1)
     people, things = _boxes(hoi["bboxhuman"]), _boxes(hoi["bboxobject"])
     for person, thing in hoi["connection"].reshape(-1, 2).tolist():

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from mmhoi.datasets.formats.builder import AnnotationBuilder, Box, continuous
+from mmhoi.datasets.formats.builder import AnnotationBuilder, Box, continuous, vocabulary_of
 from mmhoi.datasets.formats.parsing import typed
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
@@ -15,7 +15,9 @@ class _File(Struct):
     annotation: list[Any]
     filenames: list[str]
     size: list[tuple[float, float]]
-    correspondence: list[Any] | None = None
+    correspondence: list[tuple[int, int, int]] = []  # Class, object and verb.
+    objects: list[str] = []
+    verbs: list[str] = []
 
 
 class _Pairs(Struct):
@@ -29,10 +31,8 @@ def read_hicodet(data: Any) -> Annotations:
     file = typed(data, _File)
     if not len(file.annotation) == len(file.filenames) == len(file.size):
         raise InputError("annotation, filenames and size differ in length")
-    builder = AnnotationBuilder(hico_vocabulary(), apply_exif=False)
-    classes = hico_vocabulary().combination_names()
-    if file.correspondence and len(file.correspondence) != len(classes):
-        raise InputError(f"correspondence: does not list HICO-DET's {len(classes)} classes")
+    classes = _classes(file)
+    builder = AnnotationBuilder(vocabulary_of(classes), apply_exif=False)
     for name, size, record in zip(file.filenames, file.size, file.annotation, strict=True):
         builder.add_image(name, *size)
         pairs = builder.typed(record, _Pairs, "annotation")
@@ -42,3 +42,19 @@ def read_hicodet(data: Any) -> Annotations:
             boxes = continuous(person), continuous(thing)
             builder.add_person_pair(verb, label, *boxes, ("boxes_h", "boxes_o"))
     return builder.build()
+
+
+def _classes(file: _File) -> list[tuple[str, str]]:
+    """Return the verb and the object of each ``hoi``: the file's own, unless it is HICO-DET's."""
+    hico = hico_vocabulary()
+    same_verbs = not file.verbs or sorted(file.verbs) == list(hico.verbs)
+    if same_verbs and len(file.correspondence) in (0, len(hico.combinations)):
+        return hico.combination_names()
+    try:
+        table = {hoi: (file.verbs[v], file.objects[o]) for hoi, o, v in file.correspondence}
+        return [table[hoi] for hoi in range(max(len(table), 1))]
+    except LookupError:
+        raise InputError(
+            "does not have HICO-DET's classes, so it must name its own: list `objects` and "
+            "`verbs`, and in `correspondence` the class, object and verb of each class from 0 on"
+        ) from None

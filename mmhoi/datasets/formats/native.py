@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from mmhoi.datasets.formats.builder import AnnotationBuilder, corners
 from mmhoi.datasets.formats.coco import CocoFile, Flag, Id, Named, look_up, read_names
-from mmhoi.datasets.formats.parsing import typed
+from mmhoi.datasets.formats.parsing import LeftOut, typed
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike, atomic_path
 from mmhoi.structures.annotations import Annotations
@@ -40,13 +40,14 @@ class _Combination(Struct):
     train_count: Annotated[int, Meta(ge=0, lt=2**62)] | None = None
 
 
-def read_native(data: Record) -> Annotations:
+def read_native(data: Record, left_out: LeftOut) -> Annotations:
     """Read parsed JSON."""
     info = typed(data.get("info") or {}, _Info, "info")
     if info.mmhoi_format > FORMAT:
         raise InputError(f"info.mmhoi_format: {info.mmhoi_format} needs a newer mmhoi")
-    coco, verbs = CocoFile(data), read_names(data, "verbs")
-    builder = AnnotationBuilder(_vocabulary(data, coco.categories, verbs), info.exif == "apply")
+    coco, verbs = CocoFile(data, left_out), read_names(data, "verbs")
+    vocabulary = _vocabulary(data, coco.categories, verbs)
+    builder = AnnotationBuilder(vocabulary, info.exif == "apply", from_xywh=True)
     interactions = _interactions_by_image(data, coco, verbs)
     for key, image in coco.images.items():
         builder.add_image(image.file_name, image.width or 0, image.height or 0)

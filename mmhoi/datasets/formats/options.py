@@ -17,14 +17,18 @@ class ReadOptions:
         coco: The COCO instances file that holds the boxes of an official V-COCO file.
         box_base: The number of the first pixel in PPDM, QPIC and UnRel files.
         verbs: The dataset whose verbs a PPDM or QPIC file numbers.
+        names: A file that names the numbers of a PPDM or QPIC file of other classes.
     """
 
     subset: str | None = None
     coco: PathLike | None = None
     box_base: int | None = None
     verbs: str | None = None
+    names: PathLike | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             if getattr(self, name) not in (None, *choices):
                 raise InputError(f"{name} is {getattr(self, name)!r}, not one of {choices}")
+        if self.verbs and self.names:
+            raise InputError("verbs and names both name the classes; give one of them")

@@ -2,6 +2,7 @@
 
 import gc
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,8 @@ import numpy as np
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.limits import MAX_FILE_BYTES, MAX_NESTING
+
+LeftOut = Counter[str]  # How many of each kind of thing a reader passed over.
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _DEPTH_STEP = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
@@ -42,6 +45,11 @@ def reading(path: PathLike) -> Iterator[Path]:
         finally:
             if collecting:
                 gc.enable()
+
+
+def describe(source: PathLike, left_out: LeftOut) -> list[str]:
+    """Return one message for each kind of thing that was left out."""
+    return [f"{source}: left out {kind}: {count:,}" for kind, count in (+left_out).items()]
 
 
 def parse_json(data: bytes) -> Any:

@@ -1,23 +1,18 @@
-"""The JSON files of PPDM and QPIC, for HICO-DET and for V-COCO."""
+"""The JSON annotations of PPDM and QPIC: HICO-DET, V-COCO, or any other numbered classes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
 
 from mmhoi.datasets.formats.builder import AnnotationBuilder, Box, continuous
+from mmhoi.datasets.formats.numbering import ASK_FOR_NAMES, Numbering, numbering_of
 from mmhoi.datasets.formats.options import ReadOptions
 from mmhoi.datasets.formats.parsing import typed
+from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.coco import COCO_NAME_OF_ID, COCO_OBJECTS, VCOCO_ROLES
-from mmhoi.structures.hico import hico_vocabulary
-from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
-
-# QPIC numbers one verb per role, and one for each action that has no role.
-_VCOCO_VERBS = tuple(
-    verb
-    for action, roles in VCOCO_ROLES.items()
-    for verb in [f"{action}_{role}" for role in roles] or [action]
-)
+from mmhoi.structures.hico import hico_class_ids
+from mmhoi.structures.vocabulary import NO_OBJECT
 
 
 class _Box(Struct):
@@ -43,26 +38,47 @@ def read_ppdm(data: list[Any], options: ReadOptions) -> Annotations:
         typed(record, _Image, f"image {record.get('file_name', f'number {number}')}")
         for number, record in enumerate(typed(data, list[dict]), 1)
     ]
-    named_as_coco = "coco_" in images[0].file_name.lower()
-    vcoco = options.verbs == "vcoco" if options.verbs else named_as_coco
-    vocabulary = Vocabulary(COCO_OBJECTS, _VCOCO_VERBS, (), ()) if vcoco else hico_vocabulary()
-    builder = AnnotationBuilder(vocabulary, apply_exif=False)
+    numbering = numbering_of([image.file_name for image in images], options)
+    builder = AnnotationBuilder(numbering.vocabulary(), apply_exif=False)
     for image in images:
-        builder.add_image(image.file_name)
-        zero_based = vcoco or "train2015" in image.file_name
-        base = int(not zero_based) if options.box_base is None else options.box_base
-        boxes = [_add_box(builder, box, base) for box in image.annotations]
-        for link in image.hoi_annotation:
-            verb = builder.pick(
-                vocabulary.verbs, link.category_id, "hoi_annotation.category_id", int(not vcoco)
+        _add_image(builder, image, numbering, options.box_base)
+    annotations = builder.build()
+    if numbering.dataset == "hico" and not options.verbs:
+        strange = hico_class_ids(annotations.vocabulary)[annotations.classes] < 0
+        if strange.sum() > len(strange) / 10:
+            raise InputError(
+                f"{strange.sum():,} of its {len(strange):,} interactions would be of no class of "
+                f"HICO-DET, so it is numbered in another way. {ASK_FOR_NAMES}"
             )
-            alone = vcoco and link.object_id == NO_OBJECT
-            thing = NO_OBJECT if alone else builder.pick(boxes, link.object_id, "object_id")
-            builder.add_interaction(builder.pick(boxes, link.subject_id, "subject_id"), thing, verb)
-    return builder.build()
+    return annotations
 
 
-def _add_box(builder: AnnotationBuilder, box: _Box, base: int) -> int:
-    if box.category_id not in COCO_NAME_OF_ID:
-        raise builder.error("annotations.category_id", f"{box.category_id} is no COCO class")
-    return builder.add_box(COCO_NAME_OF_ID[box.category_id], continuous(box.bbox, base), "bbox")
+def corners_of(box: Box, file_name: str, numbering: Numbering, base: int | None) -> Box:
+    """V-COCO's boxes are COCO's own. All others count their last pixel in."""
+    if numbering.dataset == "vcoco" and not base:
+        return box
+    return continuous(box, int("train2015" not in file_name) if base is None else base)
+
+
+def _add_image(
+    builder: AnnotationBuilder, image: _Image, numbering: Numbering, base: int | None
+) -> None:
+    def name(table: Mapping[int, str], number: int, field: str) -> str:
+        if number not in table:
+            raise builder.error(field, f"{number} is the number of no class. {ASK_FOR_NAMES}")
+        return table[number]
+
+    builder.add_image(image.file_name)
+    boxes = [
+        builder.add_box(
+            name(numbering.objects, box.category_id, "annotations.category_id"),
+            corners_of(box.bbox, image.file_name, numbering, base),
+            "bbox",
+        )
+        for box in image.annotations
+    ]
+    for link in image.hoi_annotation:
+        verb = name(numbering.verbs, link.category_id, "hoi_annotation.category_id")
+        alone = numbering.dataset != "hico" and link.object_id == NO_OBJECT
+        thing = NO_OBJECT if alone else builder.pick(boxes, link.object_id, "object_id")
+        builder.add_interaction(builder.pick(boxes, link.subject_id, "subject_id"), thing, verb)

@@ -5,16 +5,17 @@ import json
 from array import array
 from collections.abc import Sequence
 from itertools import chain
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from mmhoi.datasets.formats.parsing import parse_json, reading, typed
+from mmhoi.datasets.formats.parsing import blaming, parse_json, reading, typed
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.limits import MAX_COORDINATE
+from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.conventions import find_mistake
 from mmhoi.structures.groups import starts_of
 from mmhoi.structures.predictions import NO_FRAME, NO_TRACK, ImagePrediction, Predictions
@@ -23,14 +24,14 @@ from mmhoi.structures.vocabulary import NO_OBJECT, NameTable
 _Index = Annotated[int, Meta(ge=0, lt=2**31)]
 
 
-class _Instance(Struct, gc=False):
+class Instance(Struct, gc=False):
     label: str
     bbox: tuple[float, float, float, float]
     score: float = 1.0
     track: _Index | None = None
 
 
-class _Interaction(Struct, gc=False):
+class Interaction(Struct, gc=False):
     subject: _Index
     object: _Index | None
     verb: str
@@ -38,14 +39,30 @@ class _Interaction(Struct, gc=False):
     phrase: str | None = None
 
 
-class _Line(Struct, gc=False):
+class Line(Struct, gc=False):
     file_name: str
-    instances: list[_Instance]
-    interactions: list[_Interaction] = []
+    instances: list[Instance]
+    interactions: list[Interaction] = []
     frame: _Index | None = None
 
 
-_DECODER = msgspec.json.Decoder(_Line, strict=False)
+class PairRows(NamedTuple):
+    """D interactions of a person, each with boxes of its own, in any order.
+
+    Attributes:
+        images: (D,) indices of the truth's images.
+        labels: (D,) the object's class, or ``NO_OBJECT``.
+    """
+
+    images: np.ndarray
+    subject_boxes: np.ndarray
+    object_boxes: np.ndarray
+    labels: np.ndarray
+    verbs: np.ndarray
+    scores: np.ndarray
+
+
+_DECODER = msgspec.json.Decoder(Line, strict=False)
 
 
 def prediction_line(
@@ -85,12 +102,47 @@ def prediction_line(
 
 def read_predictions(path: PathLike) -> Predictions:
     """Read and check a file, one line at a time."""
-    columns = _Columns()
+    columns = Columns()
     with reading(path) as checked, checked.open("rb") as file:
         for number, line in enumerate(file, 1):
             if line.removeprefix(codecs.BOM_UTF8).strip():
                 columns.add(_decode(line, number))
         predictions = columns.predictions()
+        check_predictions(predictions)
+    return predictions
+
+
+def predictions_of_pairs(
+    pairs: PairRows,
+    truth: Annotations,
+    objects: Sequence[str],
+    verbs: Sequence[str],
+    source: PathLike,
+) -> Predictions:
+    """Return and check the records of the images that have rows."""
+    order = np.argsort(pairs.images, kind="stable")
+    images, counts = np.unique(pairs.images, return_counts=True)
+    alone = pairs.labels[order] == NO_OBJECT
+    subjects = starts_of(2 - alone)  # The last is the number of boxes.
+    things = subjects[:-1][~alone] + 1
+    boxes, labels = np.empty((subjects[-1], 4)), np.full(subjects[-1], objects.index("person"))
+    boxes[subjects[:-1]] = pairs.subject_boxes[order]
+    boxes[things], labels[things] = pairs.object_boxes[order[~alone]], pairs.labels[order[~alone]]
+    predictions = Predictions(
+        object_names=tuple(objects),
+        verb_names=tuple(verbs),
+        file_names=tuple(truth.file_names[images].tolist()),
+        box_starts=subjects[starts_of(counts)],
+        interaction_starts=starts_of(counts),
+        boxes=boxes,
+        labels=labels,
+        box_scores=np.ones(len(boxes)),
+        subjects=subjects[:-1],
+        objects=np.where(alone, NO_OBJECT, subjects[:-1] + 1),
+        verbs=pairs.verbs[order],
+        scores=pairs.scores[order],
+    )
+    with blaming(source):
         check_predictions(predictions)
     return predictions
 
@@ -105,7 +157,7 @@ def _lists(*columns: np.ndarray) -> list[list[Any]]:
     return [column.tolist() for column in columns]
 
 
-def _decode(line: bytes, number: int) -> _Line:
+def _decode(line: bytes, number: int) -> Line:
     try:
         return _DECODER.decode(line)
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
@@ -115,10 +167,10 @@ def _decode(line: bytes, number: int) -> _Line:
     except InputError as error:
         raise InputError(f"line {number}: {error}. Predictions are one object per line") from None
     name = record.get("file_name") if isinstance(record, dict) else None
-    return typed(record, _Line, f"line {number}: image {name}" if name else f"line {number}")
+    return typed(record, Line, f"line {number}: image {name}" if name else f"line {number}")
 
 
-class _Columns:
+class Columns:
     """Growing arrays, so that no Python object outlives its line."""
 
     def __init__(self) -> None:
@@ -131,7 +183,7 @@ class _Columns:
         self.frames, self.tracks = array("q"), array("q")
         self.phrases: dict[int, str] = {}
 
-    def add(self, line: _Line) -> None:
+    def add(self, line: Line) -> None:
         instances, links, first = line.instances, line.interactions, len(self.labels)
         object_names, verb_names = self.object_names, self.verb_names
         self.file_names.append(line.file_name)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from mmhoi.datasets.formats.builder import AnnotationBuilder, corners
 from mmhoi.datasets.formats.coco import CocoBox, CocoFile, CocoImage, look_up
-from mmhoi.datasets.formats.parsing import parse_json, reading, typed
+from mmhoi.datasets.formats.parsing import LeftOut, parse_json, reading, typed
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.structures.annotations import Annotations
@@ -31,22 +31,26 @@ class _Action(Struct):
         return [self.action_name, *(f"{self.action_name}_{role}" for role in self.role_name[1:])]
 
 
-def read_vcoco(data: list[Any], coco_path: PathLike | None) -> Annotations:
+def read_vcoco(data: list[Any], coco_path: PathLike | None, left_out: LeftOut) -> Annotations:
     """Read parsed JSON, keeping every COCO box of the images that it names."""
     actions = typed(data, list[_Action])
     if coco_path is None:
         raise InputError("V-COCO's official layout has no boxes; name their COCO file with --coco")
     with reading(coco_path) as path:
-        coco = CocoFile(typed(parse_json(path.read_bytes()), dict))
+        coco = CocoFile(typed(parse_json(path.read_bytes()), dict), left_out)
     people: dict[str, Labels] = defaultdict(dict)
     for action in actions:
         _collect_labels(action, coco, people)
     verbs = NameTable(verb for action in actions for verb in action.verbs)
     objects = tuple(entry.name for entry in coco.categories.values())
-    builder = AnnotationBuilder(Vocabulary(objects, tuple(verbs.names), (), ()), apply_exif=False)
+    vocabulary = Vocabulary(objects, tuple(verbs.names), (), ())
+    builder = AnnotationBuilder(vocabulary, apply_exif=False, from_xywh=True)
     for key in sorted(people, key=int):
         _add_image(builder, coco, key, people[key])
-    return builder.build()
+    annotations = builder.build()
+    dropped = sum(len(coco.boxes_of[key]) for key in people) - len(annotations.boxes)
+    left_out["boxes that the official evaluator drops"] += dropped
+    return annotations
 
 
 def _collect_labels(action: _Action, coco: CocoFile, people: dict[str, Labels]) -> None:

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from scipy.io import savemat
+from scipy.io import loadmat, savemat
 
 from mmhoi.datasets.formats import read_annotations
 from mmhoi.datasets.formats.image_labels import read_image_labels
@@ -17,6 +17,7 @@ ROWS = [
     ("hold", "stop_sign", (0, 10, 50, 90), (60, 0, 80, 20)),
     ("hold", "toothbrush", (0, 10, 50, 90), (40, 30, 60, 40)),
 ]
+NAME = "HICO_test2015_00000001.jpg"
 CLASSES = [hico_vocabulary().combination_names().index(row[:2]) for row in ROWS]
 
 
@@ -66,7 +67,7 @@ def hake(shift=1):
     return {"a.jpg": {"labels": labels}}
 
 
-def ppdm(name="a.jpg", verb="37", things=(1, 2), person=1):
+def ppdm(name=NAME, verb="37", things=(1, 2), person=1):
     boxes = ((PERSON, person), (SIGN, "13"), (BRUSH, 90))
     links = [{"subject_id": 0, "object_id": thing, "category_id": verb} for thing in things]
     records = [{"bbox": box, "category_id": label} for box, label in boxes]
@@ -93,7 +94,7 @@ def test_the_hico_tables():
 @pytest.mark.parametrize("data", [hicodet(), hake(), ppdm()], ids=["hicodet", "hake", "ppdm"])
 def test_hico_json_layouts(tmp_path, data):
     truth = read_json(tmp_path, data)
-    assert rows_of(truth) == {"a.jpg": ROWS}
+    assert list(rows_of(truth).values()) == [ROWS]
     assert truth.vocabulary == hico_vocabulary() and not truth.apply_exif
 
 
@@ -120,11 +121,36 @@ def test_image_labels_count_only_plus_one(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "left"),
-    [("HICO_train2015_1.jpg", {}, 1), ("HICO_train2015_1.jpg", {"box_base": 1}, 0)],
+    ("options", "box"), [({}, [1, 11, 51, 91]), ({"box_base": 1}, [0, 10, 50, 90])]
 )
-def test_ppdm_box_base(tmp_path, name, options, left):
-    assert read_json(tmp_path, ppdm(name), **options).boxes[0, 0] == left
+def test_ppdm_boxes_count_their_last_pixel_in(tmp_path, options, box):
+    assert read_json(tmp_path, ppdm("HICO_train2015_1.jpg"), **options).boxes[0].tolist() == box
+
+
+def test_ppdm_files_of_other_classes_ask_for_their_names(tmp_path):
+    for data in (ppdm("bench_1.jpg"), ppdm() + ppdm("bench_1.jpg"), ppdm(verb=1)):
+        with pytest.raises(InputError, match="--names FILE"):
+            read_json(tmp_path, data)
+    assert rows_of(read_json(tmp_path, ppdm("1.jpg"), verbs="hico")) == {"1.jpg": ROWS}
+    names = {"objects": {1: "robot", 13: "gear", 90: "nut"}, "verbs": {37: "oil"}}
+    (tmp_path / "names.json").write_text(json.dumps(names))
+    truth = read_json(tmp_path, ppdm("1.jpg"), names=tmp_path / "names.json")
+    assert truth.vocabulary.combination_names() == [("oil", "gear"), ("oil", "nut")]
+
+
+def test_a_class_table_in_the_file_comes_before_hico_dets(tmp_path):
+    table = {"objects": ["gear", "nut"], "verbs": ["oil"], "correspondence": [[0, 1, 0], [1, 0, 0]]}
+    truth = read_json(tmp_path, hicodet([0, 1]) | table)
+    assert [row[:2] for row in rows_of(truth)["a.jpg"]] == [("oil", "nut"), ("oil", "gear")]
+    with pytest.raises(InputError, match="must name its own"):
+        read_json(tmp_path, hicodet([0, 1]) | table | {"objects": []})
+    variables = loadmat(write_mat(tmp_path / "own.mat"), variable_names=["bbox_test"])
+    actions = structs(*({"nname": "gear", "vname": f"verb{n}"} for n in range(600)))
+    savemat(tmp_path / "own.mat", {"bbox_test": variables["bbox_test"], "list_action": actions})
+    assert rows_of(read_annotations(tmp_path / "own.mat"))["a.jpg"][0][:2] == (
+        f"verb{CLASSES[0]}",
+        "gear",
+    )
 
 
 @pytest.mark.parametrize(("name", "options"), [("COCO_1.jpg", {}), ("1.jpg", {"verbs": "vcoco"})])
@@ -196,7 +222,7 @@ def test_unrel(tmp_path):
     ],
 )
 def test_an_error_names_file_image_and_field(tmp_path, data, field):
-    with pytest.raises(InputError, match=rf"input\.json: image a\.jpg: {field}"):
+    with pytest.raises(InputError, match=rf"input\.json: image (a|HICO\w+)\.jpg: {field}"):
         read_json(tmp_path, data)
 
 

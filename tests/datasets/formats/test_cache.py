@@ -11,7 +11,7 @@ from tests.annotation_makers import TRUTH_FILE, assert_same
 @pytest.fixture
 def reader(tmp_path, monkeypatch):
     monkeypatch.setenv("MMHOI_CACHE", str(tmp_path / "cache"))
-    with mock.patch.object(cache, "read_annotations", wraps=read_annotations) as spy:
+    with mock.patch.object(cache, "read_with_notes", wraps=cache.read_with_notes) as spy:
         yield spy
 
 

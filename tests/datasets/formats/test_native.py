@@ -71,6 +71,30 @@ def test_a_box_a_little_outside_is_clipped(tmp_path, data):
 
 
 @pytest.mark.parametrize(
+    ("write", "cause"),
+    [
+        (lambda x, y, w, h: [x, y, x + w, y + h], "like x1, y1, x2, y2"),
+        (lambda x, y, w, h: [x + w / 2, y + h / 2, w, h], "like centre x"),
+        (lambda *box: [value / 640 for value in box], "scaled to 0-1"),
+        (lambda *box: [value * 1.7 for value in box], "larger or a turned picture"),
+    ],
+)
+def test_boxes_in_another_convention_are_named(tmp_path, data, write, cause):
+    for record in data["annotations"]:
+        record["bbox"] = write(*record["bbox"])
+    with pytest.raises(InputError, match=rf"\.jpg: bbox.*{cause}"):
+        read_json(tmp_path, data)
+
+
+@pytest.mark.parametrize("name", ["Horse", "things"])
+def test_an_unused_parent_category_is_passed_over(tmp_path, data, capsys, name):
+    data["categories"][0]["supercategory"] = name
+    data["categories"].insert(0, {"id": 0, "name": name, "supercategory": "none"})
+    assert_same(read_json(tmp_path, data), read_annotations(TRUTH_FILE))
+    assert "unused parent categories: 1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
     ("key", "field", "value", "message"),
     [
         ("annotations", "bbox", [1, 1, float("nan"), 5], r"a\.jpg: bbox.*NaN"),
