@@ -33,6 +33,7 @@ _BEGINNINGS: dict[Kind, bytes] = {
     "drawing": rb"\xff\xd8\xff\xe0.{16}\xff\xdb\0C\0\x03\x02{5}\x03\x02{3}\x03{4}\x04\x06.{117}"
     rb"\xff\xc0.{9}\x22|\x89PNG.{37}Software\0Matplotlib",
     "video": rb".{4}ftypisom",
+    "table": rb"(\xef\xbb\xbf)?file_name,(subject_track|frame,time),",
     "page": rb"<!doctype html>.*<title>[^<]*mmhoi",
     "export": rb"MATLAB 5.0 MAT-file, written by mmhoi"
     rb"|\x80\x02\].{5,6}X.{4}image_id.{4,8}X.{4}person",
@@ -80,6 +81,12 @@ def record_output(path: PathLike, kind: Kind) -> None:
     with suppress(OSError):  # Without a record the file is kept, so nothing is lost.
         record.parent.mkdir(parents=True, exist_ok=True)
         record.write_text(f"{kind} {_checksum(Path(path))}")
+
+
+def is_output(path: PathLike) -> bool:
+    """Tell whether mmhoi wrote this file, and it is unchanged."""
+    record = _record_of(Path(path))
+    return record.is_file() and record.read_text().endswith(f" {_checksum(Path(path))}")
 
 
 def _must_be_kept(path: Path, kind: Kind) -> bool:

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from mmhoi.errors import InputError
-from mmhoi.outputs import check_outputs, output_path, remove_output
+from mmhoi.outputs import check_outputs, is_output, output_path, remove_output
 from mmhoi.structures.images import write_image
 
 LINE = '{"file_name": "a.jpg", "detector": "detr", "instances": [], "interactions": []}\n'
@@ -25,6 +25,7 @@ def test_an_empty_file_and_an_own_one_are_replaced(tmp_path):
     write(tmp_path / "a.csv", "first")
     write(tmp_path / "a.csv", "second")
     assert contents(tmp_path) == {"a.csv": "second"}
+    assert is_output(tmp_path / "a.csv")
 
 
 @pytest.mark.parametrize("written_before", [False, True])
@@ -33,6 +34,7 @@ def test_the_users_file_stays_where_it_is(tmp_path, written_before):
     if written_before:
         write(path, "ours")
     path.write_text("mine")
+    assert not is_output(path)
     for attempt in (lambda: write(path, "new"), lambda: remove_output(path, "table")):
         with pytest.raises(InputError, match=r"a\.csv: .* not overwritten"):
             attempt()
