@@ -19,9 +19,9 @@ from mmhoi.models.heads.graph_attention import Edges
 from mmhoi.structures.images import write_image
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, join_names
+from mmhoi.visualization.drawing import Link, draw_links
 from mmhoi.visualization.filtering import confident
 from mmhoi.visualization.grad_cam import grad_cams, overlay
-from mmhoi.visualization.visualizer import HOIVisualizer, Link
 
 NEIGHBOURS = 6  # Attention edges drawn for a subject, strongest first.
 
@@ -51,7 +51,7 @@ def explain(
     with torch.no_grad():
         found = confident(model.test_step(data)[0].prediction, vocabulary.verbs, threshold=0)
 
-    visualizer, written = HOIVisualizer(), {}
+    written = {}
     names = [*(vocabulary.objects[label] for label in found.labels), ""]
     draw = _saliency if isinstance(model.network.head, ThreeBranchHead) else _attention
     for rank, row in enumerate(_best_rows(found, top, verb, vocabulary.verbs), 1):
@@ -60,7 +60,7 @@ def explain(
         link = Link(subject, thing, [caption])
         for kind, picture, links, widths in draw(model, data, frame.image, link, found.verbs[row]):
             path = Path(out_dir, f"{Path(frame.source.name).stem}_{rank}_{kind}.jpg")
-            write_image(visualizer.draw_links(picture, found.boxes, links, widths), path)
+            write_image(draw_links(picture, found.boxes, links, widths), path)
             written[path] = f"{names[subject]} {caption}"
     return written
 

@@ -11,9 +11,9 @@ DEFAULT_THRESHOLD = 0.3
 
 
 def confident(
-    prediction: ImagePrediction, verbs: Sequence[str], threshold: float
+    prediction: ImagePrediction, verbs: Sequence[str], threshold: float | np.ndarray
 ) -> ImagePrediction:
-    """Keep the interactions that reach ``threshold``, best first, less ``no_interaction``."""
+    """Keep the interactions that reach their threshold, best first, less ``no_interaction``."""
     (idle,) = join_names(["no_interaction"], verbs)
     rows = np.flatnonzero((prediction.scores >= threshold) & (prediction.verbs != idle))
     return prediction.take(rows[np.argsort(-prediction.scores[rows], kind="stable")])

@@ -1,55 +1,120 @@
-from itertools import combinations
+from dataclasses import replace
 
 import numpy as np
-import torch
+import pytest
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
+from PIL import Image, ImageColor
 
+from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.predictions import ImagePrediction
-from mmhoi.visualization.grad_cam import grad_cams, overlay
-from mmhoi.visualization.visualizer import HOIVisualizer
-from tests.model_makers import SMALL_THREE_BRANCH, collate, make_item, make_model
+from mmhoi.structures.vocabulary import Vocabulary
+from mmhoi.video.episodes import Action, Episode
+from mmhoi.visualization import canvas, fonts
+from mmhoi.visualization.drawing import Link, best_links, draw_links
+from mmhoi.visualization.labels import LabelPlacer
+from mmhoi.visualization.timeline import Timeline
+from mmhoi.visualization.tracks import TrackDrawer, track_colour
+from tests.video_makers import frame_at
+
+BLACK = np.zeros((480, 640, 3), np.uint8)
+PAIR = np.array([[100, 100, 200, 400], [190, 200, 230, 250]], float)
 
 
-def test_a_crowd_gets_a_few_labels_that_stay_apart_and_stay_text():
-    people = np.array([[200 + n, 100, 260 + n, 300] for n in range(21)], float)
-    crowd = ImagePrediction(
-        "a.jpg",
-        people,
-        np.zeros(21, int),
-        np.ones(21),
-        np.arange(20),
-        np.full(20, 20),
-        np.zeros(20, int),
-        np.linspace(1, 0.5, 20),
-    )
-    visualizer = HOIVisualizer()
-    visualizer.dataset_meta = dict(classes=["$\\nope$"], verbs=["<b>x</b>"])
-    assert visualizer.draw_prediction(np.zeros((480, 640, 3), np.uint8), crowd).shape == (
-        480,
-        640,
-        3,
-    )
-    labels = [text for text in visualizer.ax_save.texts if text.get_text()]
-    assert len(labels) == 6 and labels[0].get_text() == "<b>x</b> $\\nope$ 1.00"
-    extents = [label.get_window_extent() for label in labels]
-    assert not any(one.overlaps(two) for one, two in combinations(extents, 2))
+@pytest.fixture
+def placed(monkeypatch):
+    """The box of each label that is placed."""
+    boxes, place = [], LabelPlacer.place
+    monkeypatch.setattr(LabelPlacer, "place", lambda *a: boxes.append(place(*a)) or boxes[-1])
+    return boxes
 
 
-def test_grad_cam_lights_up_where_the_deciding_channel_is_active():
-    model = make_model(SMALL_THREE_BRANCH).eval()
-    union, classifier = model.network.head.union, model.network.head.classifiers["union"]
-    spot = torch.zeros(1, 16, 2, 2)
-    spot[0, 3, 1, 0] = spot[0, 5, 0, 1] = 1
-    union.blocks.register_forward_hook(lambda _, inputs, output: spot + 1e-9 * output)
-    union.layers = torch.nn.Linear(32, 16, bias=False)
-    union.layers.weight.data, classifier.weight.data = torch.eye(16, 32), torch.eye(16)[3:6]
-    data = model.data_preprocessor(collate(make_item([0, 1])))
-    for verb, expected in ((0, [[0, 0], [1, 0]]), (2, [[0, 1], [0, 0]])):
-        heat, _ = grad_cams(model.network, data["inputs"], data["batch"], verb)["union"]
-        np.testing.assert_allclose(heat, expected, atol=1e-4)
+@pytest.mark.parametrize("size", [20, 150])
+def test_in_a_crowd_a_few_labels_keep_off_each_other_and_their_objects(placed, size):
+    people = np.array([[200 + 9 * n, 100, 260 + 9 * n, 400] for n in range(20)], float)
+    things = people[:, [0, 1, 0, 1]] + (0, 120, size, 120 + size)
+    rows = np.arange(20)
+    columns = (rows, rows + 20, 0 * rows, np.linspace(1, 0.5, 20))
+    crowd = ImagePrediction("a", np.vstack([people, things]), np.zeros(40, int), None, *columns)
+    links = best_links(crowd, ["$\\nope$"], ["<b>x</b>"])
+    assert len(links) == 6 and links[0].lines == ["<b>x</b> $\\nope$ 1.00"]
+    assert draw_links(BLACK, crowd.boxes, links).shape == BLACK.shape and not BLACK.any()
+    labels = np.array(placed)
+    assert np.count_nonzero(box_iou(labels, labels)) == 6 and labels.min() >= 0
+    covered = box_iou(labels, things[:6])
+    assert not covered.diagonal().any() and covered.max() < 0.03
 
 
-def test_an_overlay_stays_in_its_box_and_in_the_picture():
-    blended = overlay(
-        np.zeros((20, 30, 3), np.uint8), np.ones((2, 2), np.float32), np.array([10, 5, 40, 15])
-    )
-    assert blended[5:15, 10:].any(axis=2).all() and blended.any(axis=2).sum() == 10 * 20
+@pytest.mark.parametrize("shape", [(1, 1), (10, 900), (900, 10), (3000, 4000)])
+def test_any_picture_can_be_drawn_on(shape):
+    boxes = np.array([[0, 0, *shape[::-1]]] * 2, float)
+    drawn = draw_links(np.zeros((*shape, 3), np.uint8), boxes, [Link(0, 1, ["word " * 50])])
+    assert drawn.any() and 640 <= max(drawn.shape) <= 1920
+
+
+@pytest.fixture
+def install_fonts(monkeypatch):
+    def install(*files):
+        for cached in (fonts.legible, fonts._report_missing_font, canvas._lettering):
+            cached.cache_clear()
+        monkeypatch.setattr(fonts, "_system_fonts", lambda: list(map(str, files)))
+
+    yield install
+    install()
+
+
+def chinese_font(path):
+    """Write a font in which two characters are bars of different heights."""
+    glyphs = {}
+    for name, height in ((".notdef", 1), ("ride", 300), ("horse", 700)):
+        pen = TTGlyphPen(None)
+        pen.moveTo((0, 0)), pen.lineTo((0, height)), pen.lineTo((900, height)), pen.closePath()
+        glyphs[name] = pen.glyph()
+    font = FontBuilder(1000, isTTF=True)
+    font.setupGlyphOrder(list(glyphs))
+    font.setupCharacterMap({ord("骑"): "ride", ord("马"): "horse"})
+    font.setupGlyf(glyphs)
+    font.setupHorizontalMetrics(dict.fromkeys(glyphs, (1000, 0)))
+    font.setupHorizontalHeader(ascent=800, descent=-200)
+    font.setupNameTable(dict(familyName="Bars", styleName="Regular"))
+    font.save(path)
+    return path
+
+
+def test_chinese_names_get_a_font_that_has_them_or_one_message(install_fonts, tmp_path, capsys):
+    def drawings():
+        return [draw_links(BLACK, PAIR, [Link(0, 1, [name])]) for name in "骑马"]
+
+    (tmp_path / "broken.ttf").write_text("no font")
+    install_fonts(tmp_path / "broken.ttf", fonts.DEFAULT_FONT, chinese_font(tmp_path / "bars.ttf"))
+    assert (np.not_equal(*drawings())).any() and not capsys.readouterr().err
+    assert fonts.legible("骑") == ("骑", str(tmp_path / "bars.ttf"))
+    install_fonts()
+    assert (np.not_equal(*drawings())).any() and fonts.legible("é骑")[0] == "é\\u9a91"
+    assert capsys.readouterr().err.count("No installed font") == 1
+
+
+def test_in_a_video_a_track_keeps_its_colour_and_a_label_its_place(placed):
+    drawer = TrackDrawer(Vocabulary(("person", "cup"), ("hold",), (0,), ((0, 1),)))
+    action, random = Action((3, "person"), "hold", (5, "cup"), None), np.random.default_rng(0)
+    for number in range(12):
+        # The order of the boxes changes, they shake, and in one frame the cup is missed.
+        rows = np.array([0] if number == 6 else random.permutation(2))
+        boxes = (PAIR + random.uniform(-3, 3, PAIR.shape))[rows]
+        found = ImagePrediction("a", boxes, rows, *[None] * 5, np.array([3, 5])[rows])
+        drawn = drawer.draw(replace(frame_at(number / 10), image=BLACK), found, [action])
+        for edge, track in ((drawn[350, 90:110], 3), (drawn[195:255, 225:235], 5)):
+            assert (edge == ImageColor.getrgb(track_colour(track))[::-1]).all(axis=-1).any()
+    assert len(placed) == 12 and np.ptp(placed, axis=0).max() < 0.01
+
+
+def test_a_timeline_shows_the_longest_of_any_number_of_episodes(tmp_path):
+    timeline = Timeline("$\\nope$.mp4")
+    timeline.add(Episode("a", 1, "$x^$", "wave", None, None, 0, 4000, 0.5))
+    for number in range(5000):
+        timeline.add(Episode("a", 2, "person", "hold", number, "cup", number, number + 1, 0.5))
+    assert len(timeline.episodes) < 4001
+    timeline.save(tmp_path / "t.png", 0, 5000)
+    pixels = np.asarray(Image.open(tmp_path / "t.png").convert("RGB"))
+    bar = (pixels == ImageColor.getrgb(track_colour(1))).all(axis=2)
+    assert len(pixels) < 1400 and 0.5 < bar.any(axis=0).mean() < 0.8

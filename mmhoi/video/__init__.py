@@ -1,0 +1,1 @@
+"""What only videos need: decoding, live sources, cuts, tracks and episodes. Free of PyTorch."""

@@ -1,0 +1,55 @@
+"""H.264 in MP4, which browsers play, with each frame at its own time."""
+
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+TICK = Fraction(1, 90_000)
+BT_601 = 6  # FFmpeg's number for the colour matrix by which it converts.
+
+
+class VideoWriter:
+    """Encodes BGR pictures at the size of the first. Only `close` makes the file playable."""
+
+    def __init__(self, path: Path, first: np.ndarray, period: float) -> None:
+        self.container = av.open(str(path.absolute()), "w", "mp4", {"movflags": "faststart"})
+        # Without B-frames the last packet is the last frame, whose duration ends the video.
+        options = {"preset": "veryfast", "bf": "0"}
+        self.stream = self.container.add_stream("h264", max(round(1 / period), 1), options)
+        # The codec takes only even sizes.
+        self.size = tuple(side + side % 2 for side in first.shape[1::-1])
+        self.stream.width, self.stream.height = self.size
+        self.stream.pix_fmt = "yuv420p"
+        self.stream.time_base = self.stream.codec_context.time_base = TICK
+        self.stream.codec_context.colorspace = BT_601
+        self.converter = VideoReformatter()
+        self.last_tick = -1
+        self.held: av.Packet | None = None
+
+    def write(self, image: np.ndarray, time: float) -> None:
+        """Add a picture that is shown from ``time``, in seconds."""
+        if image.shape[1::-1] != self.size:
+            image = cv2.resize(image, self.size)
+        frame = av.VideoFrame.from_ndarray(image, format="bgr24")
+        frame = self.converter.reformat(frame, format="yuv420p", threads=1)
+        frame.pts = self.last_tick = max(round(time / TICK), self.last_tick + 1)
+        frame.time_base = TICK
+        self._mux(self.stream.encode(frame))
+
+    def close(self, end: float) -> None:
+        """Finish the file. Its last picture is shown until ``end``."""
+        with self.container:
+            self._mux(self.stream.encode(None))
+            if self.held is not None:
+                self.held.duration = max(round(end / TICK) - self.last_tick, 1)
+                self.container.mux(self.held)
+
+    def _mux(self, packets: list[av.Packet]) -> None:
+        for packet in packets:
+            if self.held is not None:
+                self.container.mux(self.held)
+            self.held = packet

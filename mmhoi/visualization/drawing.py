@@ -1,0 +1,138 @@
+"""Pictures of interactions, without PyTorch: subjects solid, objects dashed, an arrow between."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.structures.vocabulary import NO_OBJECT
+from mmhoi.visualization.canvas import COLOURS, Canvas
+from mmhoi.visualization.labels import LabelPlacer, Place
+
+MAX_PAIRS = 6  # So that a crowd stays readable.
+MAX_VERBS = 2
+
+
+class Link(NamedTuple):
+    """One pair to draw: instance indices, and lines of text."""
+
+    subject: int
+    object: int
+    lines: list[str]
+
+
+def caption(verb: str, thing: str | None, phrase: str | None = None) -> str:
+    """Return an interaction in words: as it was typed, if it was."""
+    words = phrase or f"{verb} {thing or ''}".replace("_", " ")
+    return " ".join(words.split())
+
+
+def best_links(
+    found: ImagePrediction,
+    objects: Sequence[str],
+    verbs: Sequence[str],
+    max_pairs: int = MAX_PAIRS,
+    max_verbs: int = MAX_VERBS,
+) -> list[Link]:
+    """Group interactions, which come best first, by their pair."""
+    pairs: dict[tuple[int, int], list[int]] = {}
+    for row, pair in enumerate(zip(found.subjects.tolist(), found.objects.tolist(), strict=True)):
+        pairs.setdefault(pair, []).append(row)
+
+    def line(row: int, thing: int) -> str:
+        name = None if thing == NO_OBJECT else objects[found.labels[thing]]
+        phrase = None if found.phrases is None else found.phrases[row]
+        return f"{caption(verbs[found.verbs[row]], name, phrase)} {found.scores[row]:.2f}"
+
+    return [
+        Link(subject, thing, [line(row, thing) for row in rows[:max_verbs]])
+        for (subject, thing), rows in list(pairs.items())[:max_pairs]
+    ]
+
+
+def draw_links(
+    image: np.ndarray,
+    boxes: np.ndarray,
+    links: Sequence[Link],
+    widths: Sequence[float] | None = None,
+) -> np.ndarray:
+    """Return a BGR picture with links between its (N, 4) boxes, in one colour for each subject."""
+    subjects = dict.fromkeys(link.subject for link in links)
+    colours = {index: COLOURS[n % len(COLOURS)] for n, index in enumerate(subjects)}
+    for link in links:
+        colours.setdefault(link.object, colours[link.subject])
+    drawing = Drawing(image, boxes, colours)
+    drawing.draw_shapes(links, widths)
+    drawing.draw_labels(dict(enumerate(links)))
+    return drawing.canvas.image
+
+
+class Drawing:
+    """One picture with (N, 4) boxes, of which those that have a colour can be drawn."""
+
+    def __init__(self, image: np.ndarray, boxes: np.ndarray, colours: Mapping[int, str]) -> None:
+        self.canvas = Canvas(image)
+        self.boxes = boxes.astype(np.float64) * self.canvas.scale
+        self.colours = {index: colour for index, colour in colours.items() if index != NO_OBJECT}
+        self.tags: list[np.ndarray] = []
+
+    def draw_shapes(self, links: Sequence[Link], widths: Sequence[float] | None = None) -> None:
+        """Draw every box that has a colour, and the links' arrows."""
+        passive = {link.object for link in links} - {link.subject for link in links}
+        for index, colour in reversed(self.colours.items()):
+            self.canvas.box(self.boxes[index], colour, dashed=index in passive)
+        for link, weight in zip(links, widths or [1] * len(links), strict=True):
+            if link.object != NO_OBJECT:
+                self.canvas.arrow(*self._ends(link), self.colours[link.subject], weight)
+
+    def draw_tag(self, index: int, text: str) -> None:
+        """Write a few letters above a box's corner."""
+        patch = self.canvas.lettering(text, self.colours[index], size=11)
+        extent = np.array(patch.shape[1::-1])
+        corner = (self.boxes[index, :2] - (0, extent[1])).clip(0, self.canvas.size - extent)
+        self.canvas.paste(patch, corner)
+        self.tags.append(np.concatenate([corner, corner + extent]))
+
+    def draw_labels(
+        self, links: Mapping[Hashable, Link], earlier: dict[Hashable, Place] | None = None
+    ) -> dict[Hashable, Place]:
+        """Write each link's lines beside its object, and return their places under its key."""
+        things = {link.object for link in links.values()} - {NO_OBJECT}
+        subjects = {*self.colours} - things | {link.subject for link in links.values()}
+        groups = self.boxes[sorted(subjects)], self.boxes[sorted(things)]
+        placer = LabelPlacer(self.canvas.size, *groups, earlier)
+        placer.avoid(np.reshape(self.tags, (-1, 4)))
+        for link in links.values():
+            if link.object != NO_OBJECT:
+                placer.avoid_arrow(*self._ends(link))
+        patches = []
+        for key, link in links.items():
+            colour = self.colours[link.subject]
+            patch = self.canvas.lettering("\n".join(link.lines), colour)
+            margin = 2 * self.canvas.unit
+            anchor = self.boxes[link.subject if link.object == NO_OBJECT else link.object]
+            target = self._ends(link)[1]
+            label = placer.place(key, np.add(patch.shape[1::-1], 2 * margin), anchor, target)
+            self._draw_leader(label + np.array([1, 1, -1, -1]) * margin, anchor, target, colour)
+            patches.append((patch, label[:2] + margin))
+        for patch, corner in patches:  # Last, so that no leader strikes through one.
+            self.canvas.paste(patch, corner)
+        return placer.places
+
+    def _ends(self, link: Link) -> tuple[np.ndarray, np.ndarray]:
+        """Return where an arrow starts, and where it ends: just inside the object, not on it."""
+        subject = self.boxes[link.subject]
+        start = (subject[:2] + subject[2:]) / 2
+        if link.object == NO_OBJECT:
+            return start, np.array([start[0], subject[1]])
+        thing = self.boxes[link.object]
+        centre, half = (thing[:2] + thing[2:]) / 2, (thing[2:] - thing[:2]) / 2
+        reach = np.max(np.abs(start - centre) / half.clip(1))
+        return start, centre + (start - centre) * (0.7 / reach if reach > 1.5 else 0)
+
+    def _draw_leader(
+        self, label: np.ndarray, anchor: np.ndarray, target: np.ndarray, colour: str
+    ) -> None:
+        start = target.clip(label[:2], label[2:])
+        self.canvas.lines(np.array([(start, start.clip(anchor[:2], anchor[2:]))]), colour, 1)

@@ -1,0 +1,71 @@
+"""The frames of a video, with one colour for each track and labels that stay put."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+
+from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+from mmhoi.video.episodes import Action, Track, tracks_of
+from mmhoi.video.reading import VideoFrame
+from mmhoi.visualization.canvas import COLOURS
+from mmhoi.visualization.drawing import MAX_PAIRS, MAX_VERBS, Drawing, Link, caption
+from mmhoi.visualization.labels import Place
+
+HOLD = 0.4  # Seconds for which a missed box stays where it was.
+
+
+def track_colour(number: int) -> str:
+    """Return a track's colour, in the frames and in the timeline."""
+    return COLOURS[(number - 1) % len(COLOURS)]
+
+
+class TrackDrawer:
+    """Draws one video: every subject with its number, and the open episodes."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary = vocabulary
+        self.subjects = {vocabulary.objects[label] for label in vocabulary.subjects}
+        self.last_seen: dict[Track, tuple[float, np.ndarray]] = {}
+        self.shown: list[Action] = []
+        self.places: dict[Hashable, Place] = {}
+
+    def draw(
+        self, frame: VideoFrame, found: ImagePrediction, ongoing: Iterable[Action]
+    ) -> np.ndarray:
+        """Return the next frame. ``ongoing`` comes best first."""
+        since = max(frame.time - HOLD, frame.shot_start)
+        self.last_seen = {track: seen for track, seen in self.last_seen.items() if seen[0] >= since}
+        for track, box in zip(tracks_of(found, self.vocabulary)[:-1], found.boxes, strict=True):
+            self.last_seen[track] = frame.time, box
+        tracks = list(self.last_seen)
+        links = self._links(ongoing, {track: index for index, track in enumerate(tracks)})
+        things = {link.object for link in links.values()}
+        numbers = {
+            index: number
+            for index, (number, name) in enumerate(tracks)
+            if number is not None and (name in self.subjects or index in things)
+        }
+        boxes = np.array([box for _, box in self.last_seen.values()]).reshape(-1, 4)
+        drawing = Drawing(frame.image, boxes, {i: track_colour(n) for i, n in numbers.items()})
+        drawing.draw_shapes(list(links.values()))
+        for index, number in numbers.items():
+            drawing.draw_tag(index, str(number))
+        self.places = drawing.draw_labels(links, self.places)
+        return drawing.canvas.image
+
+    def _links(self, ongoing: Iterable[Action], indices: dict[Track, int]) -> dict[Hashable, Link]:
+        """Choose what to show. What is shown stays until it ends, whatever scores higher."""
+        indices[None, None] = NO_OBJECT
+        in_sight = [a for a in ongoing if a.subject in indices and a.object in indices]
+        kept = [action for action in self.shown if action in in_sight]
+        links: dict[Hashable, Link] = {}
+        self.shown = []
+        for action in dict.fromkeys(kept + in_sight):
+            pair = action.subject, action.object
+            if pair not in links and len(links) < MAX_PAIRS:
+                links[pair] = Link(indices[action.subject], indices[action.object], [])
+            if pair in links and len(links[pair].lines) < MAX_VERBS:
+                links[pair].lines.append(caption(action.verb, action.object[1], action.phrase))
+                self.shown.append(action)
+        return links

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+
+from mmhoi.errors import InputError
+from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+from mmhoi.video.episodes import EpisodeFinder
+from mmhoi.video.looks import LookMemory
+from mmhoi.video.settings import VideoSettings
+from tests.video_makers import frame_at
+
+VOCABULARY = Vocabulary(("person", "cup"), ("hold",), (0,), ((0, 1),))
+
+
+def holding(score, thing=1):
+    """Person 7 and cup 9. The cup is out of sight if the score is None."""
+    boxes, links = (1, 0) if score is None else (2, 1)
+    columns = [np.array([value] * links) for value in (0, thing, 0, score)]
+    tracks = np.array([7, 9][:boxes])
+    return ImagePrediction("a", np.ones((boxes, 4)), np.arange(boxes), None, *columns, tracks)
+
+
+def spans(score_at, fps=10, cut=None, thing=1, **settings):
+    """Return each episode of 10 seconds, with the time at which it was yielded."""
+    finder, found = EpisodeFinder("a", VOCABULARY, VideoSettings(**settings)), []
+    for time in (np.arange(10 * fps) / fps).round(6).tolist():
+        prediction = holding(score_at(time), thing)
+        frame = frame_at(time, cut if cut and time >= cut else 0)
+        ended = finder.update(frame, prediction, np.full(len(prediction.scores), 0.3))
+        found += [(episode, time) for episode in ended]
+    found += [(episode, 10) for episode in finder.close(10)]
+    return found if thing == NO_OBJECT else [(e.start, e.end, at) for e, at in found]
+
+
+@pytest.mark.parametrize("fps", [2, 10, 30])
+def test_an_episode_has_its_true_times_at_any_rate_and_comes_after_the_gap(fps):
+    assert spans(lambda t: 0.5 * (2 <= t < 5), fps) == [(2, 5, 6.5)]
+
+
+@pytest.mark.parametrize("fps", [2, 10, 30])
+@pytest.mark.parametrize("meanwhile", [None, 0])
+def test_a_short_gap_is_bridged_and_a_long_one_is_not(fps, meanwhile):
+    assert spans(lambda t: meanwhile if 3 <= t < 4 else 0.5, fps) == [(0, 10, 10)]
+    assert spans(lambda t: meanwhile if 3 <= t < 5 else 0.5, fps) == [(0, 3, 4.5), (5, 10, 10)]
+
+
+def test_a_score_under_the_threshold_carries_an_episode_on_but_starts_none():
+    assert spans(lambda t: 0.25) == []
+    assert spans(lambda t: 0.6 if 1 <= t < 2 else 0.25) == [(1, 10, 10)]
+
+
+def test_blips_are_smoothed_away():
+    def blips(time):
+        return 0.6 * (round(10 * time) % 10 == 5)
+
+    assert spans(blips) == []
+    assert len(spans(blips, smoothing=0, max_gap=0, min_duration=0)) == 10
+    assert spans(lambda t: 0.9 * (2 <= t < 2.3)) == []
+
+
+def test_a_cut_ends_an_episode():
+    assert spans(lambda t: 0.5, fps=2, cut=4.2) == [(0, 4.2, 4.5), (4.5, 10, 10)]
+
+
+def test_frames_further_apart_than_the_gap_make_one_episode():
+    assert spans(lambda t: 0.5, fps=1, max_gap=0.5) == [(0, 10, 10)]
+
+
+def test_an_episode_without_an_object():
+    ((episode, _),) = spans(lambda t: 0.4 + 0.2 * (t < 5), thing=NO_OBJECT)
+    assert episode.action == ((7, "person"), "hold", (None, None), None)
+    assert episode.score == pytest.approx(0.5)
+
+
+def test_what_has_passed_is_forgotten():
+    finder = EpisodeFinder("a", VOCABULARY, VideoSettings())
+    for number in range(200):
+        found = holding(0.2 + 0.5 * (number % 2))
+        found.tracks[:] += 10 * number
+        finder.update(frame_at(number / 10), found, np.array([0.3]))
+    assert len(finder.courses) < 20
+
+
+@pytest.mark.parametrize("seconds", [-1, float("nan"), float("inf")])
+def test_settings_are_seconds(seconds):
+    with pytest.raises(InputError, match="max_gap is a number of seconds"):
+        VideoSettings(max_gap=seconds)
+
+
+def test_the_encoder_looks_again_after_a_move_a_while_or_a_cut():
+    memory, keys = LookMemory(refresh=1), np.array([[1, 2], [1, 3], [1, -1]])
+
+    def last_looks(time, shift=0, shot_start=0):
+        boxes = np.tile([0.0, 0, 10, 10], (3, 2, 1))
+        boxes[1, 1, ::2] += shift
+        frame = frame_at(time, shot_start)
+        return memory.recall(frame, keys, boxes, lambda rows: np.full((len(rows), 1), time))[:, 0]
+
+    assert last_looks(0.0).tolist() == [0, 0, 0]
+    assert last_looks(0.1, shift=1).tolist() == [0, 0, 0.1]  # What has no track is always new.
+    assert last_looks(0.2, shift=2).tolist() == [0, 0.2, 0.2]  # Small moves add up.
+    assert last_looks(1.0, shift=2).tolist() == [1, 0.2, 1]
+    assert last_looks(1.1, shift=2, shot_start=1.1).tolist() == [1.1, 1.1, 1.1]
