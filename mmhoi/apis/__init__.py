@@ -1,6 +1,27 @@
-"""Inference from Python."""
+"""Inference from Python. PyTorch is imported only when `HOIInferencer` is."""
 
-from mmhoi.apis.inferencer import HOIInferencer
-from mmhoi.apis.results import HOIResult
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = ["HOIInferencer", "HOIResult"]
+if TYPE_CHECKING:
+    from mmhoi.apis.inferencer import HOIInferencer
+    from mmhoi.apis.results import HOIResult
+    from mmhoi.apis.sources import Video
+    from mmhoi.video.episodes import Episode
+    from mmhoi.video.settings import VideoSettings
+
+__all__ = ["Episode", "HOIInferencer", "HOIResult", "Video", "VideoSettings"]
+
+_MODULES = {
+    "Episode": "mmhoi.video.episodes",
+    "HOIInferencer": "mmhoi.apis.inferencer",
+    "HOIResult": "mmhoi.apis.results",
+    "Video": "mmhoi.apis.sources",
+    "VideoSettings": "mmhoi.video.settings",
+}
+
+
+def __getattr__(name: str) -> type:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)

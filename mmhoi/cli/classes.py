@@ -1,0 +1,42 @@
+"""`mmhoi classes`."""
+
+import argparse
+import shutil
+import textwrap
+from collections.abc import Iterable
+
+from mmhoi.apis.checkpoints import read_vocabulary
+from mmhoi.notices import printable
+from mmhoi.structures.vocabulary import name_key
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", metavar="M", help="default, layout or a checkpoint")
+
+
+def run(args: argparse.Namespace) -> None:
+    vocabulary = read_vocabulary(args.model)
+    # `detect` never reports no_interaction.
+    verbs = [verb for verb in vocabulary.verbs if name_key(verb) != name_key("no_interaction")]
+    combinations = [pair for pair in vocabulary.combination_names() if pair[0] in verbs]
+    subjects = [vocabulary.objects[subject] for subject in vocabulary.subjects]
+    for title, names in (("Subjects", subjects), ("Objects", vocabulary.objects), ("Verbs", verbs)):
+        print(f"{title} ({len(names)})")
+        _print_list("", names)
+        print()
+    print(f"Combinations ({len(combinations)})")
+    for thing in sorted({thing for _, thing in combinations}):
+        _print_list(f"{thing or '(no object)'}: ", (v for v, o in combinations if o == thing))
+
+
+def _print_list(lead: str, names: Iterable[str]) -> None:
+    """Print names in order. A line never breaks inside one."""
+    text = " ".join(f"{printable(name)},".replace(" ", "\0") for name in sorted(names))
+    wrapper = textwrap.TextWrapper(
+        shutil.get_terminal_size().columns,
+        initial_indent=f"  {printable(lead)}",
+        subsequent_indent="    " if lead else "  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    print(wrapper.fill(text.removesuffix(",")).replace("\0", " "))
