@@ -9,7 +9,6 @@ from mmhoi.cli import sources
 from mmhoi.cli.scores import print_curve, size_text, write_curve
 from mmhoi.cli.tables import print_table
 from mmhoi.datasets.formats.parsing import blaming
-from mmhoi.datasets.formats.predictions import read_predictions
 from mmhoi.errors import InputError
 from mmhoi.evaluation.alignment import align
 from mmhoi.evaluation.breakdown import OperatingPoint, best_thresholds, true_pairs_of_verbs
@@ -32,7 +31,12 @@ _TITLES = {"hico": "HICO-DET mAP", "vcoco": "V-COCO AP", "recall": "Recall on th
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("truth", type=Path, metavar="TRUTH", help="annotations in any layout")
-    parser.add_argument("predictions", type=Path, metavar="PREDICTIONS", help="a JSON Lines file")
+    parser.add_argument(
+        "predictions",
+        type=Path,
+        metavar="PREDICTIONS",
+        help="JSON Lines, or another project's result file",
+    )
     parser.add_argument("--metric", required=True, choices=METRICS)
     parser.add_argument("--json", action="store_true", help="print one flat object of percentages")
     parser.add_argument("--per-class", action="store_true", help="add each class's AP or recall")
@@ -62,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
     # The labels' large matrix is gone before the predictions come.
     image_labels = sources.image_labels_of(args)
     truth = sources.read_truth(args)
-    predictions = read_predictions(args.predictions)
+    predictions = sources.read_results(args, args.predictions, truth, args.metric)
     with blaming(f"{args.predictions} against {args.truth}"):
         evaluation = _evaluate(args, truth, predictions, image_labels)
         if args.export:
@@ -91,7 +95,7 @@ def _check_arguments(args: argparse.Namespace) -> None:
         raise InputError("--export is for hico and vcoco, which have official evaluators")
     if (args.seen or args.curve) and args.metric != "recall":
         raise InputError(f"--seen and --curve are for recall, not for {args.metric}")
-    inputs = (args.truth, args.predictions, args.coco, args.image_labels, *(args.seen or ()))
+    inputs = (args.truth, args.predictions, *sources.side_files(args), *(args.seen or ()))
     check_outputs(filter(None, [args.export]), "export", inputs)
     check_outputs(filter(None, [args.curve]), "table", inputs)
 
@@ -116,7 +120,7 @@ def _trade_off(
     parts = [evaluation]
     if args.seen:
         seen = sources.read_truth(argparse.Namespace(**vars(args) | {"truth": args.seen[0]}))
-        predictions = read_predictions(args.seen[1])
+        predictions = sources.read_results(args, args.seen[1], seen, args.metric)
         with blaming(f"{args.seen[1]} against {args.seen[0]}"):
             parts.append(_evaluate(args, seen.in_vocabulary(truth.vocabulary), predictions))
         notes.append(

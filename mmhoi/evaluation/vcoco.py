@@ -67,7 +67,7 @@ def score_vcoco(truth: Annotations, found: Detections) -> VcocoResult:
         matches = match_pairs(found, found.verbs, truth, truth.verbs)
         pairs = ranked(np.where(unknowable, -1, found.verbs), matches)
         return VcocoResult(found, pairs, {"pair": np.where(is_role, pairs.area_ap(), np.nan)})
-    people, dropped = _match_people(truth, found)
+    people, dropped = match_people(truth, found)
     verbs = np.where(dropped, -1, found.verbs)
     strict = ranked(verbs, _match_roles(truth, found, people, ~is_role[truth.verbs]))
     lenient = ranked(verbs, _match_roles(truth, found, people, truth.objects == NO_OBJECT))
@@ -83,7 +83,7 @@ def _among(vocabulary: Vocabulary, verbs: Sequence[str]) -> np.ndarray:
     return join_names(vocabulary.verbs, verbs) >= 0
 
 
-def _match_people(truth: Annotations, found: Detections) -> tuple[np.ndarray, np.ndarray]:
+def match_people(truth: Annotations, found: Detections) -> tuple[np.ndarray, np.ndarray]:
     """Return each detection's person box or ``NO_MATCH``, and whether it is dropped.
 
     It is dropped if its best person, even at IoU 0, has no V-COCO annotation.
