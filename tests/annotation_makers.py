@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from mmhoi.datasets.formats import read_annotations
 from mmhoi.datasets.formats.builder import EMPTY, AnnotationBuilder
@@ -48,6 +49,13 @@ def make_predictions(images):
             )
         )
     return Predictions.from_images(records, objects.names, verbs.names)
+
+
+def make_pictures(folder, *names, size=(200, 100)):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", size).save(folder / name)
+    return folder
 
 
 def random_rows(seed, most, last, images=12, verbs=3, objects=("cat", "dog", None)):

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from mmhoi.cli import sources
 from mmhoi.datasets.formats.parsing import blaming
+from mmhoi.errors import InputError
 from mmhoi.evaluation.scoring import refuse_unknown_classes
+from mmhoi.notices import notify
 from mmhoi.outputs import check_outputs
 from mmhoi.visualization.report import measure, write_report
 
@@ -13,9 +15,17 @@ from mmhoi.visualization.report import measure, write_report
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("truth", type=Path, metavar="TRUTH", help="annotations in any layout")
     parser.add_argument(
-        "predictions", nargs="+", type=Path, metavar="PREDICTIONS", help="JSON Lines files"
+        "predictions", nargs="+", type=Path, metavar="PREDICTIONS", help="files of any layout"
     )
-    parser.add_argument("--out", required=True, type=Path, metavar="FILE.html", help="the page")
+    parser.add_argument(
+        "--out", default="report.html", type=Path, metavar="FILE.html", help="default: %(default)s"
+    )
+    parser.add_argument(
+        "--images",
+        type=Path,
+        metavar="DIR",
+        help="the pictures; adds the worst mistakes, drawn on them",
+    )
     sources.add_scoring_arguments(parser)
     sources.add_reading_arguments(parser, subset="test")
 
@@ -24,16 +34,26 @@ def run(args: argparse.Namespace) -> None:
     inputs = [args.truth, *args.predictions, *sources.side_files(args)]
     check_outputs([args.out], "page", inputs)
     image_labels, truth, runs = sources.image_labels_of(args), sources.read_truth(args), []
+    pictures = _pictures(args, truth.file_names.tolist()) if args.images else []
     for name, path in zip(_short_names(args.predictions), args.predictions, strict=True):
         predictions = sources.read_results(args, path, truth, "hico")
         with blaming(f"{path} against {args.truth}"):
             if not args.allow_unknown:
                 refuse_unknown_classes(truth, predictions, "hico")
-            settings = (args.protocol, args.zero_shot, image_labels)
+            settings = (args.protocol, args.zero_shot, image_labels, pictures)
             runs.append(measure(name, truth, predictions, *settings))
     protocol = f"{args.protocol}, zero-shot {args.zero_shot}" if args.zero_shot else args.protocol
-    write_report(args.out, truth, args.truth.name, protocol, runs)
+    write_report(args.out, truth, args.truth.name, protocol, runs, pictures)
     print(f"Wrote {args.out}")
+
+
+def _pictures(args: argparse.Namespace, names: list[str]) -> list[Path | None]:
+    pictures = sources.pictures_of(args, [], names)
+    if (lacking := pictures.count(None)) == len(names):
+        raise InputError(f"{args.images}: holds no picture of {args.truth}, such as {names[0]}")
+    if lacking:
+        notify(f"{args.images}: lacks {lacking:,} pictures, whose mistakes are not shown")
+    return pictures
 
 
 def _short_names(paths: list[Path]) -> list[str]:

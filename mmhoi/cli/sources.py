@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from mmhoi.datasets.formats import read_annotations, results
+from mmhoi.datasets.formats.image_files import find_pictures, folders_near
 from mmhoi.datasets.formats.image_labels import read_image_labels
 from mmhoi.datasets.formats.options import CHOICES
 from mmhoi.errors import InputError
@@ -50,6 +51,12 @@ def add_reading_arguments(parser: argparse.ArgumentParser, subset: str | None = 
         help='the names of other classes in a PPDM or QPIC file: {"objects": {"1": "person"}, '
         '"verbs": {"1": "hold"}}',
     )
+
+
+def add_images_argument(parser: argparse.ArgumentParser, purpose: str) -> None:
+    """Add the option that `pictures_of` follows."""
+    text = f"{purpose} (default: a folder beside the input, or in the working folder)"
+    parser.add_argument("--images", type=Path, metavar="DIR", help=text)
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
@@ -103,6 +110,14 @@ def read_results(
         )
     options = {name: getattr(args, name) for name in ("box_base", "verbs", "names")}
     return results.read_results(path, truth, **options)
+
+
+def pictures_of(args: argparse.Namespace, files: list[Path], names: list[str]) -> list[Path | None]:
+    """Return the picture of each image that ``files`` name, or None."""
+    if args.images and not args.images.is_dir():
+        raise InputError(f"{args.images}: no such folder")
+    given = args.images or getattr(args, "only_images_in", None)
+    return find_pictures(names, *([given] if given else folders_near(files, names)))
 
 
 def side_files(args: argparse.Namespace) -> list[Path | None]:

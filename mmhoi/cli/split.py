@@ -6,20 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
-from mmhoi.cli.sources import add_reading_arguments, read_sources, side_files
+from mmhoi.cli.sources import (
+    add_images_argument,
+    add_reading_arguments,
+    pictures_of,
+    read_sources,
+    side_files,
+)
 from mmhoi.cli.tables import Cell, print_table
 from mmhoi.datasets.fingerprints import find_twins
 from mmhoi.datasets.formats import write_annotations
-from mmhoi.datasets.formats.image_files import find_pictures, folders_beside
 from mmhoi.datasets.formats.parsing import blaming
-from mmhoi.datasets.splits import NO_TWINS, novel_split, random_split
+from mmhoi.datasets.splits import NO_TWINS, PARTS, novel_split, random_split
 from mmhoi.errors import InputError
 from mmhoi.notices import notify
 from mmhoi.outputs import check_outputs, output_path, remove_output
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.images import picture_fault
-
-PARTS = ("train", "val", "trainval", "testval", "test")  # Of all protocols.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,12 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--group-by", choices=("folder",), help="keep each folder's images in one random part"
     )
-    parser.add_argument(
-        "--images",
-        type=Path,
-        metavar="DIR",
-        help="the pictures, so that copies of one stay in one part (default: look beside SRC)",
-    )
+    add_images_argument(parser, "the pictures, so that copies of one stay in one part")
     add_reading_arguments(parser)
 
 
@@ -72,15 +70,10 @@ def run(args: argparse.Namespace) -> None:
 
 def _twins(args: argparse.Namespace, names: list[str]) -> np.ndarray:
     """Return (K, 2) images that show one photograph, and say what was compared."""
-    if args.images and not args.images.is_dir():
-        raise InputError(f"{args.images}: no such folder")
-    if given := args.images or args.only_images_in:
-        folders = [given]
-    elif all("HICO_" in name for name in names):  # Its split is the same with pictures or without.
+    # HICO-DET's split is the same with its pictures at hand as without.
+    if not (args.images or args.only_images_in) and all("HICO_" in name for name in names):
         return NO_TWINS
-    else:
-        folders = folders_beside(args.sources, names)
-    found = enumerate(find_pictures(names, *folders))
+    found = enumerate(pictures_of(args, args.sources, names))
     pictures = {image: path for image, path in found if path and not picture_fault(path)}
     if lacking := len(names) - len(pictures):
         notify(

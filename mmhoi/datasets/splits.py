@@ -16,6 +16,7 @@ from mmhoi.structures.groups import rank_in_group
 from mmhoi.structures.hico import has_hico_classes
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names, name_key
 
+PARTS = ("train", "val", "trainval", "testval", "test")  # Of all protocols.
 SEEN, TESTVAL, TEST = 0, 1, 2  # An image goes where its highest class does.
 HELD_OUT_TABLE = Path(__file__).with_name("novel_classes.json")
 

@@ -1,4 +1,4 @@
-"""One self-contained HTML page that compares predictions by HICO-DET's mAP."""
+"""One HTML page that compares predictions by HICO-DET's mAP, and shows their mistakes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
 
 from mmhoi.evaluation.alignment import align
 from mmhoi.evaluation.breakdown import count_errors
 from mmhoi.evaluation.hico import RARE_BELOW, score_hico, train_counts
+from mmhoi.evaluation.mistakes import PER_CLASS, Mistakes, find_differences, find_mistakes
 from mmhoi.files import PathLike
-from mmhoi.outputs import output_path
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import ImageLabels
 from mmhoi.structures.predictions import Predictions
+from mmhoi.visualization.pages import Page
 
 _GROUPS = {
     "full": "Full",
@@ -39,6 +39,7 @@ class Run:
         precisions: (C,) AP in percent; NaN for a class with no true pair.
         missing: The number of images that have no predictions.
         unscored: The number of interactions that belong to no class.
+        mistakes: None where there are no pictures to show them on.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Run:
     errors: dict[str, int]
     missing: int
     unscored: int
+    mistakes: Mistakes | None
 
 
 def measure(
@@ -56,6 +58,7 @@ def measure(
     protocol: str = "official",
     zero_shot: str | None = None,
     image_labels: ImageLabels | None = None,
+    pictures: Sequence[Path | None] = (),
 ) -> Run:
     """Score one file. The result is small, so that files can be read one after another."""
     found = align(truth, predictions)
@@ -67,21 +70,24 @@ def measure(
         errors=count_errors(result),
         missing=len(truth) - len(predictions),
         unscored=int(np.count_nonzero(found.classes < 0)),
+        mistakes=find_mistakes(result, _at_hand(pictures)) if pictures else None,
     )
 
 
 def write_report(
-    path: PathLike, truth: Annotations, title: str, protocol: str, runs: Sequence[Run]
+    path: PathLike,
+    truth: Annotations,
+    title: str,
+    protocol: str,
+    runs: Sequence[Run],
+    pictures: Sequence[Path | None] = (),
 ) -> None:
-    """Write the page. It loads nothing from elsewhere, and every name in it is escaped."""
+    """Write the page. With each image's ``pictures``, as `measure` had them, it shows mistakes."""
     classes = _class_rows(truth, runs)
     scored = [row for row in classes if row["pairs"]]
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters["commas"] = "{:,}".format
-    template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
-    page = template.render(
+    page = Page(path)
+    page.write(
+        "report.html",
         title=title,
         protocol=protocol,
         images=len(truth),
@@ -91,9 +97,36 @@ def write_report(
         spreads=_spreads(scored),
         training=_training_chart(classes),
         rare_below=RARE_BELOW,
+        mistakes=_gallery(page, truth, runs, pictures) if pictures else None,
+        at_hand=int(_at_hand(pictures).sum()),
+        per_class=PER_CLASS,
     )
-    with output_path(path, "page") as scratch:
-        scratch.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _at_hand(pictures: Sequence[Path | None]) -> np.ndarray:
+    return np.array([path is not None for path in pictures])
+
+
+def _gallery(
+    page: Page, truth: Annotations, runs: Sequence[Run], pictures: Sequence[Path | None]
+) -> dict[str, Any]:
+    """Return the lists of cases, each with the runs whose predictions it draws."""
+    found = [run.mistakes for run in runs if run.mistakes]
+    views = []
+    for number, (run, own) in enumerate(zip(runs, found, strict=True)):
+        suffix = f" of {run.name}" * (len(runs) > 1)
+        views.append((f"False positives{suffix}", [number], own.false_positives))
+        views.append((f"Misses{suffix}", [number], own.misses))
+    if len(both := {runs[0].name: found[0], runs[-1].name: found[-1]}) > 1:
+        cases = find_differences(truth, both, _at_hand(pictures))
+        views.append((f"Where {' and '.join(both)} differ", [0, len(runs) - 1], cases))
+    images = sorted({case.image for _, _, cases in views for case in cases})
+    return {
+        "runs": [run.name for run in runs],
+        "classes": [" ".join(pair).strip() for pair in truth.vocabulary.combination_names()],
+        "pictures": dict(zip(images, page.add_images(truth, images, pictures), strict=True)),
+        "views": views,
+    }
 
 
 def _class_rows(truth: Annotations, runs: Sequence[Run]) -> list[dict[str, Any]]:
@@ -101,6 +134,7 @@ def _class_rows(truth: Annotations, runs: Sequence[Run]) -> list[dict[str, Any]]
     pairs = np.bincount(truth.classes[~truth.ignored], minlength=len(names))
     return [
         {
+            "number": n,
             "verb": verb,
             "object": thing or "(no object)",
             "trained": None if counts is None else int(counts[n]),

@@ -1,22 +1,30 @@
-import os
 import re
-import shutil
-import subprocess
 
 import pytest
 
 from mmhoi.cli import main
-from tests.annotation_makers import PREDICTIONS_FILE, TRUTH_FILE
+from mmhoi.datasets.formats import write_annotations
+from tests.annotation_makers import (
+    FAR,
+    LEFT,
+    PREDICTIONS_FILE,
+    RIGHT,
+    TRUTH_FILE,
+    make_pictures,
+    make_predictions,
+    make_truth,
+    write_predictions,
+)
+from tests.browser import in_browser
 
-CLICKS = """<script>
+CLICKS = """
 const table = document.getElementById("classes"), box = document.getElementById("filter");
 const verbs = () => [...table.tBodies[0].rows].filter(row => !row.hidden)
   .map(row => row.cells[0].textContent).join();
-const seen = [];
 for (const _ of [1, 2]) { table.querySelectorAll("th button")[2].click(); seen.push(verbs()); }
 box.value = "STOP_sign"; box.dispatchEvent(new Event("input")); seen.push(verbs());
-document.title = seen.join(" ");
-</script>"""
+"""
+MARKUP = "</script><img src=x>"
 
 
 @pytest.fixture
@@ -40,13 +48,47 @@ def test_the_page_is_self_contained_and_names_stay_text(page):
     assert not re.search(r"src=|href=|url\(|@import", text)
 
 
-def test_a_browser_sorts_by_number_and_filters(page, tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    page.write_text(page.read_text(encoding="utf-8") + CLICKS, encoding="utf-8")
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update", "--dump-dom"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [chromium, *flags, f"--user-data-dir={tmp_path / 'profile'}", page.as_uri()]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    assert "<title>hold,smile,ride ride,smile,hold hold</title>" in shown
+def test_a_browser_sorts_by_number_and_filters(page):
+    assert in_browser(page, CLICKS) == ["hold,smile,ride", "ride,smile,hold", "hold"]
+
+
+def test_a_browser_shows_each_kind_of_mistake_and_where_two_models_differ(mmhoi, tmp_path):
+    ride, pet = ("ride", MARKUP, LEFT, RIGHT), ("pet", MARKUP, LEFT, RIGHT)
+    truth = {"a #1.jpg": [ride], "b.jpg": [pet], "c.jpg": [ride], "absent.jpg": [pet]}
+    write_annotations(make_truth(truth), tmp_path / "truth.json")
+    one = {
+        "a #1.jpg": [(*ride, 0.9), (*ride, 0.8)],
+        "b.jpg": [(*ride, 0.7), ("pet", MARKUP, LEFT, FAR, 0.6)],
+        "c.jpg": [(*ride, 0.5)],
+    }
+    write_predictions(tmp_path / "one", make_predictions(one))
+    write_predictions(tmp_path / "two", make_predictions({"b.jpg": [(*pet, 0.4)]}))
+    make_pictures(tmp_path / "photos", *list(truth)[:3], size=(100, 100))
+    mmhoi("report", "truth.json", "one", "two", "--images", "photos")
+    script = """
+    seen.push(await loaded());
+    for (const view of [0, 1, 4]) seen.push(choose("view", view));
+    document.querySelector("#classes tbody tr").click(); seen.push(cards());
+    """
+    loaded, *views = in_browser(tmp_path / "report.html", script)
+    wrong, missed, differ, chosen = ([c.replace(MARKUP, "X") for c in view] for view in views)
+    assert loaded == [100] * 3
+    assert wrong == [
+        "ride X: duplicate | predicted: ride X 0.8 | true: ride X | a #1.jpg",
+        "ride X: wrong verb | predicted: ride X 0.7 | true: pet X | b.jpg",
+        "pet X: wrong box | predicted: pet X 0.6 | true: pet X | b.jpg",
+    ]
+    assert missed == [
+        "pet X: wrong verb | predicted: ride X 0.7 | true: pet X | b.jpg",
+        "ride X: low score | predicted: ride X 0.5 | true: ride X | c.jpg",
+    ]
+    assert differ == [
+        "ride X: found only by one | one: ride X 0.9 | two: nothing | true: ride X | a #1.jpg",
+        "pet X: found only by two | one: ride X 0.7 | two: pet X 0.4 | true: pet X | b.jpg",
+    ]
+    assert chosen == differ[:1]
+
+
+def test_a_folder_without_the_pictures_is_named(mmhoi):
+    message = mmhoi("report", TRUTH_FILE, PREDICTIONS_FILE, "--images", ".", status=1)
+    assert "holds no picture" in message

@@ -93,12 +93,15 @@ def find_pictures(names: Sequence[str], *folders: PathLike) -> list[Path | None]
     return paths
 
 
-def folders_beside(files: Sequence[Path], names: Sequence[str]) -> list[Path]:
-    """Return the files' folders, and the folders in those, that hold some of these images."""
-    parents = dict.fromkeys(file.parent for file in files)
-    candidates = [folder for parent in parents for folder in (parent, *sorted(parent.glob("*/")))]
-    sample = names[:: max(len(names) // 20, 1)]
-    return [f for f in candidates if any(os.access(f / name, os.R_OK) for name in sample)]
+def folders_near(files: Sequence[Path], names: Sequence[str]) -> list[Path]:
+    """Return the folders that hold some of these images: beside the files, or else here."""
+    sample, found = names[:: max(len(names) // 500, 1)], []
+    for start in dict.fromkeys([*(file.parent for file in files), Path()]):
+        candidates = (start, *sorted(start.glob("*/")), *sorted(start.glob("images/*/")))
+        found = [f for f in candidates if any(os.access(f"{f}/{n}", os.R_OK) for n in sample)]
+        if found:
+            break
+    return found
 
 
 def images_in(annotations: Annotations, folder: PictureFolder) -> Annotations:

@@ -20,6 +20,7 @@ from mmhoi.structures.tool_names import UPLOAD_PREFIX
 from mmhoi.structures.vocabulary import NO_OBJECT
 
 LONE_VERBS = "verbs_without_object"  # The name of a per-region Choices tag that holds them.
+OWN_NAME = "mmhoi_name"  # The key of a task's data that has the name before it became an address.
 
 _UPLOAD = re.compile(r"^(?:.*/)?upload/(\d+)/")
 _PICTURE = re.compile(rf"({'|'.join(map(re.escape, IMAGE_SUFFIXES))})\b", re.IGNORECASE)
@@ -109,6 +110,7 @@ def _best_annotations(data: list[Any], left_out: LeftOut) -> dict[_Names, _Annot
         where = f"task number {number}: data"
         names = _names(_address(typed(record.get("data"), dict, where), where), where)
         task = typed(record, _Task, f"image {names.short}")
+        names = names._replace(short=typed(task.data.get(OWN_NAME, names.short), str, where))
         if kept := [annotation for annotation in task.annotations if not annotation.was_cancelled]:
             done.setdefault(names, []).extend(kept)
         else:

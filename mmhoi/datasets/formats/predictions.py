@@ -3,7 +3,7 @@
 import codecs
 import json
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Annotated, Any, NamedTuple
 
@@ -44,6 +44,12 @@ class Line(Struct, gc=False):
     instances: list[Instance]
     interactions: list[Interaction] = []
     frame: _Index | None = None
+
+
+class _Size(Struct, gc=False):
+    file_name: str
+    width: _Index = 0
+    height: _Index = 0
 
 
 class PairRows(NamedTuple):
@@ -104,12 +110,18 @@ def read_predictions(path: PathLike) -> Predictions:
     """Read and check a file, one line at a time."""
     columns = Columns()
     with reading(path) as checked, checked.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            if line.removeprefix(codecs.BOM_UTF8).strip():
-                columns.add(_decode(line, number))
+        for number, line in _lines(file):
+            columns.add(_decode(line, number))
         predictions = columns.predictions()
         check_predictions(predictions)
     return predictions
+
+
+def read_sizes(path: PathLike) -> dict[str, tuple[int, int]]:
+    """Return the width and height of the images whose lines state them."""
+    with reading(path) as checked, checked.open("rb") as file:
+        lines = (typed(parse_json(line), _Size, f"line {n}") for n, line in _lines(file))
+        return {s.file_name: (s.width, s.height) for s in lines if s.width and s.height}
 
 
 def predictions_of_pairs(
@@ -151,6 +163,14 @@ def check_predictions(found: Predictions) -> None:
     """Refuse indices and numbers that no picture could have."""
     _check_indices(found)
     _check_numbers(found)
+
+
+def _lines(file: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Yield the lines that are not blank, with their numbers. Some end in CR alone."""
+    pieces = (line.splitlines() if b"\r" in line else [line] for line in file)
+    for number, line in enumerate(chain.from_iterable(pieces), 1):
+        if line.removeprefix(codecs.BOM_UTF8).strip():
+            yield number, line
 
 
 def _lists(*columns: np.ndarray) -> list[list[Any]]:

@@ -1,11 +1,10 @@
 from zipfile import ZipFile
 
 import pytest
-from PIL import Image
 
 from mmhoi.datasets.formats import read_annotations
 from mmhoi.errors import InputError
-from tests.annotation_makers import read_json, rows_of
+from tests.annotation_makers import make_pictures, read_json, rows_of
 
 ROBOT, GEAR = (20, 10, 60, 60), (100, 20, 140, 30)
 TURN = ("turn", "gear", ROBOT, GEAR)
@@ -61,13 +60,6 @@ def test_label_studio_takes_the_newest_finished_annotation(tmp_path, capsys):
     assert rows_of(read_json(tmp_path, [first, skipped, blank])) == {"a.jpg": [TURN], "c.jpg": []}
     notes = capsys.readouterr().err
     assert "never submitted: 1" in notes and "further annotations of one picture: 1" in notes
-
-
-def make_pictures(folder, *names):
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (200, 100)).save(folder / name)
-    return folder
 
 
 @pytest.mark.parametrize(

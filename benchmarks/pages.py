@@ -1,0 +1,57 @@
+"""How fast the pages of `browse` and `report --images` open and filter, in headless Chromium."""
+
+import argparse
+import os
+import shutil
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest import mock
+
+from PIL import Image
+
+from benchmarks.chromium import run_in_page
+from benchmarks.synthetic_hico import made_up_predictions, made_up_truth
+from mmhoi.errors import InputError
+from mmhoi.visualization.browse import annotated_scenes, write_browser
+from mmhoi.visualization.pages import Page
+from mmhoi.visualization.report import measure, write_report
+
+# The time from the start of navigation to a laid-out page, then that of one change of a filter.
+_TIMES = """
+document.body.offsetHeight; seen.push(performance.now());
+const select = document.querySelector(".filters select"), start = performance.now();
+select.selectedIndex = 1; select.dispatchEvent(new Event("change"));
+document.body.offsetHeight; seen.push(performance.now() - start);
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--images", type=int, default=10_000)
+
+
+def run(args: argparse.Namespace) -> dict[str, Any]:
+    if not shutil.which("chromium"):
+        raise InputError("this benchmark needs chromium")
+    truth = made_up_truth(args.images)
+    result: dict[str, Any] = {"images": len(truth), "classes": len(truth.vocabulary.combinations)}
+    with TemporaryDirectory() as name, mock.patch.dict(os.environ, MMHOI_CACHE=name):
+        # A page loads only the pictures in view, so a few files can stand for all.
+        files = [Path(name, f"{number}.jpg") for number in range(97)]
+        for file in files:
+            Image.effect_noise(truth.sizes[0].tolist(), 20).save(file)
+        paths = [files[image % len(files)] for image in range(len(truth))]
+        browser, report = Page(Path(name, "browse.html")), Path(name, "report.html")
+        write_browser(browser, "", "", truth.vocabulary, annotated_scenes(browser, truth, paths))
+        runs = [
+            measure(str(seed), truth, made_up_predictions(truth, 30, seed), pictures=paths)
+            for seed in range(2)
+        ]
+        write_report(report, truth, "", "official", runs, paths)
+        for path in (browser.path, report):
+            opening, filtering = zip(*(run_in_page(path, _TIMES) for _ in range(3)), strict=True)
+            result[f"{path.stem}_open_s"] = median(opening) / 1000
+            result[f"{path.stem}_filter_s"] = median(filtering) / 1000
+            result[f"{path.stem}_mb"] = path.stat().st_size / 1e6
+    return result
