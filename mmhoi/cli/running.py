@@ -1,20 +1,33 @@
 """What the commands that take a config share."""
 
 import argparse
+import copy
+import difflib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config, DictAction
+from mmengine.utils import import_modules_from_strings
 
 from mmhoi import config_path
 from mmhoi.errors import InputError
 
 # How a mistyped setting or type shows, when a registry builds it.
 CONFIG_MISTAKE = re.compile(r"__init__\(\) got an unexpected keyword|is not in the \S+ registry")
+IMPORT = re.compile(r"^(import|from) \w", re.MULTILINE)
+# What the runners read at the top of a config.
+_SECTIONS = """
+    activation_checkpointing allow_trained_images auto_scale_lr compile custom_hooks custom_imports
+    data data_preprocessor default_hooks default_scope efficient_conv_bn_eval env_cfg
+    experiment_name find_unused_parameters load_from log_level log_processor model model_wrapper_cfg
+    optim_wrapper param_scheduler randomness resume runner_type sync_bn test_cfg test_dataloader
+    test_evaluator test_only train_cfg train_dataloader val_cfg val_dataloader val_evaluator
+    visualizer work_dir"""
+SECTIONS = _SECTIONS.split()
 
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,14 +53,55 @@ def load_config(args: argparse.Namespace) -> Config:
     path = Path(config_path(name.removeprefix("mmhoi::")) if name.startswith("mmhoi::") else name)
     if not path.is_file():
         raise InputError(f"{path}: no such config")
-    try:
-        cfg = Config.fromfile(path)
-        cfg.merge_from_dict(args.cfg_options)
-    except (SyntaxError, NameError, KeyError, TypeError, ImportError) as error:
-        raise InputError(f"{path}: {type(error).__name__}: {error}") from None
+    cfg = _read_config(path, args.cfg_options)
+    _check_options(cfg, args.cfg_options)
+    _settle_length(cfg.get("train_cfg") or {}, args.cfg_options)
     cfg.launcher = args.launcher
     cfg.work_dir = args.work_dir or cfg.get("work_dir") or str(Path("work_dirs", path.stem))
     return cfg
+
+
+def _read_config(path: Path, options: Mapping[str, object]) -> Config:
+    try:
+        cfg = Config.fromfile(path)
+        cfg.merge_from_dict(dict(options))
+        import_modules_from_strings(**cfg.get("custom_imports") or {"imports": []})
+        copy.deepcopy(cfg)  # The runner will, and a module among the settings cannot be copied.
+    except InputError:
+        raise
+    except Exception as error:  # A config is a program, and may fail in any way.
+        cause = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+        if IMPORT.search(path.read_text(encoding="utf-8", errors="replace")):
+            cause = f'a config cannot hold `import`; write __import__("os").NAME instead ({cause})'
+        raise InputError(f"{path}: {cause}") from None
+    return cfg
+
+
+def _check_options(cfg: Config, options: Mapping[str, object]) -> None:
+    """Refuse an option that nothing reads. Only a user's own parts could read a key of theirs."""
+    for key in options:
+        section = key.partition(".")[0]
+        if section == "launcher":
+            raise InputError("--cfg-options launcher cannot take effect; use --launcher")
+        if section not in SECTIONS and not cfg.get("custom_imports"):
+            close = difflib.get_close_matches(section, SECTIONS, n=1)
+            close = [name for name in _keys(cfg.to_dict()) if name.endswith(f".{key}")] or close
+            hint = f"; did you mean {' or '.join(close[:3])}?" if close else ""
+            raise InputError(f"--cfg-options {key} cannot take effect, as nothing reads it{hint}")
+
+
+def _keys(settings: Mapping[str, object]) -> Iterator[str]:
+    for key, value in settings.items():
+        inner = _keys(value) if isinstance(value, Mapping) else ()
+        yield from (key, *(f"{key}.{name}" for name in inner))
+
+
+def _settle_length(train_cfg: dict[str, object], options: Mapping[str, object]) -> None:
+    """Of ``max_images`` and ``max_epochs``, let the one win that was set last."""
+    keys = [*train_cfg, *(key.removeprefix("train_cfg.") for key in options)]
+    lengths = [key for key in keys if key in ("max_images", "max_epochs") and train_cfg.get(key)]
+    if "max_images" in lengths and lengths[-1] == "max_epochs":
+        train_cfg["max_images"] = None  # The loop prefers it.
 
 
 def is_hoi_config(cfg: Config) -> bool:

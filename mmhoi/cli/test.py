@@ -1,12 +1,17 @@
 """`mmhoi test`."""
 
 import argparse
+import os
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from mmengine.config import Config, ConfigDict
+
 from mmhoi.cli.running import add_config_arguments, is_hoi_config, load_config, running
-from mmhoi.cli.tables import print_table
+from mmhoi.cli.scores import print_test_scores
 from mmhoi.errors import InputError
-from mmhoi.files import refuse_overwriting
+from mmhoi.files import data_root
+from mmhoi.outputs import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,31 +30,64 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     cfg = load_config(args)
-    cfg.update(load_from=args.checkpoint, resume=False, test_only=True)
+    if cfg.get("test_dataloader") is None:
+        raise InputError(f"{args.config}: has no test data")
+    cfg.update(load_from=_checkpoint(args, cfg), resume=False, test_only=True)
     if args.allow_trained_images:
         cfg.allow_trained_images = True
     if (args.out or args.show_dir) and not is_hoi_config(cfg):
         raise InputError(f"{args.config}: --out and --show-dir are for HOI models, not detectors")
     if args.out:
-        refuse_overwriting([args.out], [Path(args.checkpoint or args.config), Path(args.config)])
-        cfg.test_evaluator.out_file = str(args.out)
+        _first_metric(cfg).out_file = str(args.out)
     if args.show_dir:
-        cfg.default_hooks.visualization.show_dir = args.show_dir
+        drawing = {"_scope_": "mmhoi", "type": "HOIVisualizationHook", "show_dir": args.show_dir}
+        cfg.merge_from_dict({"default_hooks.visualization": drawing})
     with running(cfg) as runner:
+        if is_hoi_config(cfg) and _first_metric(cfg).get("out_file"):
+            outputs = _prediction_files(cfg, runner.test_dataloader.dataset.metainfo["parts"])
+            check_outputs(outputs, "predictions", _inputs(cfg))
         scores = runner.test()
         if runner.rank == 0:
-            _print_scores(scores)
+            curve = getattr(runner.test_evaluator.metrics[0], "curve", None)
+            print_test_scores(scores, curve, runner.log_dir)
 
 
-def _print_scores(scores: dict[str, float]) -> None:
-    """Print a row for each part of the split, as in the papers, or else a plain list."""
-    parts: dict[str, dict[str, float]] = {}
-    for key, value in scores.items():
-        part, _, name = key.partition("/")
-        if "/" in name:
-            parts.setdefault(part, {})[name] = value
-    if not parts:
-        print_table(("Metric", "Score"), scores.items())
-        return
-    names = list(dict.fromkeys(name for row in parts.values() for name in row))
-    print_table(("Part", *names), [(part, *map(row.get, names)) for part, row in parts.items()])
+def _checkpoint(args: argparse.Namespace, cfg: Config) -> str | None:
+    """A config's own ``load_from`` names the weights that training starts from, not its result."""
+    if args.cfg_options.get("resume"):
+        raise InputError("--cfg-options resume cannot take effect in a test; name the checkpoint")
+    named = {args.checkpoint, args.cfg_options.get("load_from")} - {None}
+    if len(named) > 1:
+        raise InputError("CKPT and --cfg-options load_from name two checkpoints; leave out one")
+    if not named and not is_hoi_config(cfg):
+        raise InputError("name a checkpoint to test: this detector has weights to learn")
+    return next(iter(named), None)
+
+
+def _first_metric(cfg: Config) -> ConfigDict:
+    evaluator = cfg.test_evaluator
+    return evaluator[0] if isinstance(evaluator, list) else evaluator
+
+
+def _prediction_files(cfg: Config, parts: Collection[str]) -> list[Path]:
+    metric = _first_metric(cfg)
+    main = set(parts).intersection(metric.get("main_parts") or parts) or parts
+    out = Path(metric.out_file)
+    return [out, *(out.with_suffix(f".{part}.jsonl") for part in parts if part not in main)]
+
+
+def _inputs(cfg: Config) -> Iterator[Path]:
+    """Yield every path that a setting might name. Even a predictions file can be an input."""
+    settings = cfg.to_dict()
+    read = [settings.get(key) for key in ("load_from", "model", "data", "test_dataloader")]
+    texts = [str(cfg.filename), *_texts(read)]
+    for root in (data_root(), Path(), *filter(os.path.isdir, texts)):
+        yield from filter(os.path.isfile, (Path(root, text) for text in texts))
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)

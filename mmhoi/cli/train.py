@@ -26,6 +26,8 @@ def run(args: argparse.Namespace) -> None:
     if cfg.get("train_dataloader") is None:
         raise InputError(f"{args.config}: has no training data; it is for `mmhoi test`")
     if args.amp:
+        if cfg.optim_wrapper.get("type", "OptimWrapper") not in ("OptimWrapper", "AmpOptimWrapper"):
+            raise InputError(f"--amp would replace {cfg.optim_wrapper.type}; leave out one of them")
         cfg.optim_wrapper.type = "AmpOptimWrapper"
     if args.auto_scale_lr:
         if "base_batch_size" not in cfg.get("auto_scale_lr", {}):

@@ -1,26 +1,76 @@
-"""Mixed precision on a CPU, which MMEngine's `AmpOptimWrapper` refuses."""
+"""Mixed precision on any device, in which a step that overflows leaves no trace.
+
+MMEngine's `AmpOptimWrapper` refuses a CPU, and lets an overflow spoil batch-norm statistics and
+fused SGD's momentum.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import torch
-from mmengine.optim import OptimWrapper
-from torch import nn
+from mmengine.optim import AmpOptimWrapper, OptimWrapper
+from mmengine.optim.optimizer import amp_optimizer_wrapper
+from torch import Tensor, nn
+
+from mmhoi.errors import InputError
+
+STOCK_NAMES = ("AmpOptimWrapper", "mmengine.AmpOptimWrapper", AmpOptimWrapper)
 
 
-class CpuAmpOptimWrapper(OptimWrapper):
-    """Runs the forward pass in bfloat16, whose range needs no loss scaling."""
+class SafeAmpOptimWrapper(AmpOptimWrapper):
+    """Without a ``dtype``, it uses float16 on a GPU and bfloat16 on a CPU.
+
+    Attributes:
+        overflowed: 1 if the latest step was skipped, and else 0.
+    """
+
+    overflowed: Tensor
+
+    def __init__(self, optimizer: torch.optim.Optimizer, **settings: Any) -> None:
+        if isinstance(optimizer, torch.optim.SGD) and optimizer.defaults.get("fused"):
+            # If the first step is skipped, its momentum stays uninitialised memory.
+            raise InputError("mixed precision cannot be used with SGD's fused=True; leave that out")
+        if isinstance(settings.get("loss_scale"), int):
+            settings["loss_scale"] = float(settings["loss_scale"])
+        self.device_type = optimizer.param_groups[0]["params"][0].device.type
+        scaler = partial(torch.amp.GradScaler, self.device_type)
+        with patch.multiple(
+            amp_optimizer_wrapper, is_cuda_available=lambda: True, GradScaler=scaler
+        ):
+            super().__init__(optimizer=optimizer, **settings)
+        self._statistics: list[tuple[Tensor, Tensor]] = []
 
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
-        with super().optim_context(model), torch.autocast("cpu", torch.bfloat16):
+        if not self._statistics:  # Else they date from the start of this accumulation.
+            self._statistics = [(live, live.clone()) for live in _running_statistics(model)]
+        autocast = torch.autocast(self.device_type, self.cast_dtype)
+        with OptimWrapper.optim_context(self, model), autocast:
             yield
 
+    def step(self, **kwargs: Any) -> None:
+        self.loss_scaler.unscale_(self.optimizer)
+        found = self.loss_scaler._found_inf_per_device(self.optimizer)
+        self.overflowed = torch.stack(list(found.values())).max()
+        if self.clip_grad_kwargs:
+            self._clip_grad()
+        self.loss_scaler.step(self.optimizer, **kwargs)
+        self.loss_scaler.update(self._scale_update_param)
+        for live, before in self._statistics:
+            live.copy_(torch.where(self.overflowed > 0, before, live))
+        self._statistics = []
 
-def amp_for_this_machine(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Return an optimizer wrapper's config, in a form that this machine can build."""
-    if config.get("type") != "AmpOptimWrapper" or torch.cuda.is_available():
-        return dict(config)
-    kept = {key: value for key, value in config.items() if key not in ("loss_scale", "dtype")}
-    return {**kept, "type": CpuAmpOptimWrapper}
+
+def with_safe_amp(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an optimizer wrapper's config, with our mixed precision in place of MMEngine's."""
+    amp = config.get("type") in STOCK_NAMES
+    return {**config, "type": SafeAmpOptimWrapper} if amp else dict(config)
+
+
+def _running_statistics(model: nn.Module) -> Iterator[Tensor]:
+    for module in model.modules():
+        if module.training and getattr(module, "track_running_stats", False):
+            yield from module.buffers(recurse=False)

@@ -5,14 +5,18 @@ MMEngine pickles objects that `torch.load` refuses since 2.6, and writes in plac
 
 import pickle
 import re
+import shutil
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
+from urllib.request import urlopen
 
 import numpy as np
 import torch
+from mmengine.logging import print_log
 
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike, atomic_path
@@ -107,10 +111,13 @@ def _placeholders() -> AbstractContextManager:
 def _download(url: str) -> Path:
     path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            torch.hub.download_url_to_file(url, str(path))
-        except OSError as error:
+            with atomic_path(path) as scratch, urlopen(url) as reply, scratch.open("wb") as file:
+                print_log(f"Downloading {url}", "current")
+                shutil.copyfileobj(reply, file)
+                if reply.length:  # `torch.hub` would keep the half that it got, for good.
+                    raise OSError(f"it broke off {reply.length:,} bytes before the end")
+        except (OSError, HTTPException) as error:
             raise InputError(
                 f"cannot download {url} ({error}). Fetch it another way, and name the local file: "
                 "--cfg-options model.detector_checkpoint=FILE (load_from=FILE for a detector)"

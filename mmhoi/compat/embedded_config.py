@@ -21,6 +21,8 @@ from mmhoi.limits import MAX_NESTING
 
 # These only matter to training, and may name files to download.
 TRAINING_KEYS = ("init_cfg", "pretrained", "train_cfg")
+# The model's own settings, which no type stands beside, that name files.
+MODEL_PATHS = ("detector_checkpoint", "word_vectors")
 # The packages whose parts are registered whether or not the user asked for them.
 UPSTREAM = ("mmcv", "mmdet", "mmengine", "torch", "torchvision")
 WORD = re.compile(r"[\w.+-]*")
@@ -91,7 +93,7 @@ class _Place:
     """Where a value stands in the config."""
 
     keys: tuple[str, ...] = ()
-    part: _Part = _Part(max_count=math.inf)
+    part: _Part = _Part(max_count=math.inf, paths=frozenset(MODEL_PATHS))
     depth: int = 0
 
     @property
@@ -151,6 +153,8 @@ def _settings(config: Mapping[object, object], place: _Place) -> list[tuple[obje
 
 
 def _check_text(text: str, place: _Place) -> None:
+    if place.key == "detector":
+        raise _Refusal("names a config file, which would be run")
     if not (place.part.any_text or (place.key in INERT_CHOICES and WORD.fullmatch(text))):
         raise _Refusal(f"is the text {text!r:.80}, which is not known to be inert there")
 
@@ -191,12 +195,13 @@ def _part(name: object) -> _Part:
 
 def _registered(name: str, *scopes: str) -> Iterator[Callable[..., object]]:
     """Yield whatever the name could mean in these scopes. `Registry.get` would import it."""
-    for registry in _registries():
-        if registry.scope in scopes:
-            registry.import_from_location()
-            bare = name.removeprefix(f"{registry.scope}.")
-            if bare in registry.module_dict:
-                yield registry.module_dict[bare]
+    registries = [registry for registry in _registries() if registry.scope in scopes]
+    for registry in registries:  # Importing one's parts also fills its parent.
+        registry.import_from_location()
+    for registry in registries:
+        bare = name.removeprefix(f"{registry.scope}.")
+        if bare in registry.module_dict:
+            yield registry.module_dict[bare]
 
 
 def _scopes() -> list[str]:

@@ -14,6 +14,7 @@ import torch
 import torchvision
 from torch import Tensor
 
+from mmhoi.compat.cuda_ops import use_pure_forms
 from mmhoi.errors import InputError
 
 AVERAGE_POOLING = 1
@@ -68,6 +69,7 @@ def supply_mmcv_ops() -> None:
         module = StandInOps("mmcv._ext")
         module.__spec__ = ModuleSpec(module.__name__, loader=None)
         sys.modules[module.__name__] = module
+        use_pure_forms()
 
 
 def _roi_settings(

@@ -2,23 +2,29 @@
 
 import time
 from collections import Counter
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import mmengine
 from mmengine.dist import master_only
+from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper, revert_sync_batchnorm
 from mmengine.optim import OptimWrapper, OptimWrapperDict
 from mmengine.runner import Runner
 from torch import nn
 
-from mmhoi.compat.amp import amp_for_this_machine
+from mmhoi.compat.amp import with_safe_amp
 from mmhoi.compat.checkpoints import FORMAT, read_checkpoint, write_checkpoint
-from mmhoi.compat.distributed import backend_for_this_machine, replicate
+from mmhoi.compat.distributed import backend_for_this_machine, replicate, wrapper_options
 from mmhoi.compat.embedded_config import check_embedded
-from mmhoi.compat.schedules import resume_optimizer
+from mmhoi.compat.same_run import check_same_run, data_digest
+from mmhoi.compat.schedules import resume_optimizer, scale_rates
+from mmhoi.compat.short_log import describe_setup, is_news
 from mmhoi.compat.strict_loading import load_weights
+from mmhoi.compat.work_folder import WorkFolderHook, with_atomic_checkpoints
 from mmhoi.errors import InputError
+from mmhoi.files import PathLike
 
 # Hooks keep their state in the message hub. These entries describe the run instead.
 RUN_INFO = ("cfg", "dataset_meta", "experiment_name", "loop_stage", "max_epochs", "max_iters")
@@ -40,6 +46,7 @@ def starting_checkpoint(work_dir: str, load_from: str | None, resume: bool) -> t
 class RepairedRunner(Runner):
     """Runs on CPU ranks too, and saves, loads and resumes safely."""
 
+    resumed_from: str | None = None
     optim_wrapper: Any
     param_schedulers: Any
     _timestamp: str
@@ -49,25 +56,65 @@ class RepairedRunner(Runner):
         """The model without its data-parallel wrapper."""
         return self.model.module if is_model_wrapper(self.model) else self.model
 
+    @property
+    def global_batch(self) -> int:
+        """Images in one iteration, over all ranks."""
+        return self.train_dataloader.batch_sampler.batch_size * self.world_size
+
+    @property
+    def accumulation(self) -> int:
+        """Iterations in one step of the optimizers."""
+        wrappers = (wrapper for wrapper, _ in self._optimizers().values())
+        return max((wrapper._accumulative_counts for wrapper in wrappers), default=1)
+
+    @property
+    def config_file(self) -> Path:
+        """Where the whole config of this run is written."""
+        return Path(self.log_dir, "config.py")
+
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         with backend_for_this_machine(env_cfg) as settings:
             super().setup_env(settings)
-        # Runs of one process that start within a second would share their log and their state.
+        # Runs that start within a second would share their log, and in one process their state.
         _starts[self._timestamp] += 1
         if _starts[self._timestamp] > 1:
             self._timestamp += f"_{_starts[self._timestamp]}"
 
+    def build_logger(self, log_level: int | str = "INFO", *args: Any, **kwargs: Any) -> MMLogger:
+        logger = super().build_logger(log_level, *args, **kwargs)
+        if log_level != "DEBUG":
+            logger.addFilter(is_news)
+        return logger
+
+    def _log_env(self, env_cfg: dict[str, Any]) -> None:
+        self.logger.info(describe_setup(self.world_size, self.seed))
+        self.logger.info(f"The whole config is in {self.config_file}")
+        if self.cfg.get("log_level") == "DEBUG":
+            super()._log_env(env_cfg)
+
+    @master_only
+    def dump_config(self) -> None:
+        self.config_file.write_text(self.cfg.pretty_text, encoding="utf-8")
+
+    def register_default_hooks(self, hooks: dict[str, Any] | None = None) -> None:
+        super().register_default_hooks(with_atomic_checkpoints(hooks or {}))
+        self.register_hook(WorkFolderHook())
+
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
         if not self.distributed or mmengine.device.is_cuda_available():
             return super().wrap_model(model_wrapper_cfg, model)
-        unused = self.cfg.get("find_unused_parameters", False)
-        model = revert_sync_batchnorm(model)
-        return replicate(model, MMDistributedDataParallel, find_unused_parameters=unused)
+        options = wrapper_options(model_wrapper_cfg, self.cfg)
+        return replicate(revert_sync_batchnorm(model), MMDistributedDataParallel, **options)
 
     def build_optim_wrapper(self, optim_wrapper: Any) -> OptimWrapper:
         if isinstance(optim_wrapper, dict):
-            optim_wrapper = amp_for_this_machine(optim_wrapper)
+            optim_wrapper = with_safe_amp(optim_wrapper)
         return super().build_optim_wrapper(optim_wrapper)
+
+    def scale_lr(self, optim_wrapper: OptimWrapper, auto_scale_lr: Any = None) -> None:
+        if auto_scale_lr and auto_scale_lr.get("enable"):
+            wrappers = [wrapper for wrapper, _ in self._optimizers().values()]
+            scale_rates(wrappers, self.global_batch * self.accumulation, auto_scale_lr)
 
     def train(self) -> nn.Module:
         if self._train_loop is not None:
@@ -102,24 +149,39 @@ class RepairedRunner(Runner):
         if "optimizer" not in checkpoint or "mmhoi_format" not in checkpoint.get("meta", {}):
             raise InputError(f"{filename}: holds no training state; start from it with load_from")
         meta = checkpoint["meta"]
-        if meta["global_batch"] != self.global_batch:
-            raise InputError(
-                f"{filename}: trained with {meta['global_batch']} images a step over all ranks, "
-                f"and cannot resume with {self.global_batch}; change the ranks or the batch size"
-            )
+        check_same_run(meta, self._describe_run(), filename)
         self.train_loop._epoch, self.train_loop._iter = meta["epoch"], meta["iter"]
-        self.set_randomness(**{**self._randomness_cfg, "seed": meta["seed"]})
+        self._adopt_seed(meta["seed"])
         self.message_hub.update_info_dict(checkpoint["message_hub"]["runtime_info"])
+        if set(checkpoint["optimizer"]) != set(self._optimizers()):
+            raise InputError(f"{filename}: cannot resume, as other parts of the model now train")
         for name, (wrapper, schedulers) in self._optimizers().items():
             saved = checkpoint["optimizer"][name], checkpoint["param_schedulers"][name]
             resume_optimizer(wrapper, schedulers, *saved, meta["epoch"], meta["iter"])
+        self.resumed_from = str(filename)
         self.logger.info(f"Resumed at iteration {self.iter}")
         return checkpoint
 
-    @property
-    def global_batch(self) -> int:
-        """Images in one iteration, over all ranks."""
-        return self.train_dataloader.batch_sampler.batch_size * self.world_size
+    def _adopt_seed(self, seed: int) -> None:
+        """A config without a seed has drawn a new one, and has given it to the sampler."""
+        sampler = self.train_dataloader.batch_sampler.sampler
+        if getattr(sampler, "seed", None) == self.seed and self._randomness_cfg["seed"] is None:
+            sampler.seed = seed
+        self.set_randomness(**{**self._randomness_cfg, "seed": seed})
+
+    def _describe_run(self) -> dict[str, Any]:
+        """Return what must be the same for a run to resume."""
+        return {
+            "seed": self.seed,
+            "global_batch": self.global_batch,
+            "data_digests": self._data_digests,
+            "cfg": self.cfg.to_dict(),
+        }
+
+    @cached_property
+    def _data_digests(self) -> dict[str, str]:
+        loops = {"training": self.train_loop, "validation": self.val_loop}
+        return {name: data_digest(loop.dataloader.dataset) for name, loop in loops.items() if loop}
 
     def describe_model(self) -> dict[str, Any]:
         """Return what a checkpoint must hold, beside the weights, to be used on its own."""
@@ -135,15 +197,20 @@ class RepairedRunner(Runner):
         meta: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
+        self.write_checkpoint(Path(out_dir, filename).absolute(), save_optimizer, meta)
+
+    def write_checkpoint(
+        self, name: PathLike, save_optimizer: bool = True, meta: dict[str, Any] | None = None
+    ) -> None:
+        """Save into the work folder, from any one rank: all of them hold the same state."""
         info = self.message_hub.runtime_info
         checkpoint: dict[str, Any] = {
             "meta": {
                 "mmhoi_format": FORMAT,
                 "epoch": self.epoch,
                 "iter": self.iter,
-                "seed": self.seed,
-                "global_batch": self.global_batch,
                 "time": time.strftime("%Y%m%d_%H%M%S"),
+                **self._describe_run(),
                 **self.describe_model(),
                 **(meta or {}),
             },
@@ -158,11 +225,11 @@ class RepairedRunner(Runner):
                 for name, (_, schedulers) in optimizers
             }
         self.call_hook("before_save_checkpoint", checkpoint=checkpoint)
-        write_checkpoint(checkpoint, Path(out_dir, filename))
+        write_checkpoint(checkpoint, Path(self.work_dir, name))
 
     def _optimizers(self) -> dict[str, tuple[OptimWrapper, list[Any]]]:
         """Return each optimizer with its schedulers, whether there is one or several."""
         if not isinstance(self.optim_wrapper, OptimWrapperDict):
             return {"model": (self.optim_wrapper, self.param_schedulers or [])}
-        schedulers = self.param_schedulers or {}
+        schedulers = self.param_schedulers if isinstance(self.param_schedulers, dict) else {}
         return {name: (own, schedulers.get(name, [])) for name, own in self.optim_wrapper.items()}

@@ -1,10 +1,28 @@
-"""Schedules on resuming. MMEngine restores their old `end`, so a longer run stops decaying."""
+"""Rates and schedules.
+
+On resuming, MMEngine restores a schedule's old `end`, so a longer run stops decaying. In scaling
+rates to the batch, it overlooks gradient accumulation.
+"""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from mmengine.logging import print_log
 from mmengine.optim import OptimWrapper, _ParamScheduler
+
+from mmhoi.errors import InputError
+
+
+def scale_rates(wrappers: Sequence[OptimWrapper], batch: int, settings: Mapping[str, Any]) -> None:
+    """Apply ``auto_scale_lr`` for a step of ``batch`` images, over all ranks and iterations."""
+    if "base_batch_size" not in settings:
+        raise InputError("scaling the rates needs auto_scale_lr.base_batch_size")
+    ratio = batch / settings["base_batch_size"]
+    print_log(f"Scaling the rates by {ratio:g}, for {batch} images a step", "current")
+    for wrapper in wrappers:
+        for group in wrapper.param_groups:
+            group["lr"] *= ratio
 
 
 def resume_optimizer(
@@ -16,8 +34,20 @@ def resume_optimizer(
     iteration: int,
 ) -> None:
     """Restore an optimizer's moments, and bring today's schedules to where the run stood."""
+    if _group_sizes(saved) != _group_sizes(wrapper.state_dict()):
+        raise InputError(
+            "cannot resume, as the optimizer's groups of weights differ from the checkpoint's "
+            "(optim_wrapper.paramwise_cfg); start a new run from it with load_from"
+        )
     if any(getattr(scheduler, "need_val_args", False) for scheduler in schedulers):
         # A schedule that follows validation scores cannot be replayed.
+        if len(schedulers) != len(saved_schedulers) or _first_rates(saved) != _first_rates(
+            wrapper.state_dict()
+        ):
+            raise InputError(
+                "cannot resume with another rate or schedule, as this one follows the validation "
+                "scores; start a new run from the checkpoint with load_from"
+            )
         wrapper.load_state_dict(saved)
         for scheduler, state in zip(schedulers, saved_schedulers, strict=True):
             scheduler.load_state_dict({**state, "end": scheduler.end})
@@ -27,6 +57,14 @@ def resume_optimizer(
     wrapper.load_state_dict(saved)
     for group, setting in zip(wrapper.param_groups, settings, strict=True):
         group.update(setting)
+
+
+def _group_sizes(state: dict[str, Any]) -> list[int]:
+    return [len(group["params"]) for group in state["param_groups"]]
+
+
+def _first_rates(state: dict[str, Any]) -> list[float | None]:
+    return [group.get("initial_lr") for group in state["param_groups"]]
 
 
 def _replay(schedulers: Sequence[_ParamScheduler], epoch: int, iteration: int) -> None:

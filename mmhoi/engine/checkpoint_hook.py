@@ -1,15 +1,21 @@
 """Saving such that a kill at any moment leaves a whole checkpoint to resume from."""
 
+import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from mmengine.hooks import Hook
 
 from mmhoi.compat.checkpoints import follow_pointer, read_checkpoint
+from mmhoi.compat.work_folder import CHECKPOINT_NAME
 from mmhoi.errors import InputError
 from mmhoi.files import atomic_path
 from mmhoi.registry import HOOKS
+
+MAIN_METRICS = ("hico/full", "vcoco/role_s1", "vcoco/pair_map", "predcls/R@1", "coco/bbox_mAP")
+COUNTS = ("images", "true_pairs")
 
 
 @HOOKS.register_module()
@@ -18,9 +24,9 @@ class AtomicCheckpointHook(Hook):
 
     Args:
         interval: Iterations between checkpoints, or epochs with ``by_epoch``.
-        by_epoch: For MMEngine's epoch loop, with which detectors train.
         max_keep_ckpts: How many to keep; all if not positive.
-        save_best: The metric whose highest value marks the best checkpoint.
+        save_best: The validation score that marks the best checkpoint; ``auto`` is the main one.
+        rule: Whether a greater or a lesser score is better; by default, lesser only for a loss.
     """
 
     priority = "VERY_LOW"
@@ -30,76 +36,111 @@ class AtomicCheckpointHook(Hook):
         interval: int = 1000,
         by_epoch: bool = False,
         max_keep_ckpts: int = 2,
-        save_best: str | None = None,
+        save_best: str | None = "auto",
+        rule: Literal["greater", "less"] | None = None,
     ) -> None:
+        if rule not in (None, "greater", "less"):
+            raise InputError(f"the checkpoint hook's rule is {rule!r}, not 'greater' or 'less'")
         self.interval = interval
         self.by_epoch = by_epoch
         self.max_keep_ckpts = max_keep_ckpts
         self.save_best = save_best
+        self.rule = rule
         self._due = False
 
     def before_train(self, runner: Any) -> None:
         if runner.rank == 0:
             for leftover in Path(runner.work_dir).glob(".partial-*"):
                 leftover.unlink()
-        # The best may be newer than the checkpoint that the run resumes from.
-        pointer = Path(runner.work_dir, "best_checkpoint")
-        if runner.iter and pointer.is_file() and follow_pointer(pointer).is_file():
+        # The folder's best counts: it may be newer than the checkpoint that the run resumes from.
+        pointer, info = Path(runner.work_dir, "best_checkpoint"), {}
+        if pointer.is_file() and follow_pointer(pointer).is_file():
             info = read_checkpoint(pointer)["message_hub"]["runtime_info"]
-            runner.message_hub.update_info_dict({k: info[k] for k in ("best_score", "best_ckpt")})
+        runner.message_hub.update_info_dict({k: info.get(k) for k in ("best_score", "best_ckpt")})
 
     def after_train_iter(self, runner: Any, batch_idx: int, **_: Any) -> None:
         if self.by_epoch:
             return
         self._due |= self.every_n_train_iters(runner, self.interval)
         # Gradients that are still accumulating would be lost, so wait for their step.
-        wrappers = runner.optim_wrapper
-        stepped = "network" not in wrappers or wrappers["network"].should_update()
+        stepped = (runner.iter + 1) % runner.accumulation == 0
         if (self._due and stepped) or self.is_last_train_iter(runner):
-            self._save(runner, f"iter_{runner.iter + 1}.pth", {"iter": runner.iter + 1})
+            self._save(runner, "iter", runner.iter + 1)
 
     def after_train_epoch(self, runner: Any) -> None:
-        if self.by_epoch:
-            if self.every_n_epochs(runner, self.interval) or self.is_last_train_epoch(runner):
-                self._save(runner, f"epoch_{runner.epoch + 1}.pth", {"epoch": runner.epoch + 1})
-        elif runner.train_loop.stop_training:
-            self._save(runner, f"iter_{runner.iter}.pth", {})
+        due = self.every_n_epochs(runner, self.interval) or self.is_last_train_epoch(runner)
+        if self.by_epoch and due:
+            self._save(runner, "epoch", runner.epoch + 1)
+
+    def after_train(self, runner: Any) -> None:
+        if runner.train_loop.stop_training:
+            self._save(runner, *self._progress(runner))
+
+    def after_bad_input(self, runner: Any) -> None:
+        """Save the last whole step, on whichever rank met the input: the others may be waiting."""
+        unsaved = 0 if runner.iter == runner.max_iters else runner.iter % runner.accumulation
+        if runner.iter > unsaved:
+            self._save(runner, "iter", runner.iter - unsaved, writer=runner.rank)
 
     def after_val_epoch(self, runner: Any, metrics: dict[str, float]) -> None:
-        hub = runner.message_hub
-        if self.save_best is None or isinstance(runner._train_loop, dict | None):
+        if self.save_best is None or not metrics or isinstance(runner._train_loop, dict | None):
             return
-        if self.save_best not in metrics:
-            runner.logger.warning(f"No best checkpoint: validation gave no {self.save_best}")
-        elif metrics[self.save_best] > hub.get_info("best_score", -torch.inf):
-            step = f"epoch_{runner.epoch}" if self.by_epoch else f"iter_{runner.iter}"
-            name = f"best_{self.save_best.replace('/', '_')}_{step}.pth"
-            older = hub.get_info("best_ckpt")
-            hub.update_info_dict({"best_score": metrics[self.save_best], "best_ckpt": name})
-            runner.save_checkpoint(runner.work_dir, name, save_optimizer=False)
-            self._point(
-                runner, "best_checkpoint", name, [older] if older not in (None, name) else []
-            )
+        hub, key = runner.message_hub, _chosen_metric(self.save_best, metrics)
+        prefix, older = f"best_{key.replace('/', '_')}_", hub.get_info("best_ckpt")
+        # A resumed run may choose by another metric, with which the old best cannot compete.
+        rival = hub.get_info("best_score") if older and older.startswith(prefix) else None
+        if rival is None or self._is_better(key, metrics[key], rival):
+            unit, count = self._progress(runner)
+            name = f"{prefix}{unit}_{count}.pth"
+            hub.update_info_dict({"best_score": float(metrics[key]), "best_ckpt": name})
+            _check_weights(runner, name)
+            if runner.rank == 0:
+                runner.write_checkpoint(name, save_optimizer=False)
+                _point(runner, "best_checkpoint", name, [older] if older else [])
 
-    def _save(self, runner: Any, name: str, meta: dict[str, int]) -> None:
-        weights = (weight for weight in runner.model.parameters() if weight.requires_grad)
-        if not all(weight.isfinite().all() for weight in weights):
-            raise InputError(f"training stopped: NaN weights, so {name} was not saved")
-        hub, self._due = runner.message_hub, False
+    def _is_better(self, key: str, score: float, rival: float) -> bool:
+        lesser = self.rule == "less" or (self.rule is None and "loss" in key)
+        return math.isnan(rival) or (score < rival if lesser else score > rival)
+
+    def _progress(self, runner: Any) -> tuple[str, int]:
+        return ("epoch", runner.epoch) if self.by_epoch else ("iter", runner.iter)
+
+    def _save(self, runner: Any, unit: str, count: int, writer: int = 0) -> None:
+        hub, name, self._due = runner.message_hub, f"{unit}_{count}.pth", False
+        _check_weights(runner, name)
         names = [*(kept for kept in hub.get_info("kept_ckpts", []) if kept != name), name]
         surplus = names[: -self.max_keep_ckpts] if self.max_keep_ckpts > 0 else []
         hub.update_info("kept_ckpts", names[len(surplus) :])
-        runner.save_checkpoint(runner.work_dir, name, meta=meta)
-        self._point(runner, "last_checkpoint", name, surplus)
+        if runner.rank == writer:
+            runner.write_checkpoint(name, meta={unit: count})
+            _point(runner, "last_checkpoint", name, surplus)
 
-    @staticmethod
-    def _point(runner: Any, pointer: str, name: str, obsolete: list[str]) -> None:
-        if runner.rank != 0:
-            return
-        folder = Path(runner.work_dir)
-        with atomic_path(folder / pointer) as scratch:
-            scratch.write_text(str(folder / name), encoding="utf-8")
-        for old in map(Path, obsolete):
-            if old.suffix == ".pth":  # The names may come from a checkpoint, which is only data.
-                (folder / old.name).unlink(missing_ok=True)
-        runner.logger.info(f"Saved {folder / name}")
+
+def _chosen_metric(wanted: str, metrics: Mapping[str, float]) -> str:
+    if wanted == "auto":
+        scores = (key for key in metrics if key.rpartition("/")[2] not in COUNTS)
+        return next((key for key in MAIN_METRICS if key in metrics), next(scores, COUNTS[0]))
+    if wanted not in metrics:
+        raise InputError(
+            f"default_hooks.checkpoint.save_best is {wanted!r}, which validation does not give. "
+            f"Choose 'auto' or one of {', '.join(metrics)}, and resume"
+        )
+    return wanted
+
+
+def _check_weights(runner: Any, name: str) -> None:
+    weights = (weight for weight in runner.model.parameters() if weight.requires_grad)
+    finite = [weight.isfinite().all() for weight in weights]
+    if finite and not torch.stack(finite).all():
+        raise InputError(f"training stopped: NaN weights, so {name} was not saved")
+
+
+def _point(runner: Any, pointer: str, name: str, obsolete: list[str]) -> None:
+    folder = Path(runner.work_dir)
+    with atomic_path(folder / pointer) as scratch:
+        scratch.write_text(str(folder / name), encoding="utf-8")
+    for old in map(Path, obsolete):
+        # The names may come from a checkpoint, which is only data.
+        if CHECKPOINT_NAME.fullmatch(old.name) and old.name != name:
+            (folder / old.name).unlink(missing_ok=True)
+    runner.logger.info(f"Saved {folder / name}")

@@ -4,6 +4,7 @@ from typing import Any
 
 from mmengine.hooks import EarlyStoppingHook
 
+from mmhoi.errors import InputError
 from mmhoi.registry import HOOKS
 
 
@@ -20,7 +21,15 @@ class ResumableEarlyStoppingHook(EarlyStoppingHook):
     def before_train(self, runner: Any) -> None:
         fresh = self.wait_count, self.best_score
         self.wait_count, self.best_score = runner.message_hub.get_info("early_stopping", fresh)
+        if self.wait_count and self.wait_count >= self.patience:
+            runner.logger.info("This run has stopped early; to go on, raise the patience")
+            runner.train_loop.stop_training = True
 
     def after_val_epoch(self, runner: Any, metrics: dict[str, float]) -> None:
+        if self.monitor not in metrics:
+            raise InputError(
+                f"early stopping monitors {self.monitor!r}, which validation does not give. "
+                f"Choose one of {', '.join(metrics)}, and resume"
+            )
         super().after_val_epoch(runner, metrics)
         runner.message_hub.update_info("early_stopping", (self.wait_count, self.best_score))

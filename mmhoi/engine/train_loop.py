@@ -1,14 +1,18 @@
 """An iteration loop whose run is the same however often it is stopped and resumed."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
-from mmengine.dist import all_reduce
 from mmengine.runner import BaseLoop
 
 from mmhoi.compat.log_history import shorten_log_history
 from mmhoi.datasets.sampler import ResumableSampler
+from mmhoi.engine.optimizers import PlayerOptimWrappers
+from mmhoi.engine.step_logs import LossWatch, mean_logs
 from mmhoi.errors import InputError
 from mmhoi.registry import LOOPS
 
@@ -16,6 +20,8 @@ from mmhoi.registry import LOOPS
 @LOOPS.register_module()
 class HOITrainLoop(BaseLoop):
     """Trains for a length counted in images or epochs, whatever the batch and the ranks.
+
+    The images are one stream, so an epoch ends with the batch that holds its last image.
 
     Args:
         max_images: The length of the run, over all ranks.
@@ -43,22 +49,25 @@ class HOITrainLoop(BaseLoop):
             raise InputError("HOITrainLoop needs train_dataloader.sampler.type='ResumableSampler'")
         self.global_batch = self.dataloader.batch_sampler.batch_size * runner.world_size
         self.epoch_images = len(self.dataloader.dataset)
-        self.val_interval = val_interval
-        if max_epochs is not None:
+        if max_images is None and max_epochs is not None:
             max_images = max_epochs * self.epoch_images
-            self.val_interval = self.iterations(val_interval * self.epoch_images)
         planned = max_iters if max_images is None else self.iterations(max_images)
         if planned is None:
             raise InputError("train_cfg needs max_images, max_epochs or max_iters")
         self.planned_iters = max(planned, max_iters or 0)
         self.max_iters = self.planned_iters if max_iters is None else max_iters
-        self.max_epochs = -(-self.max_iters * self.global_batch // self.epoch_images)
-        self._iter = 0
+        if min(self.max_iters, val_interval) <= 0:
+            raise InputError("train_cfg's length and its val_interval must be above 0")
+        self.max_epochs = self._epochs_after(self.max_iters - 1) + 1
+        unit = self.global_batch if max_epochs is None else self.epoch_images
+        self.val_images = val_interval * unit
+        self._iter = self._epoch = 0
+        self._watch = LossWatch()
         self.stop_training = False
 
-    def iterations(self, images: int) -> int:
+    def iterations(self, images: float) -> int:
         """Return how many iterations see so many images."""
-        return -(-images // self.global_batch)
+        return math.ceil(images / self.global_batch)
 
     @property
     def iter(self) -> int:
@@ -67,36 +76,59 @@ class HOITrainLoop(BaseLoop):
 
     @property
     def epoch(self) -> int:
-        """Whole passes over the data."""
-        return self._iter * self.global_batch // self.epoch_images
+        """Epochs done. As in MMEngine, it rises only after the hooks of an epoch's end."""
+        return self._epoch
 
     def run(self) -> Any:
         """Train, and return the model."""
+        self._epoch = self._epochs_after(self._iter)
         self.runner.call_hook("before_train")
-        self.runner.call_hook("before_train_epoch")
+        self.runner.logger.info(
+            f"Training on {self.epoch_images:,} images, {self.global_batch} an iteration, "
+            f"from iteration {self._iter:,} to {self.max_iters:,}"
+        )
         if self._iter:  # A checkpoint is saved before its iteration's validation.
             self._validate_if_due()
         self.sampler.start = self._iter * self.global_batch
         batches = iter(self.dataloader)
-        self.runner.model.train()
         while self._iter < self.max_iters and not self.stop_training:
-            self.run_iter(next(batches))
+            self.run_epoch(batches)
             self._validate_if_due()
-        self.runner.call_hook("after_train_epoch")
         self.runner.call_hook("after_train")
         return self.runner.model
+
+    def run_epoch(self, batches: Iterator[Any]) -> None:
+        """Train to the end of this epoch, or of the run."""
+        self.runner.call_hook("before_train_epoch")
+        self.runner.model.train()
+        end = min(self.iterations((self._epoch + 1) * self.epoch_images), self.max_iters)
+        while self._iter < end and not self.stop_training:
+            with self._saving_on_bad_input():
+                data = next(batches)
+            self.run_iter(data)
+            if self._iter < end:
+                self._validate_if_due()
+        self.runner.call_hook("after_train_epoch")
+        self._epoch = self._epochs_after(self._iter)
 
     def run_iter(self, data: Any) -> None:
         """Train on one batch."""
         self.runner.call_hook("before_train_iter", batch_idx=self._iter, data_batch=data)
         self._seed_iteration()
-        logs = self.runner.model.train_step(data, optim_wrapper=self.runner.optim_wrapper)
-        logs = self._as_numbers(logs)
+        wrappers: PlayerOptimWrappers = self.runner.optim_wrapper
+        logs = self.runner.model.train_step(data, optim_wrapper=wrappers)
+        logs = mean_logs(logs | wrappers.take_logs())
+        self._watch.check(logs, self._iter + 1, wrappers.skips_overflows)
+        # A skipped step's infinities would spoil the means of the steps around it.
+        logs = {name: value for name, value in logs.items() if math.isfinite(value)}
         self.runner.call_hook(
             "after_train_iter", batch_idx=self._iter, data_batch=data, outputs=logs
         )
         shorten_log_history(self.runner.message_hub)
         self._iter += 1
+
+    def _epochs_after(self, iterations: int) -> int:
+        return iterations * self.global_batch // self.epoch_images
 
     def _seed_iteration(self) -> None:
         """Make dropout and sampling follow from the iteration, so no random state need be saved."""
@@ -106,23 +138,22 @@ class HOITrainLoop(BaseLoop):
         if torch.cuda.is_available():
             torch.cuda.manual_seed(seed)
 
-    def _as_numbers(self, logs: dict[str, torch.Tensor]) -> dict[str, float]:
-        """Average the logs over the ranks in one transfer, so that all of them see a NaN."""
-        if not logs:
-            return {}
-        values = torch.stack([value.float() for value in logs.values()])
-        all_reduce(values, op="mean")
-        numbers = dict(zip(logs, values.tolist(), strict=True))
-        broken = [name for name in numbers if "loss" in name and not np.isfinite(numbers[name])]
-        if broken:
-            raise InputError(
-                f"training stopped at iteration {self._iter + 1}: NaN or infinite "
-                f"{', '.join(broken)}. The last checkpoint is unchanged; try a lower learning rate"
-            )
-        return numbers
-
     def _validate_if_due(self) -> None:
-        due = self._iter % self.val_interval == 0 or self._iter == self.max_iters
-        if due and self.runner.val_loop is not None and len(self.runner.val_dataloader.dataset):
-            self.runner.val_loop.run()
+        seen, hub = self._iter * self.global_batch, self.runner.message_hub
+        due = seen % self.val_images < self.global_batch or self._iter == self.max_iters
+        if not due or hub.get_info("validated_iter") == self._iter:
+            return
+        if self.runner.val_loop is not None and len(self.runner.val_dataloader.dataset):
+            with self._saving_on_bad_input():
+                self.runner.val_loop.run()
+            hub.update_info("validated_iter", self._iter)
             self.runner.model.train()
+
+    @contextmanager
+    def _saving_on_bad_input(self) -> Iterator[None]:
+        """Between steps the weights are sound, so a broken picture need not cost the progress."""
+        try:
+            yield
+        except (InputError, OSError):
+            self.runner.call_hook("after_bad_input")
+            raise

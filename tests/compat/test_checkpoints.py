@@ -108,3 +108,19 @@ def test_weights_that_do_not_fit_are_an_error():
         load_weights(layer, layer.state_dict(prefix="module."), "a.pth")
     with pytest.raises(InputError, match="2 of another shape"):
         load_weights(layer, nn.Linear(2, 3).state_dict(), "a.pth", new_classes=True)
+
+
+def test_a_download_that_breaks_off_is_one_message_and_is_not_kept(tmp_path, monkeypatch):
+    class Half(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Length", "100")
+            self.end_headers()
+            self.wfile.write(b"half")
+
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    with HTTPServer(("127.0.0.1", 0), Half) as server:
+        threading.Thread(target=server.handle_request).start()
+        with pytest.raises(InputError, match=r"cannot download .* broke off"):
+            read_checkpoint(f"http://127.0.0.1:{server.server_port}/a.pth")
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]

@@ -58,6 +58,8 @@ def doubling(levels):
         (dict(type="ConvModule", padding_mode="this"), "padding_mode is the text 'this'"),
         (dict(type="PyramidVisionTransformer", a=dict(conv_type="this")), "a.conv_type is the"),
         (dict(type="ResNet", style="../a"), "style is the text"),
+        (dict(detector="config.py"), "names a config file"),
+        (dict(detector_checkpoint="https://example.org/a.pth"), "only hf://"),
         (dict(detector=[["type", "os.mkdir"], ["path", "a"]]), "outside a dict"),
         ([{"type": "SmallBackbone", "os.mkdir": 0}], "names no setting"),
         (dict(head=dict(type="VSGATHead", channels=10**6)), "head.channels is too large"),
@@ -112,6 +114,7 @@ def test_the_list_holds_real_names_and_none_of_ours_is_also_upstreams():
     own, others = set(), {"conv", "dilation", "interpolation_conv", "last_conv", "offset"}
     for one in _registries():
         one.import_from_location()
+    for one in _registries():
         for name, kind in one.module_dict.items():
             (own if kind.__module__.startswith("mmhoi.") else others).add(name)
     from mmcv import ops

@@ -4,6 +4,7 @@ import pytest
 import torch
 import torchvision
 
+from mmhoi.compat.cuda_ops import use_pure_forms
 from mmhoi.compat.mmcv_ops import StandInOps, supply_mmcv_ops
 from mmhoi.errors import InputError
 
@@ -56,3 +57,32 @@ def test_the_stand_in_agrees_with_the_compiled_ops(monkeypatch):
     for module in ("mmcv.ops.nms", "mmcv.ops.roi_align"):
         monkeypatch.setattr(sys.modules[module], "ext_module", StandInOps("stand-in"))
     torch.testing.assert_close(results(), compiled)
+
+
+class OnGpu(torch.Tensor):
+    """Sends upstream code down the branch that it takes on a GPU."""
+
+    is_cuda = True
+
+
+def test_focal_loss_needs_no_compiled_op_on_a_gpu(monkeypatch):
+    from mmdet.models.losses import FocalLoss
+
+    logits, labels, weights = torch.randn(7, 3), torch.arange(7) % 4, torch.rand(7)
+    expected = FocalLoss()(logits, labels, weights, avg_factor=3)
+    if not COMPILED:
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        logits = logits.as_subclass(OnGpu)
+    assert FocalLoss()(logits, labels, weights, avg_factor=3).item() == pytest.approx(expected)
+
+
+@pytest.mark.skipif(COMPILED, reason="the compiled ops are there")
+def test_deformable_attention_needs_no_compiled_op_on_a_gpu(monkeypatch):
+    module = sys.modules["mmcv.ops.multi_scale_deform_attn"]
+    monkeypatch.setattr(module, "IS_CUDA_AVAILABLE", True)
+    use_pure_forms()
+    attention = ops.MultiScaleDeformableAttention(8, 2, 1, 2, batch_first=True).eval()
+    query = torch.rand(1, 6, 8)
+    where = dict(reference_points=torch.rand(1, 6, 1, 2), spatial_shapes=torch.tensor([[2, 3]]))
+    found = attention(query.as_subclass(OnGpu), **where, level_start_index=torch.tensor([0]))
+    assert found.equal(attention(query, **where))

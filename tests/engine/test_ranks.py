@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -96,17 +97,20 @@ def test_kills_at_random_moments_and_in_a_save_change_nothing(tmp_path, count):
     assert read_checkpoint(folder / "last_checkpoint")["meta"]["iter"] == 2
 
     chance = random.Random(count)
+    # The last iteration never ends, so that even a late kill meets a live process.
+    hooks = [dict(type="Fault", kind="stall", iteration=30)]
+    stalling = small_run(tmp_path / "stall", **PLUGIN, **settings, custom_hooks=hooks)
     for _ in range(2):
-        before, ranks = (
-            (folder / "last_checkpoint").read_text(),
-            start_ranks(count, *train, log=log),
-        )
-        while (folder / "last_checkpoint").read_text() == before and ranks[0].is_alive():
+        before = (folder / "last_checkpoint").read_text()
+        ranks = start_ranks(count, "train", stalling, *train[2:], log=log)
+        while ranks[0].is_alive() and not (
+            (folder / "last_checkpoint").read_text() != before or before.endswith("iter_28.pth")
+        ):
             time.sleep(0.005)
         time.sleep(chance.uniform(0, 0.15))
         for rank in ranks:
             rank.kill()
-        finish(ranks)
+        assert finish(ranks)[0] == -signal.SIGKILL
         assert all(read_checkpoint(path) for path in folder.glob("iter_*.pth"))
     run_ranks(count, *train, log=log)
     torch.testing.assert_close(
@@ -130,6 +134,29 @@ def test_a_fault_on_one_rank_stops_both_and_keeps_the_last_good_checkpoint(tmp_p
     )
     assert read_checkpoint(tmp_path / "w/last_checkpoint")["meta"]["iter"] == 2
     assert all(weight.isfinite().all() for weight in weights_of(tmp_path / "w").values())
+
+
+def test_a_rank_whose_picture_breaks_saves_for_all_and_the_wrapper_takes_options(tmp_path):
+    (tmp_path / "broken").touch()
+    breaking = dict(
+        type="BreakImage", name="scene_000006.png", while_exists=str(tmp_path / "broken")
+    )
+    settings = {
+        "train_dataloader.sampler.shuffle": False,
+        "train_dataloader.dataset.pipeline": [
+            breaking,
+            dict(type="LoadImage"),
+            dict(type="PackHOIInputs"),
+        ],
+        "model_wrapper_cfg": dict(type="MMDistributedDataParallel", bucket_cap_mb=3),
+    }
+    config = small_run(tmp_path, **PLUGIN, **settings, custom_hooks=[dict(type="SaveEachRank")])
+    train, log = ("train", config, "--work-dir", tmp_path / "w", "--resume"), tmp_path / "log"
+    assert all(finish(start_ranks(2, *train, log=log)))  # The sixth image is the second rank's.
+    assert read_checkpoint(tmp_path / "w/last_checkpoint")["meta"]["iter"] == 1
+    (tmp_path / "broken").unlink()
+    run_ranks(2, *train, log=log)
+    assert "buckets of 3 MB" in log.read_text()
 
 
 def test_ranks_share_the_extraction_and_train_through_empty_batches(tmp_path):
