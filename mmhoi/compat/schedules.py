@@ -11,6 +11,7 @@ from typing import Any
 from mmengine.logging import print_log
 from mmengine.optim import OptimWrapper, _ParamScheduler
 
+from mmhoi.compat.param_groups import regrouped
 from mmhoi.errors import InputError
 
 
@@ -34,16 +35,16 @@ def resume_optimizer(
     iteration: int,
 ) -> None:
     """Restore an optimizer's moments, and bring today's schedules to where the run stood."""
-    if _group_sizes(saved) != _group_sizes(wrapper.state_dict()):
+    fresh = wrapper.state_dict()
+    saved = regrouped(saved, fresh["param_groups"])
+    if _members(saved) != _members(fresh):
         raise InputError(
             "cannot resume, as the optimizer's groups of weights differ from the checkpoint's "
             "(optim_wrapper.paramwise_cfg); start a new run from it with load_from"
         )
     if any(getattr(scheduler, "need_val_args", False) for scheduler in schedulers):
         # A schedule that follows validation scores cannot be replayed.
-        if len(schedulers) != len(saved_schedulers) or _first_rates(saved) != _first_rates(
-            wrapper.state_dict()
-        ):
+        if len(schedulers) != len(saved_schedulers) or _first_rates(saved) != _first_rates(fresh):
             raise InputError(
                 "cannot resume with another rate or schedule, as this one follows the validation "
                 "scores; start a new run from the checkpoint with load_from"
@@ -59,8 +60,8 @@ def resume_optimizer(
         group.update(setting)
 
 
-def _group_sizes(state: dict[str, Any]) -> list[int]:
-    return [len(group["params"]) for group in state["param_groups"]]
+def _members(state: dict[str, Any]) -> list[list[int]]:
+    return [group.get("positions", group["params"]) for group in state["param_groups"]]
 
 
 def _first_rates(state: dict[str, Any]) -> list[float | None]:

@@ -4,10 +4,11 @@ import copy
 from typing import Any
 
 import torch
-from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper, OptimWrapperDict
+from mmengine.optim import OptimWrapper, OptimWrapperDict
 from torch import Tensor, nn
 
 from mmhoi.compat.amp import SafeAmpOptimWrapper, with_safe_amp
+from mmhoi.compat.param_groups import MergingConstructor
 from mmhoi.errors import InputError
 from mmhoi.registry import OPTIM_WRAPPER_CONSTRUCTORS
 
@@ -106,4 +107,4 @@ def _build(module: nn.Module, config: dict[str, Any]) -> OptimWrapper:
         # One pass over the weights, which skips an overflow without the host having to know.
         optimizer.setdefault("fused", True)
     paramwise = config.pop("paramwise_cfg", None)
-    return DefaultOptimWrapperConstructor(config, paramwise)(module)
+    return MergingConstructor(config, paramwise)(module)

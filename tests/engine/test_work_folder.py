@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from mmengine.optim import DefaultOptimWrapperConstructor
 
 from mmhoi.compat.checkpoints import read_checkpoint
 from tests.model_makers import weights_of, write_uneven_scenes
@@ -95,6 +96,20 @@ def test_resuming_as_another_run_is_refused_and_names_what_differs(mmhoi, box_ru
     shutil.move("scenes", "moved")
     mmhoi(*train, f"data.data_root={tmp_path / 'moved'}", "optim_wrapper.optimizer.lr=1e-4")
     assert read_checkpoint("w/last_checkpoint")["meta"]["iter"] == 4
+
+
+def test_a_run_saved_with_a_group_for_each_weight_resumes_in_merged_groups(
+    mmhoi, box_run, monkeypatch
+):
+    config = box_run(**{"optim_wrapper.paramwise_cfg": dict(bias_lr_mult=3)})
+    with monkeypatch.context() as patch:
+        patch.setattr("mmhoi.engine.optimizers.MergingConstructor", DefaultOptimWrapperConstructor)
+        mmhoi("train", config, "--work-dir", "straight")
+        mmhoi("train", config, "--work-dir", "parts", "--cfg-options", "train_cfg.max_iters=2")
+    mmhoi("train", config, "--work-dir", "parts", "--resume")
+    torch.testing.assert_close(weights_of("parts"), weights_of("straight"))
+    groups = read_checkpoint("parts/last_checkpoint")["optimizer"]["network"]["param_groups"]
+    assert [group["positions"] for group in groups] == [[0, 2], [1, 3]]
 
 
 def test_a_run_without_a_seed_resumes_in_the_order_that_it_drew(mmhoi, box_run):
