@@ -12,13 +12,16 @@ from mmhoi.models.backbone import Maps
 from mmhoi.models.heads.context_attention import ContextAttention
 
 WIDTH, HEIGHT, STRIDE, CHANNELS = 640, 480, 16, 1024
+USUAL_PAIRS, MOST_PAIRS = 2, 16  # In an image of HICO-DET, and in a training step.
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    ours, per_pair = median_seconds(*_steps(16), repeats=15)
+    ours, per_pair = median_seconds(*_steps(MOST_PAIRS), repeats=15)
+    usual, per_pair_usual = median_seconds(*_steps(USUAL_PAIRS), repeats=15)
     one, hundred = ([_peak_megabytes(step) for step in _steps(pairs)] for pairs in (1, 100))
     return {
         "ratio": per_pair / ours,
+        "ratio_2_pairs": per_pair_usual / usual,
         "seconds": ours,
         "per_pair_seconds": per_pair,
         "peak_mb_100_pairs": hundred[0],

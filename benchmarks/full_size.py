@@ -1,4 +1,4 @@
-"""A shipped Table 3 config, with random weights, on one made-up photograph with four pairs."""
+"""A shipped Table 3 config, with random weights, on made-up photographs of HICO-DET's kind."""
 
 import copy
 import json
@@ -17,6 +17,8 @@ from mmhoi.structures.coco import COCO_OBJECTS
 VERBS = 117
 PEOPLE = ([40, 60, 150, 380], [330, 40, 170, 400])
 THINGS = ([120, 250, 260, 200], [450, 200, 160, 140])
+PAIRS = len(PEOPLE)  # Each has one of the things; two pairs are HICO-DET's usual number.
+IMAGES = 64
 
 
 def quiet_runner(name: str, folder: Path, **options: Any) -> Any:
@@ -26,16 +28,25 @@ def quiet_runner(name: str, folder: Path, **options: Any) -> Any:
     return RUNNERS.build(cfg)
 
 
-def training_iteration(name: str, folder: Path) -> tuple[Any, Callable[[], None]]:
-    """Return a runner, and a function that loads a batch and runs the loop's whole iteration."""
+def full_size_runner(name: str, folder: Path, amp: bool = False) -> Any:
+    """Return a runner that trains without end, and neither validates nor saves."""
     _write_data(folder)
     options = {
         "data": {"data_root": str(folder), "ann_file": "a.json", "image_dir": "", "split": None},
         "model.detector_classes": COCO_OBJECTS,
         "default_hooks.checkpoint": None,
         "optim_wrapper.optimizer.lr": 1e-6,  # Random weights would soon overflow.
+        "optim_wrapper.type": "AmpOptimWrapper" if amp else "OptimWrapper",
+        "train_cfg.max_iters": 10**9,
+        "custom_hooks": [],
+        **dict.fromkeys(["val_dataloader", "val_cfg", "val_evaluator"]),
     }
-    runner = quiet_runner(name, folder, **options)
+    return quiet_runner(name, folder, **options)
+
+
+def training_iteration(name: str, folder: Path) -> tuple[Any, Callable[[], None]]:
+    """Return a runner, and a function that loads a batch and runs the loop's whole iteration."""
+    runner = full_size_runner(name, folder)
     loop = runner.train_loop
     runner.optim_wrapper = runner.build_optim_wrapper(runner.optim_wrapper)
     runner.param_schedulers = runner.build_param_scheduler(runner.param_schedulers)
@@ -47,22 +58,24 @@ def training_iteration(name: str, folder: Path) -> tuple[Any, Callable[[], None]
 
 
 def _write_data(folder: Path) -> None:
-    blotches = np.random.default_rng(0).integers(0, 256, (120, 160, 3), np.uint8)
-    cv2.imwrite(str(folder / "a.jpg"), cv2.resize(blotches, (640, 480)))
-    boxes = zip((*PEOPLE, *THINGS), (0, 0, 1, 17), strict=True)
+    random, images, boxes = np.random.default_rng(0), range(IMAGES), (*PEOPLE, *THINGS)
+    for image in images:
+        blotches = random.integers(0, 256, (120, 160, 3), np.uint8)
+        cv2.imwrite(str(folder / f"{image}.jpg"), cv2.resize(blotches, (640, 480)))
     data = {
-        "images": [{"id": 1, "file_name": "a.jpg", "width": 640, "height": 480}],
+        "images": [{"id": n, "file_name": f"{n}.jpg", "width": 640, "height": 480} for n in images],
         "categories": [{"id": n, "name": name} for n, name in enumerate(COCO_OBJECTS)],
         "verbs": [{"id": n, "name": f"verb {n}"} for n in range(VERBS)],
         "annotations": [
-            {"id": n, "image_id": 1, "category_id": label, "bbox": box}
-            for n, (box, label) in enumerate(boxes)
+            {"id": len(boxes) * image + n, "image_id": image, "category_id": label, "bbox": box}
+            for image in images
+            for n, (box, label) in enumerate(zip(boxes, (0, 0, 1, 17), strict=True))
         ],
         "interactions": [
-            {"subject_id": subject, "object_id": thing, "verb_id": verb}
-            for subject in (0, 1)
-            for thing in (2, 3)
-            for verb in (0, thing)
+            {"subject_id": first + n, "object_id": first + PAIRS + n, "verb_id": verb}
+            for first in range(0, len(boxes) * IMAGES, len(boxes))
+            for n in range(PAIRS)
+            for verb in (0, 1 + n)
         ],
     }
     (folder / "a.json").write_text(json.dumps(data), encoding="utf-8")

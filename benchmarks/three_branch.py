@@ -1,4 +1,4 @@
-"""A full-size iteration at 4 pairs, loading included, over the backbone and the RoI blocks."""
+"""A full-size iteration at 2 pairs, loading included, over the backbone and the RoI blocks."""
 
 import argparse
 from pathlib import Path

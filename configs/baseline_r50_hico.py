@@ -1,13 +1,13 @@
 # The ADG paper's Table 2: the three-branch baseline on the original split, with detected boxes.
-# One image on each of 4 ranks; 3 million images (750,000 iterations).
+# One image on each of 4 ranks; 8 epochs.
 _base_ = [
-    "_base_/models/faster_rcnn_r50.py",
+    "_base_/models/three_branch_r50.py",
     "_base_/datasets/hico.py",
-    "_base_/schedules/adg.py",
+    "_base_/schedules/three_branch.py",
     "_base_/default_runtime.py",
 ]
 
-model = dict(backbone=dict(stride=16), head=dict(type="ThreeBranchHead"), valid_only=True)
+model = dict(valid_only=True)
 
 __read = [dict(type="LoadImage"), dict(type="ResizeLongSide", size=640)]
 __augment = [

@@ -1,5 +1,5 @@
 # CADG-JSD of the ADG paper's Table 3, with the corrections of docs/methods.md.
-# One image on each of 4 ranks; at most 3 million images (750,000 iterations).
+# One image on each of 4 ranks; 8 epochs.
 _base_ = ["baseline_r50.py"]
 
 model = dict(

@@ -4,7 +4,14 @@ _base_ = ["vsgat.py"]
 
 model = dict(
     backbone=dict(stride=16),
-    head=dict(_delete_=True, type="ThreeBranchHead"),
+    head=dict(
+        _delete_=True,
+        type="ThreeBranchHead",
+        pretrained_blocks=True,
+        layout=True,
+        negatives_per_positive=None,
+        dropout=0.1,
+    ),
     word_vectors=None,
 )
 
@@ -22,6 +29,11 @@ val_dataloader = dict(batch_size=1, num_workers=2, dataset=dict(pipeline=__read 
 test_dataloader = val_dataloader
 
 optim_wrapper = dict(
-    optimizer=dict(lr=1e-4), paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.1)))
+    optimizer=dict(lr=2e-4),
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.1), stages=dict(lr_mult=0.1))),
 )
+param_scheduler = [
+    dict(type="LinearLR", start_factor=0.01, by_images=True, end=300),
+    dict(type="CosineAnnealingLR", by_epoch=False),
+]
 train_cfg = dict(max_epochs=20, val_interval=2)

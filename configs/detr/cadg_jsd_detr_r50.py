@@ -1,5 +1,5 @@
 # CADG-JSD from the ResNet-50 of COCO-trained DETR, whose weights are on the Hugging Face hub.
-# One image on each of 4 ranks; at most 3 million images (750,000 iterations).
+# One image on each of 4 ranks; 8 epochs.
 _base_ = ["../cadg_jsd_r50.py"]
 
 model = dict(

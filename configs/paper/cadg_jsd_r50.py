@@ -1,7 +1,7 @@
 # CADG-JSD exactly as the ADG paper prints it (Table 10, Appendix E).
-# Batch and length are ../cadg_jsd_r50.py's.
+# One image on each of 4 ranks; at most 3 million images (750,000 iterations).
 # Its discriminator cannot see the object: see docs/methods.md.
-_base_ = ["../cadg_jsd_r50.py"]
+_base_ = ["baseline_r50.py"]
 
 model = dict(
     loss_hooks=[

@@ -1,6 +1,6 @@
 # CADG-KLD exactly as the ADG paper prints it (Table 10, Appendix E).
-# Batch and length are ../cadg_kld_r50.py's.
-_base_ = ["../cadg_kld_r50.py"]
+# One image on each of 4 ranks; at most 3 million images (750,000 iterations).
+_base_ = ["baseline_r50.py"]
 
 model = dict(
     loss_hooks=[
@@ -21,3 +21,6 @@ optim_wrapper = dict(
         optimizer=dict(_delete_=True, type="SGD", lr=0.001, momentum=0.9, weight_decay=0.0005)
     )
 )
+param_scheduler = [
+    dict(type="MultiStepLR", by_images=True, milestones=[2_000_000, 2_800_000], gamma=0.1)
+]

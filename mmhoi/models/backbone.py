@@ -1,7 +1,8 @@
 """The trainable backbone of heads that read pixels."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -24,14 +25,51 @@ class Maps(NamedTuple):
     stride: int
 
 
-class Backbone(nn.Module):
+class FixedNorms(nn.Module):
+    """A module whose batch norms keep their statistics, as a batch is a few images."""
+
+    def batch_norms(self) -> list[nn.Module]:
+        """Return them, at any depth."""
+        return [module for module in self.modules() if isinstance(module, _BatchNorm)]
+
+    def train(self, mode: bool = True) -> "FixedNorms":
+        super().train(mode)
+        for norm in self.batch_norms():
+            norm.eval()
+        return self
+
+
+class LastStage(FixedNorms):
+    """A copy of the stages that a `Backbone` leaves out, for a head to run on each box.
+
+    Attributes:
+        channels: The width of its output.
+    """
+
+    def __init__(self, stages: Sequence[nn.Module], channels: int, frozen: bool) -> None:
+        super().__init__()
+        self.channels = channels
+        self.stages = nn.Sequential(*copy.deepcopy(stages)).requires_grad_(not frozen)
+        for norm in self.batch_norms():
+            norm.requires_grad_(False)
+        self.stages.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.train()
+
+    def forward(self, crops: Tensor) -> Tensor:
+        return self.stages(crops.contiguous(memory_format=torch.channels_last))
+
+
+class Backbone(FixedNorms):
     """A backbone up to one stride, with its batch norms frozen.
 
     Args:
         detector: Lends a copy of its backbone, and its normalisation.
         module: The config of a backbone to train from scratch instead.
         stride: Which of the backbone's maps to use.
-        frozen: Train none of it.
+        frozen: Train none of it, its last stage included.
+
+    Attributes:
+        last_stage: Makes a `LastStage`. None unless this is a ResNet with stages past ``stride``.
     """
 
     def __init__(
@@ -52,21 +90,16 @@ class Backbone(nn.Module):
         else:
             raise InputError("model.backbone needs a detector to copy, or a module of its own")
         self.stride = stride
-        if isinstance(self.body, ResNet):
-            _cut_resnet(self.body, stride)
+        self.last_stage: Callable[[], LastStage] | None = None
+        if isinstance(self.body, ResNet) and (rest := _cut_resnet(self.body, stride)):
+            self.last_stage = partial(LastStage, rest, self.body.feat_dim, frozen)
         self.level, self.channels = self._find_level()
         self.train()
-        for norm in self._batch_norms():
+        for norm in self.batch_norms():
             norm.requires_grad_(False)
         if frozen:
             self.requires_grad_(False)
         self.body.to(memory_format=torch.channels_last)
-
-    def train(self, mode: bool = True) -> "Backbone":
-        super().train(mode)
-        for norm in self._batch_norms():
-            norm.eval()
-        return self
 
     def forward(self, images: Sequence[Tensor]) -> Maps:
         """Return the maps of (3, H, W) BGR pictures, padded at the right and the bottom."""
@@ -79,9 +112,6 @@ class Backbone(nn.Module):
         if not self.pixels._enable_normalize:
             return image
         return (image - self.pixels.mean) / self.pixels.std
-
-    def _batch_norms(self) -> list[nn.Module]:
-        return [module for module in self.modules() if isinstance(module, _BatchNorm)]
 
     def _find_level(self) -> tuple[int, int]:
         """Return the index and width of the map to use, and freeze what lies beyond it."""
@@ -99,12 +129,14 @@ class Backbone(nn.Module):
         return level, levels[level].shape[1]
 
 
-def _cut_resnet(resnet: ResNet, stride: int) -> None:
-    """Drop the stages past ``stride``, so that they are neither run nor saved."""
+def _cut_resnet(resnet: ResNet, stride: int) -> list[nn.Module]:
+    """Take out the stages past ``stride``, so that they are neither run nor saved."""
     reached = 4 * torch.tensor(resnet.strides).cumprod(0)
     stages = max(int((reached <= stride).sum()), 1)
+    rest = [getattr(resnet, name) for name in resnet.res_layers[stages:]]
     for name in resnet.res_layers[stages:]:
         delattr(resnet, name)
     resnet.res_layers = resnet.res_layers[:stages]
     resnet.frozen_stages = min(resnet.frozen_stages, stages)
     resnet.out_indices = (stages - 1,)
+    return rest

@@ -87,6 +87,7 @@ class HOIDetector(BaseModel):
             head,
             vocabulary=self.vocabulary,
             map_channels=0 if maps is None else maps.channels,
+            last_stage=None if maps is None else maps.last_stage,
             feature_channels=0 if self.detector is None else self.detector.feature_channels(),
             word_vectors=words,
         )

@@ -22,12 +22,15 @@ class ContextAttention(nn.Module):
 
     Args:
         softmax: Normalise the attention over the positions, as iCAN does. Table 10 does not.
+        box_channels: The width of ``fc1``, if it is not ``channels``.
     """
 
-    def __init__(self, map_channels: int, channels: int, softmax: bool = False) -> None:
+    def __init__(
+        self, map_channels: int, channels: int, softmax: bool = False, box_channels: int = 0
+    ) -> None:
         super().__init__()
         self.softmax = softmax
-        self.query = nn.Linear(channels, channels // 2)
+        self.query = nn.Linear(box_channels or channels, channels // 2)
         self.key = nn.Linear(map_channels, channels // 2)
         self.value = nn.Linear(map_channels, channels // 2)
         self.output = nn.Linear(channels // 2, channels)
@@ -36,7 +39,7 @@ class ContextAttention(nn.Module):
         """Return the (R, C) context of R boxes.
 
         Args:
-            appearance: (R, C) pooled features of the boxes.
+            appearance: (R, D) pooled features of the boxes.
             images: (R,) their image indices.
             sizes: (B, 2) width and height of the images, so that padding is left out.
         """

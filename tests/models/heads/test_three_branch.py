@@ -1,9 +1,24 @@
+import pytest
 import torch
 
 from mmhoi.models import HeadOutput
-from mmhoi.models.heads import ThreeBranchHead, three_branch
+from mmhoi.models.heads import ThreeBranchHead, branches
 from mmhoi.models.losses import sample_labels
-from tests.model_makers import SMALL_THREE_BRANCH, VOCABULARY, collate, make_item, make_model
+from tests.model_makers import (
+    SMALL_THREE_BRANCH,
+    VOCABULARY,
+    collate,
+    make_item,
+    make_model,
+    save_detector,
+)
+
+RECIPE = dict(SMALL_THREE_BRANCH["head"], pretrained_blocks=True, layout=True, dropout=0.1)
+
+
+@pytest.fixture(scope="module")
+def detector(tmp_path_factory):
+    return str(save_detector(tmp_path_factory.mktemp("detector") / "d.pth"))
 
 
 def test_the_union_branch_has_the_shapes_of_table_10():
@@ -30,7 +45,7 @@ def test_the_human_branch_runs_once_per_person_and_chunks_change_nothing(monkeyp
     model.network.head.human.register_forward_pre_hook(lambda _, args: people.append(len(args[1])))
     inputs = model.data_preprocessor(collate(make_item([0, 1, 0, 2, 2])))
     whole = model(**inputs).logits
-    monkeypatch.setattr(three_branch, "CHUNK", 3)
+    monkeypatch.setattr(branches, "CHUNK", 3)
     torch.testing.assert_close(model(**inputs).logits, whole)
     assert people == [2, 2] and len(whole["human"]) == 8
 
@@ -48,3 +63,48 @@ def test_six_negatives_are_sampled_for_each_positive_and_none_is_set_aside():
     draws = torch.stack([sample_labels(positive, ignored, 6) for _ in range(200)])
     assert (draws.sum(dim=2) == torch.tensor([7, 14, 6])).all()
     assert (draws.any(dim=0) == ~ignored).all() and draws[:, positive].all()
+
+
+def network_on(detector, **backbone):
+    config = dict(head=RECIPE, backbone=dict(stride=8, **backbone), detector_checkpoint=detector)
+    return make_model(config)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_each_branch_gets_its_own_copy_of_the_detectors_last_stage(detector, frozen):
+    model = network_on(detector, frozen=frozen).train()
+    head, stored = model.network.head, torch.load(detector)["state_dict"]
+    model(**model.data_preprocessor(collate(make_item([0, 1, 2]))), mode="loss")["loss"].backward()
+    stages = [branch.blocks.stages[0] for branch in (head.union, head.human)]
+    for stage in stages:  # A training pass has left even the batch norms' statistics alone.
+        assert all(w.equal(stored[f"backbone.layer3.{k}"]) for k, w in stage.state_dict().items())
+        assert (stage[0].conv1.weight.grad is None) == frozen
+        assert not stage[0].bn1.weight.requires_grad
+    assert stages[0][0].conv1.weight is not stages[1][0].conv1.weight
+    assert head.spatial.layout[0].weight.grad.any()
+
+
+def test_the_scale_of_the_last_stage_does_not_matter(detector):
+    model = network_on(detector).eval()
+    inputs = model.data_preprocessor(collate(make_item([0, 1, 2])))
+    logits = []
+    for _ in range(2):
+        model.network.head.union.blocks.register_forward_hook(lambda *args: 1000 * args[2])
+        logits.append(model(**inputs).logits["union"])
+    torch.testing.assert_close(*logits, atol=1e-3, rtol=0)
+
+
+def test_a_backbone_with_no_last_stage_gets_the_blocks_of_table_10():
+    assert len(make_model(SMALL_THREE_BRANCH, head=RECIPE).network.head.union.blocks) == 3
+
+
+def test_a_true_label_weighs_its_verbs_rarity_and_a_false_one_weighs_1():
+    head = dict(SMALL_THREE_BRANCH["head"], negatives_per_positive=None, verb_balance=0.5)
+    model, item = make_model(SMALL_THREE_BRANCH, head=head), make_item([0, 1, 1])
+    item["data_samples"].pairs.positive[:] = [[True] * 3, [False] * 3]
+    batch = model.data_preprocessor(collate(item))["batch"]
+    logits = torch.zeros(2, 3, requires_grad=True)
+    output = HeadOutput(dict.fromkeys(["union", "human", "spatial"], logits), {})
+    (pull,) = torch.autograd.grad(model.network.head.loss(output, batch)["loss_spatial"], logits)
+    rarity = 16 / 3 / torch.tensor([8, 4, 4])
+    torch.testing.assert_close(pull / pull[1, 0], torch.stack([-rarity.sqrt(), torch.ones(3)]))
