@@ -81,7 +81,7 @@ class Backbone(FixedNorms):
     ) -> None:
         super().__init__()
         if module is not None:
-            self.body = MODELS.build(module)
+            self.body = MODELS.build({"_scope_": "mmhoi", **module})
             self.body.init_weights()
             self.pixels = ImgDataPreprocessor(mean=[127.5] * 3, std=[64.0] * 3)
         elif detector is not None:
