@@ -15,6 +15,7 @@ from mmhoi.evaluation.recall import ScoredPairs
 from mmhoi.structures.vocabulary import Vocabulary
 
 COSTS = (1, 2, 5, 10)  # Points of seen recall given up, at which the curve is read off.
+COST_GRID = np.linspace(0, 100, 401)
 _LEAST_ODDS = 1e-45  # Scores of exactly 0 and 1 get finite logits.
 
 
@@ -47,6 +48,11 @@ class Curve:
         """Return the best point whose seen recall is at most ``cost`` below the highest."""
         best = np.searchsorted(self.unseen, self.unseen_at(self.seen[:1] - cost)[0])
         return Point(*(float(column[best]) for column in (self.bias, self.seen, self.unseen)))
+
+    def sampled(self) -> list[list[float]]:
+        """Return the seen and the unseen recall at each cost of ``COST_GRID``."""
+        seen = np.maximum(self.seen[0] - COST_GRID, 0)
+        return [seen.round(3).tolist(), self.unseen_at(seen).round(3).tolist()]
 
     def to_csv(self) -> str:
         """Return every point, under the header ``bias,seen,unseen``."""

@@ -101,4 +101,5 @@ def test_test_and_evaluate_give_the_same_curve(mmhoi, tmp_path):
     scores = json.loads(mmhoi(*command, "--curve", "c.csv", "--json"))
     assert "unseen/area" in scores
     assert all(f"{key}: {value:.4f}" in tested for key, value in scores.items())
-    assert "Area under the curve" in mmhoi(*command)
+    assert (tmp_path / "c.csv").read_text() == next(tmp_path.glob("w/*/curve.csv")).read_text()
+    assert "true pairs" in tested and "Area under the curve" in mmhoi(*command)

@@ -1,0 +1,136 @@
+"""The runs behind `mmhoi compare`: one config, trained and tested with one seed."""
+
+import copy
+import io
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, TypedDict
+
+from mmengine.config import Config
+
+from mmhoi.cli.running import running
+from mmhoi.errors import InputError
+from mmhoi.outputs import output_path
+
+DRAWN_SPLITS = ("novel", "folds", "random", "holdout")
+
+
+class Result(TypedDict):
+    """The test's scores, the last validation's under ``val/``, and `Curve.sampled`."""
+
+    scores: dict[str, float]
+    curve: list[list[float]] | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Its folder is an ordinary work folder, with ``settings.json`` and at last ``result.json``."""
+
+    name: str
+    seed: int
+    cfg: Config
+    folder: Path
+
+    @classmethod
+    def of(cls, name: str, cfg: Config, seed: int, out: Path) -> "Trial":
+        """Give the seed to the training, and to each split that is drawn."""
+        cfg = copy.deepcopy(cfg)
+        cfg.merge_from_dict({"randomness.seed": seed})
+        shared = cfg.get("data") or {}
+        for dataset in drawn_datasets(cfg):
+            (shared if "split_seed" in shared else dataset)["split_seed"] = seed
+        folder = out / "runs" / name / f"seed_{seed}"
+        cfg.work_dir = str(folder)
+        return cls(name, seed, cfg, folder)
+
+    def result(self) -> Result | None:
+        """Return what a finished trial found. Refuse a folder that other settings have used."""
+        settings, result = self.folder / "settings.json", self.folder / "result.json"
+        if not result.exists() and not (self.folder / "last_checkpoint").exists():
+            return None
+        if not settings.exists() or settings.read_bytes() != self._settings():
+            raise InputError(
+                f"{self.folder}: holds a run with other settings than {self.name} has now. "
+                "Delete that model's folder, or choose another --out"
+            )
+        try:
+            return json.loads(result.read_bytes()) if result.exists() else None
+        except ValueError:
+            raise InputError(f"{result}: is damaged; delete it, and it is made again") from None
+
+    def run(self) -> "Trial":
+        """Train, or go on training; then test the best checkpoint, or else the last."""
+        self._write("settings.json", self._settings())
+        checkpoint, scores = self.cfg.get("load_from"), {}
+        if self.cfg.get("train_dataloader") is not None:
+            with self._runner(resume=True) as runner:
+                runner.train()
+                logs = runner.message_hub.log_scalars
+                scores = {key: logs[key].current() for key in logs if key.startswith("val/")}
+            pointers = (self.folder / f"{kind}_checkpoint" for kind in ("best", "last"))
+            checkpoint = next((str(pointer) for pointer in pointers if pointer.exists()), None)
+        with self._runner(load_from=checkpoint, resume=False, test_only=True) as runner:
+            scores = {**runner.test(), **scores}
+            curve = getattr(runner.test_evaluator.metrics[0], "curve", None)
+        result = Result(
+            scores={key: float(value) for key, value in scores.items()},
+            curve=None if curve is None else curve.sampled(),
+        )
+        self._write("result.json", json.dumps(result).encode())
+        return self
+
+    @contextmanager
+    def _runner(self, **settings: object) -> Iterator[Any]:
+        """Yield a runner that logs only to its file."""
+        cfg = copy.deepcopy(self.cfg)
+        cfg.update(settings)
+        with redirect_stdout(io.StringIO()), running(cfg) as runner:
+            yield runner
+        # MMEngine keeps both for good, and hundreds of runs may share this process.
+        runner.message_hub.runtime_info.clear()
+        runner.message_hub.log_scalars.clear()
+        for handler in runner.logger.handlers:
+            handler.close()
+
+    def _settings(self) -> bytes:
+        """The work folder is left out, so that a comparison can be moved."""
+        settings = {**self.cfg.to_dict(), "work_dir": None}
+        return json.dumps(settings, indent=1, sort_keys=True, default=repr).encode()
+
+    def _write(self, name: str, content: bytes) -> None:
+        with output_path(self.folder / name, "scores") as scratch:
+            scratch.write_bytes(content)
+
+
+def drawn_datasets(cfg: Config) -> list[dict[str, Any]]:
+    """Return the configs of the datasets whose split a seed draws."""
+    loaders = (cfg.get(f"{stage}_dataloader") for stage in ("train", "val", "test"))
+    datasets = (loader["dataset"] for loader in loaders if loader)
+    shared = cfg.get("data") or {}
+    return [dataset for dataset in datasets if {**dataset, **shared}.get("split") in DRAWN_SPLITS]
+
+
+def run_trials(trials: Sequence[Trial], jobs: int) -> Iterator[Trial]:
+    """Yield the trials as they finish."""
+    if jobs == 1:
+        yield from map(Trial.run, trials)
+        return
+    pool = ProcessPoolExecutor(jobs, get_context("spawn"), _share_threads, (jobs,))
+    try:
+        for done in as_completed([pool.submit(trial.run) for trial in trials]):
+            yield done.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _share_threads(jobs: int) -> None:
+    import torch
+
+    torch.set_num_threads(max(torch.get_num_threads() // jobs, 1))
+    sys.stdout = sys.stderr
