@@ -49,7 +49,9 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
             for seed in range(2)
         ]
         write_report(report, truth, "", "official", runs, paths)
-        for path in (browser.path, report):
+        empty = Path(name, "empty.html")  # What the browser needs for any page.
+        empty.write_text("<title></title><p class=filters><select></select>Text</p>")
+        for path in (empty, browser.path, report):
             opening, filtering = zip(*(run_in_page(path, _TIMES) for _ in range(3)), strict=True)
             result[f"{path.stem}_open_s"] = median(opening) / 1000
             result[f"{path.stem}_filter_s"] = median(filtering) / 1000

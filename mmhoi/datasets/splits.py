@@ -36,12 +36,16 @@ Faults = Callable[[np.ndarray], tuple[Any, ...]]
 
 
 def novel_split(
-    annotations: Annotations, seed: int = 0, twins: np.ndarray = NO_TWINS
+    annotations: Annotations,
+    seed: int = 0,
+    twins: np.ndarray = NO_TWINS,
+    class_parts: np.ndarray | None = None,
 ) -> dict[str, Annotations]:
     """Return train, trainval, testval and test. The last two hold classes that train lacks.
 
     Images without pairs are left out. In testval and test, other labels are set aside.
-    The two images of each of (K, 2) ``twins`` stay in one part.
+    The two images of each of (K, 2) ``twins`` stay in one part. ``class_parts`` gives each
+    combination's part, in place of a draw.
     """
     random = _generator(seed)
     with_pairs = np.unique(annotations.interaction_images[~annotations.ignored])
@@ -52,7 +56,8 @@ def novel_split(
     places = np.argsort(random.permutation(groups.max() + 1))[groups]
     search = _ClassSearch(annotations.select(with_pairs), places)
     shipped = _shipped_draw(annotations.vocabulary) if seed == 0 else None
-    class_parts = search.best_draw(random, shipped)
+    if class_parts is None:
+        class_parts = search.best_draw(random, shipped)
     image_parts = search.image_parts(class_parts)
     trainval = search.choose_trainval(image_parts == SEEN)
     masks = {

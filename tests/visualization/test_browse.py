@@ -31,14 +31,14 @@ def test_a_browser_draws_filters_and_keeps_names_as_text(mmhoi, tmp_path, pictur
     seen.push(cards().length, all("#count")[0].value);
     """
     seen = in_browser(tmp_path / "seen" / "index.html", script)
-    assert seen[:3] == [36, [100, 100], 0]
+    assert seen[:3] == [24, [100, 100], 0]
     assert seen[3][:3] == ["M0 0H10V10H0Z", "M0 0H10V10H0Z", "M20 0H30V10H20Z"]
     assert seen[4:6] == [2, [f"person: hold {MARKUP} | person: wave | b.tif"]]
     assert seen[6:] == [
         ["all", "hold (1)", "ride (1)"],
         "1 of 100 images",
         1,
-        72,
+        48,
         "98 of 100 images",
     ]
 
