@@ -13,8 +13,8 @@ import numpy as np
 
 from benchmarks.full_size import quiet_runner
 from benchmarks.graphs import SHAPE, VOCABULARY, random_instances
-from mmhoi.engine.extraction import SHARD_IMAGES
-from mmhoi.engine.feature_cache import FeatureCache, digest
+from mmhoi.perception.cache import SHARD_PICTURES, CachedInstances, as_arrays
+from mmhoi.perception.shards import Shards, digest
 
 IMAGES = (1024, 4096)
 
@@ -48,9 +48,10 @@ def _epoch(images: int) -> dict[str, float]:
             "model": {"detector": None, "detector_checkpoint": None, "word_channels": 300},
             "model.head.feature_channels": 1024,
             "train_dataloader.num_workers": 0,
+            "train_dataloader.dataset.instances": "annotated_boxes",  # Until the cache is put in.
         }
         runner = quiet_runner("vsgat_r50.py", folder, **options)
-        runner.train_dataloader.dataset.detections = cache
+        runner.train_dataloader.dataset.cached = CachedInstances(cache)
         wrappers = runner.build_optim_wrapper(runner.optim_wrapper)
         batches, loading, start = iter(runner.train_dataloader), 0.0, time.perf_counter()
         for _ in range(images // runner.global_batch):
@@ -62,18 +63,18 @@ def _epoch(images: int) -> dict[str, float]:
             "epoch": time.perf_counter() - start,
             "loading": loading,
             "peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3,
-            "disk": sum(shard.stat().st_size for shard in cache.shards) / 1e6,
+            "disk": sum(shard.stat().st_size for shard in cache.files) / 1e6,
         }
 
 
-def _filled_cache(folder: Path, images: int) -> FeatureCache:
+def _filled_cache(folder: Path, images: int) -> Shards:
     """Write graphs of 16 nodes, and annotations in which two of them interact."""
     random = np.random.default_rng(0)
-    cache = FeatureCache(folder, [digest(str(n)) for n in range(images)], 1024)
+    cache = Shards(folder, [digest(str(n)) for n in range(images)])
     boxes = []
-    for start in range(0, images, SHARD_IMAGES):
-        found = [random_instances(16, random) for _ in range(SHARD_IMAGES)]
-        cache.add(range(start, start + SHARD_IMAGES), found, [SHAPE] * SHARD_IMAGES)
+    for start in range(0, images, SHARD_PICTURES):
+        found = [random_instances(16, random) for _ in range(SHARD_PICTURES)]
+        cache.add({n: as_arrays(one, SHAPE) for n, one in enumerate(found, start)})
         boxes += [(one.boxes[n].tolist(), int(one.labels[n])) for one in found for n in (0, -1)]
     data = {
         "images": [

@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         sample
     ]
     inferencer = HOIInferencer()
-    detector, inside = inferencer.detector.model, []
+    detector, inside = inferencer.model.detector.loaded.model, []
     test_step = detector.test_step
 
     def timed_step(data: Any) -> Any:

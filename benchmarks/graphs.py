@@ -4,6 +4,7 @@ import numpy as np
 
 from mmhoi.datasets.transforms import PackHOIInputs
 from mmhoi.structures.batch import HOIBatch
+from mmhoi.structures.collate import batch_of
 from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.vocabulary import Vocabulary
 
@@ -22,7 +23,7 @@ def random_instances(nodes: int, random: np.random.Generator, channels: int = 10
     boxes = np.hstack([corners, corners + random.uniform(20, 240, (nodes, 2))]).astype(np.float32)
     labels = np.where(np.arange(nodes) < nodes / 4, 0, random.integers(1, 80, nodes))
     features = random.random((nodes, channels), np.float32)
-    return Instances(boxes, labels, np.ones(nodes, np.float32), features)
+    return Instances(boxes, labels, np.ones(nodes, np.float32), {"box": features})
 
 
 def graph_batch(graphs: list[Instances], random: np.random.Generator) -> HOIBatch:
@@ -34,4 +35,4 @@ def graph_batch(graphs: list[Instances], random: np.random.Generator) -> HOIBatc
         results = {"file_name": "", "img_shape": SHAPE, "instances": found, "bboxes": found.boxes}
         labels = {"pairs": pairs, "positive": positive, "ignored": np.zeros_like(positive)}
         samples.append(PackHOIInputs()(results | labels)["data_samples"])
-    return HOIBatch.from_samples(samples)
+    return batch_of(samples)

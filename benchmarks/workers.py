@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader
 from benchmarks import data_root
 from mmhoi.datasets.formats import cached_annotations
 from mmhoi.datasets.hoi_dataset import HOIDataset
-from mmhoi.datasets.sources import Source
+from mmhoi.datasets.sources import AnnotationSource
 from mmhoi.structures.annotations import ARRAY_FIELDS, Annotations
 
 READ = 40_000  # Images, spread evenly, so that every page of the annotations is touched.
@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     result = {}
     for copies in (1, 10):
         annotations = Annotations.concatenate([whole] * copies)
-        with patch.object(Source, "load", return_value={"all": annotations}):
+        with patch.object(AnnotationSource, "load", return_value={"all": annotations}):
             dataset = HOIDataset([{"_scope_": "mmhoi", "type": "PackHOIInputs"}], ann_file="")
         gc.collect()
         batch = list(range(0, len(dataset), max(len(dataset) // READ, 1)))

@@ -20,7 +20,7 @@ OPTIM_WRAPPER_CONSTRUCTORS = _child(root.OPTIM_WRAPPER_CONSTRUCTORS, "mmhoi.engi
 DATASETS = _child(root.DATASETS, "mmhoi.datasets.hoi_dataset", "mmhoi.datasets.box_dataset")
 DATA_SAMPLERS = _child(root.DATA_SAMPLERS, "mmhoi.datasets.sampler")
 TRANSFORMS = _child(root.TRANSFORMS, "mmhoi.datasets.transforms")
-MODELS = _child(root.MODELS, "mmhoi.models")
+MODELS = _child(root.MODELS, "mmhoi.models", "mmhoi.perception")
 METRICS = _child(root.METRICS, "mmhoi.engine")
 VISUALIZERS = _child(root.VISUALIZERS, "mmhoi.visualization.visualizer")
 

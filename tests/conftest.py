@@ -37,7 +37,7 @@ def mmhoi(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def hub():
-    from mmhoi.models.hub import hub_file
+    from mmhoi.hub import hub_file
 
     try:
         hub_file("hf://facebook/detr-resnet-50", "config.json")

@@ -12,7 +12,7 @@ from mmhoi.compat.checkpoints import read_checkpoint
 from mmhoi.datasets.scenes import OBJECTS, write_scenes
 from mmhoi.datasets.transforms import PackHOIInputs
 from mmhoi.models import HOIDetector
-from mmhoi.models.detector.frozen_detector import FrozenDetector
+from mmhoi.perception.detectors import MMDetDetector
 from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.vocabulary import Vocabulary
 
@@ -42,7 +42,7 @@ def make_item(labels, seed=0, shape=(48, 64), boxes=None, vocabulary=VOCABULARY)
         np.array(boxes, np.float32).reshape(-1, 4),
         np.array(labels, np.int64),
         random.uniform(0.5, 1, len(labels)).astype(np.float32),
-        random.random((len(labels), 8), np.float32),
+        {"box": random.random((len(labels), 8), np.float32)},
     )
     pairs = Pairing(vocabulary)(found.labels)
     valid = vocabulary.table(True, False).T[
@@ -92,7 +92,7 @@ def small_detector(kind="faster_rcnn"):
 def save_detector(path, config=None, classes=SCENE_CLASSES, seed=0):
     """Write a detector with random weights, as `DetectorRunner` would."""
     torch.manual_seed(seed)
-    detector = FrozenDetector(config or small_detector(), classes)
+    detector = MMDetDetector(config or small_detector(), classes)
     meta = dict(
         dataset_meta=dict(classes=classes), detector=detector.config, detector_scale=(96, 96)
     )

@@ -7,7 +7,7 @@ import cv2
 import pytest
 from mmengine.config import Config
 
-from mmhoi.apis import inferencer
+from mmhoi.perception.detectors import default
 from mmhoi.registry import MODELS
 from tests.commands import ROOT
 from tests.model_makers import ANY_BOX, SCENE_CLASSES, save_detector, small_run
@@ -55,10 +55,8 @@ def test_a_checkpoint_alone_detects(mmhoi, tmp_path, monkeypatch, detector, name
     Path("w/iter_1.pth").rename("empty/m.pth")
     cv2.imwrite("empty/a.jpg", cv2.imread("scenes/scene_000001.png"))
     monkeypatch.chdir("empty")
-    monkeypatch.setattr(
-        inferencer, "DEFAULT_DETECTOR", (detector, "mmdet::_base_/models/faster-rcnn_r50_fpn.py")
-    )
-    monkeypatch.setattr(inferencer, "detector_config", lambda _: None)
+    monkeypatch.setattr(default, "DETR_WEIGHTS", detector)
+    monkeypatch.setattr(default, "detector_config", lambda _: None)
     mmhoi("detect", "a.jpg", "--model", "m.pth", "--out", "o", "--threshold", 0)
     record = json.loads(Path("o/predictions.jsonl").read_text())
     assert record["interactions"] and Path("o/a.jpg").exists()
@@ -75,5 +73,5 @@ def test_the_real_detectors_build(name, width):
         vocabulary=VOCABULARY.to_dict(), detector_classes=VOCABULARY.objects, word_channels=8
     )
     model = MODELS.build({**Config.fromfile(ROOT / "configs" / name).model, **supplied})
-    assert model.detector.feature_channels() == width
+    assert model.detector.map_channels()["box"] == width
     assert model.network.backbone is None or model.network.backbone.channels == 1024

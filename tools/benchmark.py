@@ -25,6 +25,7 @@ BENCHMARKS = {
     "photographs": "the default and the layout model on V-COCO photographs",
     "phrases": "typed phrases on the photographs of Stanford 40 Actions",
     "video": "episodes, memory and the cost of tracking",
+    "pages": "opening and filtering the pages of browse and report, in Chromium",
     "recipe": "a shipped config's images per second and peak memory",
     "generalization": "every adversary and control on three novel splits",
 }

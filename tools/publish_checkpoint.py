@@ -4,7 +4,7 @@
 import argparse
 
 from mmhoi.compat.checkpoints import read_checkpoint, write_checkpoint
-from mmhoi.models.checkpoint import without_adversaries
+from mmhoi.models.checkpoint import without
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -13,5 +13,5 @@ if __name__ == "__main__":
     args = parser.parse_args()
     checkpoint = read_checkpoint(args.source)
     meta = {key: value for key, value in checkpoint["meta"].items() if key not in ("cfg", "time")}
-    kept = without_adversaries(checkpoint["state_dict"])
+    kept = without(checkpoint["state_dict"], "adversaries.")
     write_checkpoint({"meta": meta, "state_dict": kept}, args.target)

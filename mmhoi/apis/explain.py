@@ -15,7 +15,6 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.models import HOIDetector
 from mmhoi.models.heads import ThreeBranchHead, VSGATHead
-from mmhoi.models.heads.graph_attention import Edges
 from mmhoi.structures.images import write_image
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, join_names
@@ -47,7 +46,8 @@ def explain(
         raise InputError(f"{image}: explain takes one picture")
     (frame,) = read_frames(sources)
     given = None if boxes is None else GivenBoxes(boxes, vocabulary, sources)
-    data = pseudo_collate([inferencer.prepare(frame, *inferencer.find_instances([frame], given))])
+    (instances,) = model.perception([frame.image], given and [given[frame]])
+    data = pseudo_collate([model.prepare(frame.image, instances)])
     with torch.no_grad():
         found = confident(model.test_step(data)[0].prediction, vocabulary.verbs, threshold=0)
 
@@ -98,10 +98,10 @@ def _attention(
     """For each graph, the weights with which the subject hears the other instances."""
     batch, head = model.data_preprocessor(data)["batch"], model.network.head
     assert isinstance(head, VSGATHead)
-    edges = Edges.complete(batch.instance_counts, batch.boxes.device)
+    edges = batch.edges
     own = edges.ends[:, 0] == int(link.subject)
     others = edges.ends[own, 1].tolist()
-    for graph, attention in head.pass_messages(batch, edges)[1].items():
+    for graph, attention in head.pass_messages(batch)[1].items():
         weights = attention[own].cpu().numpy()
         strongest = np.argsort(-weights)[:NEIGHBOURS]
         strongest = strongest[weights[strongest] >= 0.01]

@@ -1,35 +1,27 @@
 """`HOIInferencer`: from pictures and videos to interactions."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.dataset import Compose, pseudo_collate
 from mmengine.device import get_device
 from tqdm import tqdm
 
-from mmhoi import detector_config
-from mmhoi.apis.frames import Frame, Input, frame_count, list_sources, read_frames
+from mmhoi.apis.frames import Input, frame_count, list_sources, read_frames
 from mmhoi.apis.given_boxes import Boxes, GivenBoxes
 from mmhoi.apis.results import HOIResult, ResultWriter
 from mmhoi.compat.checkpoints import read_checkpoint
-from mmhoi.compat.embedded_config import check_embedded
-from mmhoi.datasets.transforms import LoadImage
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.models.checkpoint import model_from_checkpoint
-from mmhoi.models.detector.frozen_detector import FrozenDetector
-from mmhoi.registry import TRANSFORMS
-from mmhoi.structures.instances import Instances, Pairing
-from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.perception.detectors.default import default_detector
 from mmhoi.visualization.filtering import DEFAULT_THRESHOLD, confident
 
 LAYOUT_CHECKPOINT = Path(__file__).with_name("layout.pth")
-DEFAULT_DETECTOR = ("hf://facebook/detr-resnet-50", "mmdet::detr/detr_r50_8xb2-150e_coco.py")
 
 
 class HOIInferencer:
@@ -49,20 +41,10 @@ class HOIInferencer:
         source = LAYOUT_CHECKPOINT if model is None else model
         checkpoint = read_checkpoint(source)
         self.device = _usable(device or get_device())
-        self.model = model_from_checkpoint(checkpoint, source).to(self.device)
+        self.model = model_from_checkpoint(checkpoint, source)
+        self.model.detector = self.model.detector or default_detector()
+        self.model.to(self.device)
         self.vocabulary = self.model.vocabulary
-        self.pairing = Pairing(self.vocabulary)
-        steps = checkpoint["meta"]["pipeline"]
-        check_embedded(steps, source, TRANSFORMS)
-        self.pipeline = Compose([TRANSFORMS.build({**step, "_scope_": "mmhoi"}) for step in steps])
-
-    @cached_property
-    def detector(self) -> FrozenDetector:
-        """The checkpoint's detector, or the hub's DETR."""
-        if self.model.detector is not None:
-            return self.model.detector
-        weights, config = DEFAULT_DETECTOR
-        return FrozenDetector.from_checkpoint(weights, detector_config(config)).to(self.device)
 
     def __call__(self, inputs: Input | Iterable[Input], **options: Any) -> list[HOIResult]:
         """Return one result for each picture and video frame. The options are `stream`'s."""
@@ -96,7 +78,7 @@ class HOIInferencer:
         folder = None if out_dir is None else Path(out_dir)
         sources = list_sources(inputs, skip=folder)
         given = None if boxes is None else GivenBoxes(boxes, self.vocabulary, sources)
-        origin = "given boxes" if given else self.model.finder.describe_source(self.detector)
+        origin = "given boxes" if given else self.model.perception.describe()
         frames = read_frames(sources, every, on_error)
         if progress:
             total = sum(frame_count(source, every) for source in sources)
@@ -104,39 +86,14 @@ class HOIInferencer:
         kept = [Path(boxes)] if isinstance(boxes, str | os.PathLike) else []
         with ResultWriter(folder, sources, kept, self.vocabulary, pictures, origin) as writer:
             while batch := list(islice(frames, batch_size)):
-                found = self.find_instances(batch, given)
-                for frame, prediction in zip(batch, self._predict(batch, found), strict=True):
+                own = given and [given[frame] for frame in batch]
+                found = self.model.detect([frame.image for frame in batch], own)
+                for frame, prediction in zip(batch, found, strict=True):
+                    prediction = replace(prediction, file_name=frame.source.name)
                     shown = confident(prediction, self.vocabulary.verbs, threshold)
                     result = HOIResult(shown, self.vocabulary, frame.index, frame.time)
                     writer.add(frame, result)
                     yield result
-
-    def find_instances(
-        self, frames: Sequence[Frame], given: GivenBoxes | None = None
-    ) -> list[Instances]:
-        """Return each frame's instances: the detector's, or the given ones."""
-        images = [frame.image for frame in frames]
-        if given is None:
-            return self.model.finder.detect(self.detector, images)
-        return self.model.finder.describe(self.model.detector, images, [given[f] for f in frames])
-
-    def prepare(self, frame: Frame, found: Instances) -> dict[str, Any]:
-        """Pair the instances, and run the checkpoint's test pipeline."""
-        results = {
-            "file_name": frame.source.name,
-            "img_shape": frame.image.shape[:2],
-            "instances": found,
-            "bboxes": found.boxes,
-            "pairs": self.pairing(found.labels),
-        }
-        if any(isinstance(step, LoadImage) for step in self.pipeline.transforms):
-            results["img"] = frame.image
-        return self.pipeline(results)
-
-    @torch.no_grad()
-    def _predict(self, frames: list[Frame], found: list[Instances]) -> list[ImagePrediction]:
-        items = [self.prepare(*both) for both in zip(frames, found, strict=True)]
-        return [sample.prediction for sample in self.model.test_step(pseudo_collate(items))]
 
 
 def _usable(device: str) -> torch.device:

@@ -14,6 +14,7 @@ COMMANDS = {
     "explain": "show what a model looked at",
     "classes": "list a model's objects, verbs and combinations",
     "compare": "train and test configs over several seeds, and tabulate them",
+    "calibrate": "fit a checkpoint's bias for unseen combinations",
     "extract": "fill the feature cache ahead of training",
     "convert": "turn any annotation layout into mmhoi's",
     "split": "divide annotations into training, validation and test parts",

@@ -26,7 +26,7 @@ _SECTIONS = """
     experiment_name find_unused_parameters load_from log_level log_processor model model_wrapper_cfg
     optim_wrapper param_scheduler randomness resume runner_type sync_bn test_cfg test_dataloader
     test_evaluator test_only train_cfg train_dataloader val_cfg val_dataloader val_evaluator
-    visualizer work_dir"""
+    feature_cache visualizer work_dir"""
 SECTIONS = _SECTIONS.split()
 
 

@@ -20,11 +20,32 @@ def config_path(name: str) -> str:
 
 
 def detector_config(name: str) -> dict[str, Any]:
-    """Return the model of an MMDetection config: a path, or ``mmdet::`` and a stock name."""
+    """Return the model of an MMDetection config: a path, or ``mmdet::`` and a stock name.
+
+    The config's test pipeline goes with it, as ``test_cfg.pipeline``.
+    """
     from mmengine.config import Config
 
     path, _ = _resolve(name, "")
-    return {**Config.fromfile(path).to_dict()["model"], "_scope_": "mmdet"}
+    config = Config.fromfile(_existing(Path(path))).to_dict()
+    return with_test_pipeline({**config["model"], "_scope_": "mmdet"}, config)
+
+
+def with_test_pipeline(model: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    """Return a detector's config with the steps that prepare ``config``'s test pictures."""
+    dataset = (config.get("test_dataloader") or config.get("val_dataloader") or {}).get("dataset")
+    while dataset and "pipeline" not in dataset:
+        dataset = dataset.get("dataset") or dataset.get("datasets", [None])[0]
+    if not dataset:
+        return model
+    # Of the steps that load and pack, only the kind of number matters to a picture in memory.
+    in_float = any(step.get("to_float32") for step in dataset["pipeline"])
+    steps = [{"type": "LoadImageFromNDArray", "to_float32": in_float}] + [
+        step
+        for step in dataset["pipeline"]
+        if not step["type"].rpartition(".")[2].startswith(("Load", "Pack"))
+    ]
+    return {**model, "test_cfg": {**(model.get("test_cfg") or {}), "pipeline": steps}}
 
 
 def patch_config_bases() -> None:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from mmhoi.datasets.formats import write_annotations
+from mmhoi.datasets.picture_check import refuse_faulty_pictures
+from mmhoi.datasets.transforms import LoadImage
 from mmhoi.files import cache_dir
 from mmhoi.registry import DATASETS, TRANSFORMS
 from mmhoi.structures.boxes import merge_boxes
@@ -32,7 +34,9 @@ class BoxDataset(CocoDataset):
         filter_cfg: dict[str, Any] | None = None,
         **settings: Any,
     ) -> None:
-        source = DATASETS.build({"_scope_": "mmhoi", "type": dataset, **settings})
+        reading = {"pipeline": [LoadImage()], "lazy_init": True}
+        source = DATASETS.build({"_scope_": "mmhoi", "type": dataset, **reading, **settings})
+        refuse_faulty_pictures([source])
         annotations = source.annotations.with_boxes_merged(merge_boxes(source.annotations))
         self.paths = {
             str(name): source.image_path(image) for image, name in enumerate(annotations.file_names)

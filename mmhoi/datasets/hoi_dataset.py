@@ -1,31 +1,31 @@
 """The dataset of every HOI model."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from mmengine.dataset import Compose
 from torch.utils.data import Dataset
 
+from mmhoi.datasets.formats.predictions import read_predictions
+from mmhoi.datasets.picture_folders import PictureFolders
 from mmhoi.datasets.scenes import generated_scenes
-from mmhoi.datasets.sources import Source
+from mmhoi.datasets.sources import AnnotationSource
+from mmhoi.datasets.transforms import LoadImage
 from mmhoi.datasets.truth import MATCH_IOU, Truth
 from mmhoi.errors import InputError
 from mmhoi.files import data_root as default_data_root
 from mmhoi.registry import DATASETS, TRANSFORMS
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.instances import Instances, Pairing
-from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+from mmhoi.structures.picture_file import PictureFile
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names
+
+if TYPE_CHECKING:
+    from mmhoi.perception.cache import CachedInstances, FeatureCache
 
 INSTANCE_SOURCES = ("annotated_pairs", "annotated_boxes", "detected")
-
-
-class Detections(Protocol):
-    """Gives an image's instances, and its height and width."""
-
-    def __getitem__(self, image: int) -> tuple[Instances, tuple[int, int]]: ...
 
 
 @DATASETS.register_module()
@@ -45,17 +45,18 @@ class HOIDataset(Dataset):
         merge_iou: True boxes of one class that overlap so much become one instance.
         ignore_invalid: Do not train the verbs that the vocabulary rules out for a pair's object.
             For models with ``valid_only``, which never score them.
-        vocabulary: The model's, which the runner supplies. Without it, that of these annotations.
+        vocabulary: The model's. Without it, that of these annotations.
         match_iou: A pair gets the verbs of the true pairs that both its boxes overlap so much.
-        source: The fields of `Source`.
-
-    Attributes:
-        detections: Set by the feature cache where ``instances`` is ``detected``.
+        cache: The model's feature cache, which supplies detected boxes and encoded features.
+        lazy_init: Read only the annotations, until `full_init`.
+        source: The fields of `AnnotationSource`.
     """
+
+    may_have_twins = True  # One photograph under two names, which a split must not part.
 
     def __init__(
         self,
-        pipeline: Sequence[Any] = (),
+        pipeline: Sequence[dict[str, Any] | Callable] = (),
         data_root: str | None = None,
         image_dir: str | Sequence[str] = "",
         parts: Sequence[str] = ("train",),
@@ -65,6 +66,8 @@ class HOIDataset(Dataset):
         ignore_invalid: bool = False,
         vocabulary: Mapping[str, Any] | None = None,
         match_iou: float = MATCH_IOU,
+        cache: "FeatureCache | None" = None,
+        lazy_init: bool = False,
         **source: Any,
     ) -> None:
         if not 0 < match_iou <= 1:
@@ -73,61 +76,82 @@ class HOIDataset(Dataset):
             raise InputError(f"instances is {instances!r}; choose among {INSTANCE_SOURCES}")
         root = default_data_root() if data_root is None else Path(data_root)
         folders = [image_dir] if isinstance(image_dir, str | Path) else image_dir
-        self.image_dirs = [root / folder for folder in folders]
+        image_dirs = [root / folder for folder in folders]
         self.instance_source = "detected" if boxes_file else instances
-        self.boxes_file = boxes_file
-        self.match_iou = match_iou
-        self.detections: Detections | None = None
+        self.boxes_file, self.merge_iou, self.match_iou = boxes_file, merge_iou, match_iou
         self.pipeline = Compose(
-            [TRANSFORMS.build(t) if isinstance(t, dict) else t for t in pipeline]
+            [TRANSFORMS.build(step) if isinstance(step, dict) else step for step in pipeline]
         )
 
         given = None if vocabulary is None else Vocabulary.from_dict(vocabulary)
-        self.source = Source(root, **source)
-        self.parts = self.source.load([parts] if isinstance(parts, str) else parts, given)
+        parts = [parts] if isinstance(parts, str) else parts
+        self.source = AnnotationSource(root, **source)
+        self.parts = self.source.load(parts, given, image_dirs if self.may_have_twins else ())
         pooled = _pooled(list(self.parts.values()))
         self.vocabulary = given or pooled.training_vocabulary()
         self.annotations = pooled.in_vocabulary(self.vocabulary)
-        self._folders = self._find_folders()
         self.pairing = Pairing(self.vocabulary)
         valid = self.annotations.vocabulary.table(True, False).T[:, : len(self.vocabulary.verbs)]
         self.invalid = ~valid if ignore_invalid else None  # (objects + 1, verbs)
-        self.truth = Truth(self.annotations, len(self.vocabulary.verbs), merge_iou)
+
+        needed = self.instance_source == "detected" or (cache is not None and cache.encodes)
+        self._cache = cache if needed else None
+        self.origin = self._describe_instances()
+        self.reads_pixels = self._cache is not None or any(
+            isinstance(step, LoadImage) for step in self.pipeline.transforms
+        )
+        self._paths = PictureFolders(image_dirs, self.annotations.file_names, self.reads_pixels)
+        self.cached: CachedInstances | None = None
+        if not lazy_init:
+            self.full_init()
+
+    def full_init(self) -> None:
+        """Index the truth, and fill the cache with the images that it lacks."""
+        if "truth" in vars(self):
+            return
+        self.truth = Truth(self.annotations, len(self.vocabulary.verbs), self.merge_iou)
+        if self._cache is not None:
+            self.cached = self._cache.instances(self.pictures(), self._given(self._cache))
+            self._cache = None  # Loaders copy their dataset, and must not copy the model.
+        elif self.instance_source == "detected":
+            raise InputError(
+                "instances='detected' needs a cache: use runner_type='mmhoi.HOIRunner'"
+            )
 
     @property
     def metainfo(self) -> dict[str, Any]:
-        """What metrics and the visualizer need: the names of the labels, and each part's truth."""
+        """The names of the labels, each part's truth, and where the boxes come from."""
         names = self.annotations.vocabulary
-        return {"classes": names.objects, "verbs": names.verbs, "parts": self.parts}
+        truth = {"parts": self.parts, "instances": self.origin}
+        return {"classes": names.objects, "verbs": names.verbs, **truth}
 
     def __len__(self) -> int:
         return len(self.annotations)
 
     def image_path(self, image: int) -> str:
         """Return where an image lies, or where it should."""
-        folder, name = self.image_dirs[self._folders[image]], self.annotations.file_names[image]
-        return os.path.join(folder, name)  # noqa: PTH118 - pathlib is slow for every sample
+        return self._paths[image]
 
-    def _find_folders(self) -> np.ndarray:
-        """Return the index of each image's folder: the first, unless another has it."""
-        names, folders = self.annotations.file_names, np.zeros(len(self), np.int16)
-        for index, folder in enumerate(self.image_dirs[1:], 1):
-            present = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
-            folders[np.isin(names, present)] = index
-        return folders
+    def pictures(self) -> list[PictureFile]:
+        """Return the file of each image."""
+        shapes, apply_exif = self.annotations.sizes[:, ::-1].tolist(), self.annotations.apply_exif
+        return [
+            PictureFile(self.image_path(image), tuple(shape), apply_exif)
+            for image, shape in enumerate(shapes)
+        ]
 
-    def __getitem__(self, key: int | tuple[int, int]) -> Any:
+    def get_cat_ids(self, image: int) -> list[int]:
+        """Return an image's verb-object combinations, for `ClassBalancedDataset`."""
+        rows = slice(*self.annotations.interaction_starts[image : image + 2])
+        return self.annotations.classes[rows][~self.annotations.ignored[rows]].tolist()
+
+    def __getitem__(self, key: int | tuple[int, int]) -> dict[str, Any]:
         """Run the pipeline on an image. A sampler may add the seed of its augmentation."""
-        image, seed = key if isinstance(key, tuple) else (key, None)
-        if seed is not None:
-            np.random.seed(seed)
-        shape = tuple(self.annotations.sizes[image, ::-1].tolist())
-        if self.instance_source != "detected":
-            found = self.truth.instances(image)
-        elif self.detections is not None:
-            found, shape = self.detections[image]
+        image = seeded(key)
+        if self.cached is None:
+            found, shape = self.truth.instances(image), self.annotations.sizes[image, ::-1].tolist()
         else:
-            raise InputError("nothing has been detected yet: use runner_type='mmhoi.HOIRunner'")
+            found, shape = self.cached[image]
         if self.instance_source == "annotated_pairs":
             pairs, labels = self.truth.annotated_pairs(image)
         else:
@@ -142,7 +166,7 @@ class HOIDataset(Dataset):
                 "file_name": str(self.annotations.file_names[image]),
                 "img_path": self.image_path(image),
                 "apply_exif": self.annotations.apply_exif,
-                "img_shape": shape,
+                "img_shape": tuple(shape),
                 "instances": found,
                 "bboxes": found.boxes,
                 "pairs": pairs,
@@ -150,14 +174,50 @@ class HOIDataset(Dataset):
             }
         )
 
+    def _describe_instances(self) -> str:
+        """Say where the boxes come from, since they alone move mAP by ten points."""
+        if self.instance_source != "detected":
+            return f"true boxes ({self.instance_source.replace('_', ' ')})"
+        file = self.boxes_file and Path(self.boxes_file).name
+        return "detected" if self._cache is None else self._cache.perception.describe(file)
+
+    def _given(self, cache: "FeatureCache") -> list[Instances] | None:
+        """Return each image's boxes, unless the detector is to find them."""
+        if self.instance_source != "detected":
+            return [self.truth.instances(image) for image in range(len(self))]
+        if self.boxes_file is None:
+            return None
+        predictions = read_predictions(self.boxes_file)
+        labels = join_names(predictions.object_names, self.vocabulary.objects)
+        nothing = Instances.from_boxes(np.zeros((0, 4)), np.zeros(0))
+        return [
+            cache.perception.select(
+                Instances.from_boxes(line.boxes, labels[line.labels], line.box_scores)
+                if (line := predictions.image(name))
+                else nothing
+            )
+            for name in self.annotations.file_names.tolist()
+        ]
+
 
 @DATASETS.register_module()
 class SceneDataset(HOIDataset):
     """The generated scenes, drawn into the cache on first use."""
 
+    may_have_twins = False
+
     def __init__(self, count: int, blank_objects: bool = False, **settings: Any) -> None:
         settings["data_root"] = str(generated_scenes(count, blank_objects))
         super().__init__(ann_file="annotations.json", **settings)
+
+
+def seeded(key: int | tuple[int, int]) -> int:
+    """Return the image of a sampler's key, after seeding its augmentation if the key says how."""
+    if not isinstance(key, tuple):
+        return key
+    image, seed = key
+    np.random.seed(seed)
+    return image
 
 
 def _pooled(parts: list[Annotations]) -> Annotations:

@@ -6,19 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
+from mmhoi.datasets.fingerprints import find_twins, join_groups
 from mmhoi.datasets.formats import cached_annotations
-from mmhoi.datasets.splits import novel_split, random_split
+from mmhoi.datasets.formats.image_files import find_pictures
+from mmhoi.datasets.splits import NO_TWINS, novel_split, random_split
 from mmhoi.datasets.unrel import unrel_subsets
 from mmhoi.datasets.zero_shot import set_aside
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.hico import has_hico_classes
+from mmhoi.structures.images import picture_fault
 from mmhoi.structures.vocabulary import Vocabulary
 
 HOLDOUT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Source:
+class AnnotationSource:
     """Where annotations lie, and how they are divided. Relative paths start at ``root``.
 
     Attributes:
@@ -38,15 +42,21 @@ class Source:
     split_seed: int = 0
     zero_shot: str | None = None
 
-    def load(self, parts: Sequence[str], vocabulary: Vocabulary | None) -> dict[str, Annotations]:
-        """Return the named parts. Data that is not divided is one part, ``all``."""
+    def load(
+        self, parts: Sequence[str], vocabulary: Vocabulary | None, image_dirs: Sequence[Path] = ()
+    ) -> dict[str, Annotations]:
+        """Return the named parts. Data that is not divided is one part, ``all``.
+
+        Args:
+            image_dirs: Where to look for copies of one photograph, which stay in one part.
+        """
         paths = self._paths()
         if paths[0].is_dir():
             found = {part: cached_annotations(paths[0] / f"{part}.json") for part in parts}
         else:
             coco = self.coco and self.root / self.coco
             whole = cached_annotations(*paths, subset=self.subset, coco=coco)
-            found = self._divide(whole, parts, vocabulary)
+            found = self._divide(whole, parts, vocabulary, image_dirs)
         if self.zero_shot is not None:
             return {name: set_aside(part, self.zero_shot) for name, part in found.items()}
         return found
@@ -64,17 +74,21 @@ class Source:
         return paths
 
     def _divide(
-        self, whole: Annotations, parts: Sequence[str], vocabulary: Vocabulary | None
+        self,
+        whole: Annotations,
+        parts: Sequence[str],
+        vocabulary: Vocabulary | None,
+        image_dirs: Sequence[Path],
     ) -> dict[str, Annotations]:
         match self.split:
             case None:
                 return {"all": whole}
             case "novel":
-                divided = novel_split(whole, self.split_seed)
+                divided = novel_split(whole, self.split_seed, twins=_twins(whole, image_dirs))
             case "random":
-                divided = random_split(whole, self.split_seed)
+                divided = random_split(whole, self.split_seed, twins=_twins(whole, image_dirs))
             case "holdout":
-                divided = _holdout(whole, self.split_seed)
+                divided = _holdout(whole, self.split_seed, _twins(whole, image_dirs))
             case "unrel" if vocabulary is not None:
                 divided = unrel_subsets(whole, vocabulary)
             case _:
@@ -84,13 +98,21 @@ class Source:
         return {part: divided[part] for part in parts}
 
 
-def _holdout(whole: Annotations, seed: int) -> dict[str, Annotations]:
+def _twins(whole: Annotations, image_dirs: Sequence[Path]) -> np.ndarray:
+    """HICO-DET's splits must be the same with and without its pictures, so it has none."""
+    if not image_dirs or has_hico_classes(whole.vocabulary):
+        return NO_TWINS
+    paths = find_pictures(whole.file_names.tolist(), *image_dirs)
+    readable = {image: path for image, path in enumerate(paths) if path and not picture_fault(path)}
+    return np.array(list(readable))[find_twins(list(readable.values()))] if readable else NO_TWINS
+
+
+def _holdout(whole: Annotations, seed: int, twins: np.ndarray) -> dict[str, Annotations]:
     by_name = np.argsort(whole.file_names, kind="stable")
     shuffled = np.random.RandomState(seed).permutation(by_name)
-    held = min(max(round(HOLDOUT_SHARE * len(whole)), 1), len(whole) - 1)
+    count = min(max(round(HOLDOUT_SHARE * len(whole)), 1), len(whole) - 1)
+    photographs = join_groups(np.arange(len(whole)), twins)
+    held = np.isin(photographs, photographs[shuffled[:count]])
     if whole.vocabulary.train_counts is None:
         whole = replace(whole, vocabulary=whole.training_vocabulary())
-    return {
-        "train": whole.select(np.sort(shuffled[held:])),
-        "val": whole.select(np.sort(shuffled[:held])),
-    }
+    return {"train": whole.select(~held), "val": whole.select(held)}

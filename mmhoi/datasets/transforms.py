@@ -157,13 +157,11 @@ class PackHOIInputs(BaseTransform):
         if len(found.boxes) and not all(results["img_shape"]):
             raise InputError(f"{name}: its annotation has no size; add LoadImage to the pipeline")
         meta = ("img_id", "file_name", "img_path", "apply_exif", "img_shape")
+        own = {"ori_boxes": found.boxes, "features": found.features, "tracks": found.tracks}
         sample = HOIDataSample(
-            metainfo={"ori_boxes": found.boxes, **{k: results[k] for k in meta if k in results}},
+            metainfo=own | {key: results[key] for key in meta if key in results},
             instances=InstanceData(
-                bboxes=results["bboxes"],
-                labels=found.labels,
-                scores=found.scores,
-                features=found.features,
+                bboxes=results["bboxes"], labels=found.labels, scores=found.scores
             ),
             pairs=InstanceData(
                 indices=results["pairs"],

@@ -6,7 +6,7 @@ import numpy as np
 
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import box_iou, merge_boxes
-from mmhoi.structures.instances import Instances, match_pairs
+from mmhoi.structures.instances import Instances
 from mmhoi.structures.pairs import merge_pairs
 from mmhoi.structures.vocabulary import NO_OBJECT
 
@@ -26,66 +26,101 @@ class Truth:
     Args:
         verb_count: The model's verbs. Those past it are left out of the labels.
         merge_iou: Boxes of one class that overlap so much become one instance.
+
+    Attributes:
+        pairs: (P, 2) box indices of all images' annotated pairs, in image order.
+        pair_of: (T,) the pair of each interaction.
+        is_instance: (B,) False for a merged box, and for a crowd that nobody interacts with.
     """
 
     def __init__(self, annotations: Annotations, verb_count: int, merge_iou: float) -> None:
         self.annotations = annotations
         self.verb_count = verb_count
-        stand_ins = merge_boxes(annotations, merge_iou)
-        self.is_instance = (stand_ins == np.arange(len(stand_ins))) & ~annotations.crowd.astype(
-            bool
-        )
-        merged = merge_pairs(annotations)
-        ends = np.stack([merged.subjects, merged.objects], axis=1)[merged.pair_of]
-        ends = np.where(ends == NO_OBJECT, NO_OBJECT, stand_ins[ends])
-        self.is_instance[ends[ends != NO_OBJECT]] = True
-        keys = ends[:, 0] * (len(stand_ins) + 1) + ends[:, 1] + 1
-        _, first, self.pair_of = np.unique(keys, return_index=True, return_inverse=True)
-        self.pairs = ends[first]  # Box indices, in image order.
+        merged_into = merge_boxes(annotations, merge_iou)
+        self.pairs, self.pair_of = _annotated_pairs(annotations, merged_into)
         self.pair_starts = np.searchsorted(self.pairs[:, 0], annotations.box_starts)
-        _ = annotations.interaction_starts  # Computed before the workers fork.
+        self.interaction_starts = annotations.interaction_starts
+        is_kept = merged_into == np.arange(len(merged_into))
+        self.is_instance = is_kept & ~annotations.crowd.astype(bool)
+        self.is_instance[self.pairs[self.pairs != NO_OBJECT]] = True
 
     def instances(self, image: int) -> Instances:
         """Return the image's true instances."""
-        rows = self._instance_rows(image)
-        return Instances.from_boxes(self.annotations.boxes[rows], self.annotations.labels[rows])
+        return self._as_instances(self._instance_rows(image))
 
     def annotated_pairs(self, image: int) -> tuple[np.ndarray, Labels]:
         """Return the (P, 2) merged annotated pairs, as indices of `instances`, and their labels."""
-        start, stop = self.pair_starts[image : image + 2]
-        ends = self.pairs[start:stop]
-        pairs = np.where(
-            ends == NO_OBJECT, NO_OBJECT, self._instance_rows(image).searchsorted(ends)
-        )
+        own = np.arange(*self.pair_starts[image : image + 2])
         rows = self._interaction_rows(image)
-        return pairs, self._labels(rows, np.arange(start, stop)[:, None] == self.pair_of[rows])
+        pairs = _renumbered(self.pairs[own], self._instance_rows(image))
+        return pairs, self._labels(rows, own[:, None] == self.pair_of[rows])
 
     def assign(self, image: int, found: Instances, pairs: np.ndarray, iou: float) -> Labels:
         """Label any (P, 2) pairs with the verbs of every true pair that they match by ``iou``."""
         annotations, rows = self.annotations, self._interaction_rows(image)
-        start, stop = annotations.box_starts[image : image + 2]
-        true = Instances.from_boxes(annotations.boxes[start:stop], annotations.labels[start:stop])
-        ends = np.stack([annotations.subjects[rows], annotations.objects[rows]], axis=1)
-        ends = np.where(ends == NO_OBJECT, NO_OBJECT, ends - start)
-        positive, ignored = self._labels(rows, match_pairs(found, pairs, true, ends, iou))
-        unlabelled = true.boxes[annotations.unlabelled[start:stop]]
-        if len(unlabelled):
+        boxes = np.arange(*annotations.box_starts[image : image + 2])
+        true = self._as_instances(boxes)
+        true_pairs = np.stack([annotations.subjects[rows], annotations.objects[rows]], axis=1)
+        matches = _overlapping_pairs(found, pairs, true, _renumbered(true_pairs, boxes), iou)
+        positive, ignored = self._labels(rows, matches)
+        unlabelled = true.boxes[annotations.unlabelled[boxes]]
+        if len(unlabelled):  # Nobody said what these subjects do, so nothing is false of them.
             unknown = box_iou(found.boxes, unlabelled).max(axis=1) >= MATCH_IOU
             ignored |= unknown[pairs[:, :1]] & ~positive
         return Labels(positive, ignored)
+
+    def _as_instances(self, rows: np.ndarray) -> Instances:
+        return Instances.from_boxes(self.annotations.boxes[rows], self.annotations.labels[rows])
 
     def _instance_rows(self, image: int) -> np.ndarray:
         start, stop = self.annotations.box_starts[image : image + 2]
         return start + np.flatnonzero(self.is_instance[start:stop])
 
     def _interaction_rows(self, image: int) -> slice:
-        return slice(*self.annotations.interaction_starts[image : image + 2])
+        return slice(*self.interaction_starts[image : image + 2])
 
     def _labels(self, rows: slice, matches: np.ndarray) -> Labels:
         """Spread T interactions' verbs over P pairs, given which match which: (P, T)."""
-        pairs, matched = np.nonzero(matches)
-        verbs, set_aside = self.annotations.verbs[rows], self.annotations.ignored[rows]
-        labels = np.zeros((2, len(matches), len(self.annotations.vocabulary.verbs)), dtype=bool)
-        labels[set_aside[matched].astype(int), pairs, verbs[matched]] = True
-        positive, ignored = labels[:, :, : self.verb_count]
-        return Labels(positive, ignored & ~positive)
+        pairs, interactions = np.nonzero(matches)
+        verbs = self.annotations.verbs[rows][interactions]
+        set_aside = self.annotations.ignored[rows][interactions]
+        shape = len(matches), len(self.annotations.vocabulary.verbs)
+        positive, ignored = np.zeros(shape, bool), np.zeros(shape, bool)
+        positive[pairs[~set_aside], verbs[~set_aside]] = True
+        ignored[pairs[set_aside], verbs[set_aside]] = True
+        known = slice(self.verb_count)
+        return Labels(positive[:, known], (ignored & ~positive)[:, known])
+
+
+def _annotated_pairs(
+    annotations: Annotations, merged_into: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct (P, 2) pairs of merged boxes, and the (T,) pair of each interaction."""
+    merged = merge_pairs(annotations)
+    ends = np.stack([merged.subjects, merged.objects], axis=1)[merged.pair_of]
+    ends = np.where(ends == NO_OBJECT, NO_OBJECT, merged_into[ends])
+    keys = ends[:, 0] * (len(merged_into) + 1) + ends[:, 1] + 1
+    _, first, pair_of = np.unique(keys, return_index=True, return_inverse=True)
+    return ends[first], pair_of
+
+
+def _renumbered(pairs: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Turn (P, 2) indices of all boxes into positions among one image's sorted ``boxes``."""
+    return np.where(pairs == NO_OBJECT, NO_OBJECT, boxes.searchsorted(pairs))
+
+
+def _overlapping_pairs(
+    found: Instances, pairs: np.ndarray, true: Instances, true_pairs: np.ndarray, iou: float
+) -> np.ndarray:
+    """Return (P, T) booleans: both boxes of a pair reach ``iou`` with a true pair's, in its class.
+
+    Args:
+        pairs: (P, 2) indices of ``found``.
+        true_pairs: (T, 2) indices of ``true``.
+    """
+    # The extra row and column are those of NO_OBJECT, which matches only itself.
+    same = np.zeros((len(found.boxes) + 1, len(true.boxes) + 1), dtype=bool)
+    same[:-1, :-1] = box_iou(found.boxes, true.boxes) >= iou
+    same[:-1, :-1] &= found.labels[:, None] == true.labels
+    same[NO_OBJECT, NO_OBJECT] = True
+    return same[pairs[:, :1], true_pairs[:, 0]] & same[pairs[:, 1:], true_pairs[:, 1]]

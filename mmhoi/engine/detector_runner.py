@@ -3,14 +3,18 @@
 from functools import cached_property
 from typing import Any
 
-from mmengine.config import ConfigDict
+from mmengine.config import Config, ConfigDict
 from torch import nn
 
-from mmhoi.compat.embedded_config import without_training_keys
+from mmhoi.compat.config_bases import with_test_pipeline
+from mmhoi.compat.embedded_config import check_embedded, without_training_keys
 from mmhoi.compat.runner import RepairedRunner, starting_checkpoint
+from mmhoi.compat.ssd import repair_ssd
 from mmhoi.compat.strict_loading import load_weights
-from mmhoi.models.detector.frozen_detector import with_class_count
-from mmhoi.models.detector.weights import read_detector_weights
+from mmhoi.engine.overrides import with_data_settled
+from mmhoi.errors import InputError
+from mmhoi.perception.detectors.mmdetection import with_class_count
+from mmhoi.perception.detectors.weights import read_detector_weights
 from mmhoi.registry import DATASETS, RUNNERS
 
 
@@ -22,7 +26,11 @@ class DetectorRunner(RepairedRunner):
     ``load_from`` may be whatever ``model.detector_checkpoint`` may, and have other classes.
     """
 
-    def build_model(self, model: Any) -> nn.Module:
+    @classmethod
+    def from_cfg(cls, cfg: Config | dict[str, Any]) -> "DetectorRunner":
+        return super().from_cfg(with_data_settled(cfg))
+
+    def build_model(self, model: ConfigDict) -> nn.Module:
         loaders = (self._train_dataloader, self._val_dataloader, self._test_dataloader)
         for loader in filter(None, loaders):
             loader["dataset"].update(self.cfg.get("data", {}))
@@ -30,7 +38,7 @@ class DetectorRunner(RepairedRunner):
         if self._data["type"].endswith("BoxDataset"):
             model = ConfigDict(with_class_count(model, len(self.classes)))
         self._model_config = without_training_keys(model)  # A copy: DETR's head edits its config.
-        return super().build_model(model)
+        return repair_ssd(super().build_model(model))
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
@@ -52,10 +60,15 @@ class DetectorRunner(RepairedRunner):
         self._has_loaded = True
 
     def describe_model(self) -> dict[str, Any]:
-        loader = self.cfg.get("test_dataloader") or self.cfg.train_dataloader
-        steps = loader["dataset"].get("pipeline", [])
-        return {
-            "dataset_meta": {"classes": self.classes},
-            "detector": self._model_config,
-            "detector_scale": next((s["scale"] for s in steps if s["type"] == "Resize"), None),
-        }
+        detector: dict[str, Any] | None = self._model_config
+        if self.cfg.get("test_dataloader") or self.cfg.get("val_dataloader"):
+            detector, scale = with_test_pipeline(self._model_config, self.cfg.to_dict()), None
+        else:
+            steps = self.cfg.train_dataloader.dataset.get("pipeline", [])
+            scale = next((step["scale"] for step in steps if step["type"] == "Resize"), None)
+        try:
+            check_embedded(detector, "the detector")
+        except InputError:  # It still trains, and whoever uses it then names its config.
+            detector = None
+        classes = {"classes": self.classes}
+        return {"dataset_meta": classes, "detector": detector, "detector_scale": scale}

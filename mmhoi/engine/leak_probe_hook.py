@@ -39,7 +39,8 @@ class LeakProbeHook(Hook):
         batch, features = inputs[1], output.features[self.feature or next(iter(output.features))]
         pairs, _ = batch.true_triplets
         images = (self.images + batch.pair_images[pairs]) * self.world_size + self.rank
-        columns = *PairSamples.of(features, batch), images
+        samples = PairSamples.of(features, batch)
+        columns = samples.features, samples.verbs, samples.objects, images
         self.parts.append([column.cpu() for column in columns])
         self.images, self.samples = self.images + len(batch.sizes), self.samples + len(pairs)
 

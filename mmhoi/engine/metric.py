@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.evaluator import BaseMetric
-from mmengine.logging import MessageHub, print_log
+from mmengine.logging import print_log
 
 from mmhoi.datasets.formats.image_labels import read_image_labels
 from mmhoi.datasets.formats.predictions import prediction_line
@@ -68,7 +68,7 @@ class HOIMetric(BaseMetric):
         by_name = {image.file_name: image for image in results}
         parts: dict[str, Annotations] = self.dataset_meta["parts"]
         main = [name for name in parts if name in (self.main_parts or parts)] or list(parts)
-        print_log(f"Instances: {_instance_source()}", "current")
+        print_log(f"Instances: {self.dataset_meta['instances']}", "current")
 
         scores: dict[str, float] = {}
         done: dict[str, Evaluation] = {}
@@ -98,7 +98,7 @@ class HOIMetric(BaseMetric):
 
     def _write(self, images: list[ImagePrediction], path: Path) -> None:
         names = self.dataset_meta["classes"], self.dataset_meta["verbs"]
-        source = _instance_source()
+        source = self.dataset_meta["instances"]
         with (
             output_path(path, "predictions") as scratch,
             scratch.open("w", encoding="utf-8") as file,
@@ -114,7 +114,3 @@ def _counts(truth: Annotations, evaluation: Evaluation) -> dict[str, int]:
 def _all_seen(truth: Annotations) -> bool:
     counts = truth.vocabulary.table(truth.vocabulary.train_counts or 0, 0)
     return bool(counts[truth.verbs, truth.object_labels][~truth.ignored].all())
-
-
-def _instance_source() -> str:
-    return MessageHub.get_current_instance().get_info("instances", "unknown")

@@ -1,4 +1,4 @@
-"""The runner of HOI models: it completes the model from the data, or from a checkpoint."""
+"""The runner of HOI models. Read it from the top: the model, the data, then the three runs."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -6,179 +6,218 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from mmengine.config import Config as RunConfig
 from mmengine.device import get_device
-from mmengine.optim import OptimWrapper
+from mmengine.optim import OptimWrapper, _ParamScheduler
+from mmengine.runner import BaseLoop
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader
 
+from mmhoi.building import Config
 from mmhoi.compat.checkpoints import read_checkpoint
-from mmhoi.compat.distributed import replicate
-from mmhoi.compat.embedded_config import check_embedded
+from mmhoi.compat.distributed import replicate, wrapper_options
 from mmhoi.compat.runner import RepairedRunner, starting_checkpoint
-from mmhoi.compat.strict_loading import load_weights
 from mmhoi.datasets.hoi_dataset import HOIDataset
-from mmhoi.engine.extraction import attach_detections, describe_instances
+from mmhoi.datasets.picture_check import refuse_faulty_pictures
+from mmhoi.datasets.wrappers import (
+    WrappedDataset,
+    build_dataset,
+    datasets_in,
+    joint_vocabulary,
+    wrapped_configs,
+)
 from mmhoi.engine.optimizers import trains
+from mmhoi.engine.overrides import with_data_settled
 from mmhoi.engine.schedules import in_iterations
-from mmhoi.engine.trained_images import image_marks, refuse_trained_images
+from mmhoi.engine.start import model_from
+from mmhoi.engine.training_record import TrainingRecord
 from mmhoi.errors import InputError
 from mmhoi.models import HOIDetector
-from mmhoi.models.checkpoint import stored_model, without_adversaries
-from mmhoi.registry import DATASETS, RUNNERS
+from mmhoi.models.checkpoint import Checkpoint, load_stored_weights
+from mmhoi.perception.cache import FeatureCache
+from mmhoi.registry import MODELS, RUNNERS
+from mmhoi.structures.collate import collate
+
+INFERENCE_STEPS = ("LoadImage", "ResizeLongSide", "PackHOIInputs")
 
 
 @RUNNERS.register_module()
 class HOIRunner(RepairedRunner):
-    """Reads three keys of a config beyond MMEngine's.
+    """Reads four keys of a config beyond MMEngine's.
 
-    - ``data``: settings that override those of the training, validation and test datasets.
+    - ``data``: settings for the training, validation and test datasets alike.
+    - ``feature_cache``: the ``batch_size`` and ``num_workers`` with which the cache is filled.
     - ``allow_trained_images``: test a checkpoint even on images that it was trained on.
     - ``test_only``: take the classes from the checkpoint, and build no loss hooks.
     """
 
     model: HOIDetector
-    _train_dataloader: Any
-    _val_dataloader: Any
-    _test_dataloader: Any
+    _train_dataloader: Config | DataLoader | None
+    _val_dataloader: Config | DataLoader | None
+    _test_dataloader: Config | DataLoader | None
+    inherited = TrainingRecord()  # What the starting checkpoint was trained on.
+    trained_on = TrainingRecord()  # That, and this run's data.
 
-    def build_model(self, model: Any) -> nn.Module:
+    @classmethod
+    def from_cfg(cls, cfg: RunConfig | dict[str, Any]) -> "HOIRunner":
+        return super().from_cfg(with_data_settled(cfg))
+
+    # The model is whole once it is built: classes, pipeline and weights.
+
+    def build_model(self, model: nn.Module | Config) -> nn.Module:
         if isinstance(model, nn.Module):
             return model
-        model = dict(model)
         source, resumes = starting_checkpoint(self.work_dir, self._load_from, self._resume)
+        checkpoint = None if source is None else read_checkpoint(source)
         testing = self.cfg.get("test_only") or self._train_dataloader is None
+        settings = {**model, "pipeline": self._inference_pipeline()}
         if testing:
-            model["loss_hooks"] = ()
-        if source is not None:
-            model |= self._supplied_by(source, model)
-        if source is None or not (testing or resumes):
-            model["vocabulary"] = self.train_dataset.vocabulary.to_dict()
-        return super().build_model(model)
+            settings["loss_hooks"] = ()
+        if checkpoint is None or not testing:
+            datasets = datasets_in(self._dataset("train"))
+            vocabulary = joint_vocabulary(datasets)
+            settings["vocabulary"] = vocabulary.to_dict()
+            self.trained_on = TrainingRecord.of(datasets, vocabulary, read=False)
+        if checkpoint is None:
+            return MODELS.build(settings)
+        built = model_from(settings, self.cfg, checkpoint, source, resumes)
+        self._inherit(checkpoint)
+        return built
 
-    def _supplied_by(self, source: str, model: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the arguments that a checkpoint settles, so that nothing is downloaded."""
-        stored = stored_model(read_checkpoint(source), source)
-        keys = ["vocabulary", "word_channels", "detector_classes"]
-        if model.get("detector") is None and "detector" in stored:
-            check_embedded(stored["detector"], source)
-            keys.append("detector")
-        if model.get("detector_scale") is None:
-            keys.append("detector_scale")
-        return {key: stored[key] for key in keys if key in stored}
-
-    def wrap_model(self, model_wrapper_cfg: Any, model: Any) -> nn.Module:
+    def wrap_model(self, model_wrapper_cfg: Config | None, model: HOIDetector) -> nn.Module:
         model.to(get_device())
-        options = {"find_unused_parameters": self.cfg.get("find_unused_parameters", False)}
+        options = wrapper_options(model_wrapper_cfg, self.cfg)
         for name, player in model.players.items():
             if self.distributed and trains(player):
                 model.players[name] = replicate(player, DistributedDataParallel, **options)
         return model
 
+    def load_model(self, checkpoint: Checkpoint, source: str) -> None:
+        start, resumes = starting_checkpoint(self.work_dir, self._load_from, self._resume)
+        own_detector = source == start and "model" in self.cfg  # `build_model` has chosen it.
+        load_stored_weights(self.model, checkpoint, source, own_detector, adversaries=resumes)
+        self._inherit(checkpoint)
+
+    def _inherit(self, checkpoint: Checkpoint) -> None:
+        self.inherited |= TrainingRecord.from_checkpoint(checkpoint)
+        self.trained_on |= self.inherited
+
+    def _inference_pipeline(self) -> list[Config]:
+        """The test data's transforms or, with none, those of training that are not random."""
+        tested = self.cfg.get("test_dataloader") or self.cfg.get("val_dataloader")
+        dataset = wrapped_configs((tested or self.cfg.train_dataloader).dataset)[0]
+        steps = {**dataset, **self.cfg.get("data", {})}.get("pipeline", [])
+        return [step for step in steps if tested or step["type"] in INFERENCE_STEPS]
+
+    def describe_model(self) -> dict[str, Any]:
+        source = datasets_in(self.train_dataset)[0].source
+        split = {key: getattr(source, key) for key in ("split", "split_seed", "zero_shot")}
+        return {
+            "model": self.model.inference_config(),
+            "pipeline": self.model.pipeline,
+            "split": {**split, **vars(self.trained_on)},
+        }
+
+    # Each dataset is given the model's classes and its feature cache.
+
     @cached_property
-    def train_dataset(self) -> HOIDataset:
-        """The training data, which gives a new model its classes."""
-        return self._dataset(self.cfg.train_dataloader.dataset)
+    def train_dataset(self) -> HOIDataset | WrappedDataset:
+        """The training data. Like the other two, it reads no picture before `full_init`."""
+        return self._dataset("train", **self._of_the_model())
 
-    def _dataset(self, config: Mapping[str, Any], **settings: Any) -> HOIDataset:
-        return DATASETS.build({**copy.deepcopy(config), **self.cfg.get("data", {}), **settings})
+    @cached_property
+    def val_dataset(self) -> HOIDataset:
+        """The validation data."""
+        return self._scored_dataset("val")
 
-    def build_train_loop(self, loop: Any) -> Any:
-        if isinstance(self._train_dataloader, dict):
-            self._check_same_classes(self.train_dataset.vocabulary.to_dict(), "the training data")
+    @cached_property
+    def test_dataset(self) -> HOIDataset:
+        """The test data."""
+        return self._scored_dataset("test")
+
+    def _scored_dataset(self, stage: str) -> HOIDataset:
+        dataset = self._dataset(stage, **self._of_the_model())
+        if not isinstance(dataset, HOIDataset):
+            raise InputError(
+                f"{stage}_dataloader.dataset is a wrapper, which only training data may be; "
+                "to score several files together, list them as its ann_file"
+            )
+        return dataset
+
+    def _dataset(self, stage: str, **settings: object) -> HOIDataset | WrappedDataset:
+        config = copy.deepcopy(self.cfg[f"{stage}_dataloader"].dataset)
+        return build_dataset(config, **{**self.cfg.get("data", {}), **settings})
+
+    def _of_the_model(self) -> dict[str, object]:
+        model, options = self.model, self.cfg.get("feature_cache", {})
+        cache = FeatureCache(model.perception, model.perception_settings, **options)
+        return {"vocabulary": model.vocabulary.to_dict(), "cache": cache}
+
+    def build_train_loop(self, loop: BaseLoop | Config) -> BaseLoop:
+        if isinstance(self._train_dataloader, Mapping):
             self._train_dataloader = self._loader(self._train_dataloader, self.train_dataset)
         return super().build_train_loop(loop)
 
-    def build_val_loop(self, loop: Any) -> Any:
-        if isinstance(self._val_dataloader, dict):
-            self._val_dataloader = self._loader(self._val_dataloader)
+    def build_val_loop(self, loop: BaseLoop | Config) -> BaseLoop:
+        if isinstance(self._val_dataloader, Mapping):
+            self._val_dataloader = self._loader(self._val_dataloader, self.val_dataset)
         return super().build_val_loop(loop)
 
-    def build_test_loop(self, loop: Any) -> Any:
-        if isinstance(self._test_dataloader, dict):
-            self._test_dataloader = self._loader(self._test_dataloader)
+    def build_test_loop(self, loop: BaseLoop | Config) -> BaseLoop:
+        if isinstance(self._test_dataloader, Mapping):
+            self._test_dataloader = self._loader(self._test_dataloader, self.test_dataset)
         return super().build_test_loop(loop)
 
-    def _loader(self, config: dict[str, Any], dataset: HOIDataset | None = None) -> Any:
-        if dataset is None:
-            dataset = self._dataset(config["dataset"], vocabulary=self.model.vocabulary.to_dict())
-        config = {**config, "dataset": dataset}
+    def _loader(self, config: Config, dataset: HOIDataset | WrappedDataset) -> DataLoader:
+        dataset.full_init()
+        defaults = {"collate_fn": collate, "pin_memory": torch.cuda.is_available()}
+        config = {**defaults, **config, "dataset": dataset}
         if not config.get("num_workers"):
             config["persistent_workers"] = False
         return self.build_dataloader(config, seed=self.seed)
 
-    def call_hook(self, fn_name: str, **kwargs: Any) -> None:
-        # By now the weights are loaded, and no loader has started its workers.
-        if fn_name == "before_train":
-            self.prepare(self.train_dataloader.dataset)
-        if fn_name in ("before_train", "before_val") and self._val_loop is not None:
-            self.prepare(self.val_dataloader.dataset)
-        if fn_name == "before_test":
-            self._check_testable(self.test_dataloader.dataset)
-            self.prepare(self.test_dataloader.dataset)
-        super().call_hook(fn_name, **kwargs)
-
-    def prepare(self, dataset: HOIDataset) -> None:
-        """Fill the feature cache if the dataset needs it, and note where its boxes come from."""
-        if dataset.instance_source == "detected" and dataset.detections is None:
-            attach_detections(dataset, self.model)
-        self.message_hub.update_info("instances", describe_instances(dataset, self.model))
-
-    def extract(self) -> int:
-        """Fill the feature cache for every dataset that needs it, and return how many do."""
-        self.load_or_resume()
-        loaders = (self.cfg.get(f"{stage}_dataloader") for stage in ("train", "val", "test"))
-        vocabulary = self.model.vocabulary.to_dict()
-        datasets = [self._dataset(one.dataset, vocabulary=vocabulary) for one in loaders if one]
-        for dataset in datasets:
-            self.prepare(dataset)
-        return sum(dataset.detections is not None for dataset in datasets)
-
-    def _check_testable(self, dataset: HOIDataset) -> None:
-        source, _ = starting_checkpoint(self.work_dir, self._load_from, self._resume)
-        if source is None and trains(self.model.network) and isinstance(self._train_loop, dict):
-            raise InputError("name a checkpoint to test: this model has weights to learn")
-        if not self.cfg.get("allow_trained_images"):
-            names = dataset.annotations.file_names
-            refuse_trained_images(names, self._trained_images(), source or "this model")
-
-    def _trained_images(self) -> torch.Tensor:
-        marks = [self._loaded_images] if self._has_loaded else []
-        if "train_dataset" in vars(self):
-            marks.append(image_marks(self.train_dataset.annotations.file_names))
-        return torch.cat(marks).unique() if marks else torch.zeros(0, dtype=torch.int64)
-
-    def load_model(self, checkpoint: dict[str, Any], source: str) -> None:
-        self._check_same_classes(stored_model(checkpoint, source)["vocabulary"], source)
-        self._loaded_images = checkpoint["meta"]["split"]["train_images"]
-        weights = checkpoint["state_dict"]
-        if not starting_checkpoint(self.work_dir, self._load_from, self._resume)[1]:
-            weights = without_adversaries(weights)
-            weights |= self.model.adversaries.state_dict(prefix="adversaries.")
-        load_weights(self.model, weights, source)
-
-    def _check_same_classes(self, vocabulary: Mapping[str, Any], source: str) -> None:
-        for kind in ("objects", "verbs"):
-            if tuple(vocabulary[kind]) != getattr(self.model.vocabulary, kind):
-                raise InputError(f"{source}: its {kind} are not the model's, or not in that order")
-
-    def describe_model(self) -> dict[str, Any]:
-        source = self.train_dataset.source
-        split = {key: getattr(source, key) for key in ("split", "split_seed", "zero_shot")}
-        return {
-            "model": self.model.inference_config(),
-            "pipeline": self._inference_pipeline(),
-            "split": {**split, "train_images": self._trained_images()},
-            "cfg": self.cfg.to_dict(),
-        }
-
-    def _inference_pipeline(self) -> list[dict[str, Any]]:
-        if loader := self.cfg.get("test_dataloader") or self.cfg.get("val_dataloader"):
-            return {**loader.dataset, **self.cfg.get("data", {})}["pipeline"]
-        kept = ("LoadImage", "ResizeLongSide", "PackHOIInputs")
-        return [step for step in self.cfg.train_dataloader.dataset.pipeline if step.type in kept]
-
-    def _build_param_scheduler(self, scheduler: Any, optim_wrapper: OptimWrapper) -> list[Any]:
+    def _build_param_scheduler(
+        self, scheduler: Config | Sequence[Config], optim_wrapper: OptimWrapper
+    ) -> list[_ParamScheduler]:
         schedulers = scheduler if isinstance(scheduler, Sequence) else [scheduler]
         loop = self.train_loop
         in_steps = [in_iterations(s, loop) if isinstance(s, dict) else s for s in schedulers]
         return super()._build_param_scheduler(in_steps, optim_wrapper)
+
+    # Each run checks what it can before its first step.
+
+    def train(self) -> nn.Module:
+        datasets = datasets_in(self.train_dataset)
+        refuse_faulty_pictures(datasets + ([self.val_dataset] if self._val_dataloader else []))
+        own = TrainingRecord.of(datasets, self.model.vocabulary, read=True)
+        self.trained_on = self.inherited | own
+        return super().train()
+
+    def test(self) -> dict[str, float]:
+        source, _ = starting_checkpoint(self.work_dir, self._load_from, self._resume)
+        untrained = source is None and not self._has_loaded and isinstance(self._train_loop, dict)
+        if untrained and trains(self.model.network):
+            raise InputError("name a checkpoint to test: this model has weights to learn")
+        dataset, model = self.test_dataset, source or "this model"
+        refuse_faulty_pictures([dataset])
+        if not self.cfg.get("allow_trained_images"):
+            self.trained_on.refuse_images(dataset, model)
+        metrics = self.cfg.test_evaluator
+        for metric in metrics if isinstance(metrics, Sequence) else [metrics]:
+            if protocol := metric.get("zero_shot"):
+                self.trained_on.refuse_classes(dataset.annotations.vocabulary, protocol, model)
+        return super().test()
+
+    def extract(self) -> int:
+        """Fill the feature cache for every dataset that needs it, and return how many do."""
+        stages = [
+            stage for stage in ("train", "val", "test") if self.cfg.get(f"{stage}_dataloader")
+        ]
+        datasets = [
+            one for stage in stages for one in datasets_in(getattr(self, f"{stage}_dataset"))
+        ]
+        refuse_faulty_pictures(datasets)
+        for dataset in datasets:
+            dataset.full_init()
+        return sum(dataset.cached is not None for dataset in datasets)

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmhoi.errors import InputError
-from mmhoi.models.detector.frozen_detector import FrozenDetector
+from mmhoi.perception.detectors import BoxDetector
+from mmhoi.perception.detectors.building import mmdet_model_of
 from mmhoi.registry import MODELS
 
 PROBE_SIDE = 64
@@ -74,7 +75,7 @@ class Backbone(FixedNorms):
 
     def __init__(
         self,
-        detector: FrozenDetector | None,
+        detector: BoxDetector | None,
         module: Mapping[str, Any] | None = None,
         stride: int = 16,
         frozen: bool = False,
@@ -84,11 +85,11 @@ class Backbone(FixedNorms):
             self.body = MODELS.build({"_scope_": "mmhoi", **module})
             self.body.init_weights()
             self.pixels = ImgDataPreprocessor(mean=[127.5] * 3, std=[64.0] * 3)
-        elif detector is not None:
-            self.body = copy.deepcopy(detector.model.backbone).requires_grad_(True)
-            self.pixels = copy.deepcopy(detector.model.data_preprocessor)
+        elif lender := mmdet_model_of(detector):
+            self.body = copy.deepcopy(lender.backbone).requires_grad_(True)
+            self.pixels = copy.deepcopy(lender.data_preprocessor)
         else:
-            raise InputError("model.backbone needs a detector to copy, or a module of its own")
+            raise InputError("model.backbone needs an MMDetection detector to copy, or a module")
         self.stride = stride
         self.last_stage: Callable[[], LastStage] | None = None
         if isinstance(self.body, ResNet) and (rest := _cut_resnet(self.body, stride)):

@@ -1,43 +1,77 @@
 """A model from its checkpoint alone."""
 
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
+from torch import Tensor
+
 from mmhoi.compat.embedded_config import check_embedded
-from mmhoi.compat.strict_loading import load_weights
+from mmhoi.compat.strict_loading import building, load_weights
 from mmhoi.errors import InputError
+from mmhoi.hub import is_pinned
 from mmhoi.models.hoi_detector import HOIDetector
+from mmhoi.models.scorer import Scorer
 
-NAMES = ("vocabulary", "detector_classes")  # Any text may stand here; nothing is built from it.
-SETTINGS = (
-    "head",
-    "instances",
-    "backbone",
-    "valid_only",
-    "word_channels",
-    "detector",
-    "detector_scale",
+Checkpoint = dict[str, Any]
+
+FUSION = tuple(
+    name for name, one in inspect.signature(Scorer).parameters.items() if one.default != one.empty
 )
+DETECTOR = ("detector", "detector_checkpoint", "detector_scale", "detector_classes")
+SETTINGS = ("vocabulary", "head", "instances", "encoder", "backbone", "word_channels")
 
 
-def stored_model(checkpoint: dict[str, Any], source: object) -> dict[str, Any]:
-    """Return the `HOIDetector.inference_config` that a checkpoint holds."""
+def stored_model(checkpoint: Checkpoint, source: object) -> dict[str, Any]:
+    """Return the `HOIDetector.inference_config` that a checkpoint holds, if it is safe to build."""
     stored = checkpoint.get("meta", {}).get("model")
-    if not isinstance(stored, dict) or "vocabulary" not in stored:
+    if not isinstance(stored, dict) or not {"vocabulary", "head"} <= set(stored):
         raise InputError(f"{source}: not a checkpoint of an mmhoi model (a detector's, perhaps?)")
-    if "detector" in stored and not stored.get("detector_classes"):
+    stored = {key: stored[key] for key in (*SETTINGS, *DETECTOR, *FUSION) if key in stored}
+    check_embedded({"model": stored}, source)
+    detector, weights = stored.get("detector"), stored.get("detector_checkpoint")
+    if not isinstance(detector, dict | None) or not (weights is None or is_pinned(weights)):
+        raise InputError(f"{source}: refused, as it names a file for its detector")
+    if detector and not (weights or stored.get("detector_classes")):
         raise InputError(f"{source}: its detector has no class names")
-    return {key: stored[key] for key in (*NAMES, *SETTINGS) if key in stored}
+    return stored
 
 
-def without_adversaries(weights: dict[str, Any]) -> dict[str, Any]:
-    """Leave out the adversaries' weights, which matter only to the run that they belong to."""
-    return {key: value for key, value in weights.items() if not key.startswith("adversaries.")}
-
-
-def model_from_checkpoint(checkpoint: dict[str, Any], source: object) -> HOIDetector:
-    """Build a model for inference. Nothing else is read, and nothing stored is run."""
-    stored = stored_model(checkpoint, source)
-    check_embedded({key: stored.get(key) for key in SETTINGS}, source)
-    model = HOIDetector(**stored)
-    load_weights(model, without_adversaries(checkpoint["state_dict"]), source)
+def model_from_checkpoint(checkpoint: Checkpoint, source: object) -> HOIDetector:
+    """Build a model for inference. Nothing stored is run, and only hub models are fetched."""
+    stored, pipeline = stored_model(checkpoint, source), checkpoint["meta"].get("pipeline")
+    if not pipeline or "state_dict" not in checkpoint:
+        raise InputError(f"{source}: holds no {'weights' if pipeline else 'pipeline'}")
+    check_embedded(pipeline, source)
+    with building(source, checkpoint["state_dict"]):
+        model = HOIDetector(**stored, pipeline=pipeline)
+        _ = model.transforms  # Built now, so that a fault is laid at the file's door.
+    load_stored_weights(model, checkpoint, source)
     return model.eval()
+
+
+def load_stored_weights(
+    model: HOIDetector,
+    checkpoint: Checkpoint,
+    source: object,
+    own_detector: bool = False,
+    adversaries: bool = False,
+) -> None:
+    """Put a checkpoint's weights into a model of the same classes.
+
+    Args:
+        own_detector: Leave the model's detector as it is.
+        adversaries: Load theirs too. They matter only to the run that they belong to.
+    """
+    vocabulary = stored_model(checkpoint, source)["vocabulary"]
+    for kind in ("objects", "verbs"):
+        if tuple(vocabulary[kind]) != getattr(model.vocabulary, kind):
+            raise InputError(f"{source}: its {kind} are not the model's, or not in that order")
+    kept = ("detector.",) * own_detector + ("adversaries.",) * (not adversaries)
+    own = {key: weight for key, weight in model.state_dict().items() if key.startswith(kept)}
+    load_weights(model, without(checkpoint["state_dict"], *kept) | own, source)
+
+
+def without(weights: Mapping[str, Tensor], *prefixes: str) -> dict[str, Tensor]:
+    """Leave out the weights of some parts."""
+    return {key: weight for key, weight in weights.items() if not key.startswith(prefixes)}

@@ -1,125 +1,211 @@
 """The one model class, for every head and every detector."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
+from mmengine.dataset import Compose
 from mmengine.model import BaseDataPreprocessor, BaseModel
 from mmengine.optim import OptimWrapperDict
 from torch import Tensor, nn
 
+from mmhoi.building import Config, build_with, takes
 from mmhoi.compat.embedded_config import without_training_keys
 from mmhoi.errors import InputError
+from mmhoi.files import PathLike
+from mmhoi.models.adversaries import Adversaries
 from mmhoi.models.backbone import Backbone
-from mmhoi.models.detector.frozen_detector import FrozenDetector
-from mmhoi.models.detector.instance_finder import InstanceFinder
-from mmhoi.models.interactions import InteractionDecoder
-from mmhoi.models.players import Adversaries, Network, build_with
+from mmhoi.models.heads import HeadOutput
+from mmhoi.models.interactions import predictions_of
+from mmhoi.models.losses import averaged_over_ranks, mean
+from mmhoi.models.scorer import Scorer
 from mmhoi.models.word_vectors import load_word_vectors
-from mmhoi.registry import MODELS
+from mmhoi.perception import Encoder, Perception
+from mmhoi.perception.detectors.building import build_detector
+from mmhoi.perception.encoders import DetectorFeatures
+from mmhoi.perception.selection import InstanceSelection
+from mmhoi.perception.stage import Tracker
+from mmhoi.registry import MODELS, TRANSFORMS
 from mmhoi.structures.batch import HOIBatch
+from mmhoi.structures.collate import batch_of, collate
 from mmhoi.structures.data_sample import HOIDataSample
+from mmhoi.structures.groups import map_by_key
+from mmhoi.structures.instances import Instances, Pairing
+from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import Vocabulary
 
-Config = Mapping[str, Any]
+Data = dict[str, Any]  # What `collate` returns, or one image's share of it.
 
 
 class HOIPreprocessor(BaseDataPreprocessor):
-    """Joins a loader's samples into one `HOIBatch` on the model's device."""
+    """Moves a loader's batch to the model's device, after joining it if the loader did not."""
 
-    def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
+    def forward(self, data: Data, training: bool = False) -> Data:
+        samples, images = data["data_samples"], data.get("inputs", [])
         return {
-            "inputs": [
-                image.to(self.device, non_blocking=True) for image in data.get("inputs", [])
-            ],
-            "batch": HOIBatch.from_samples(data["data_samples"]).to(self.device),
-            "data_samples": data["data_samples"],
+            "inputs": [image.to(self.device, non_blocking=True) for image in images],
+            "batch": (data.get("batch") or batch_of(samples)).to(self.device),
+            "data_samples": samples,
         }
 
 
 @MODELS.register_module()
 class HOIDetector(BaseModel):
-    """A frozen detector, a network that scores pairs, and the network's adversaries.
+    """Pictures in, interactions out: a frozen perception stage, a scorer, and its adversaries.
 
     Args:
         head: The head's config.
         vocabulary: `Vocabulary.to_dict`. The runner takes it from the training data.
-        detector: The config of any MMDetection detector. One that mmhoi trained needs none.
-        detector_checkpoint: Its weights: a path, a URL or ``hf://owner/model``.
-        detector_scale: The long and short side to which the detector fits pictures.
+        pipeline: The transforms that `detect` applies. The runner takes them from the test data.
+        detector: It, its weights, the long and short side of its input, and ``detector_classes``
+            are the arguments of `build_detector`.
         instances: `InstanceSelection`'s settings.
+        encoder: The config of an `Encoder`. Without one, a head that names ``feature_channels``
+            gets the detector's features.
         backbone: `Backbone`'s settings, for heads that read pixels.
         word_vectors: Where the vectors of class names come from; see `load_word_vectors`.
+        word_channels: Set when a checkpoint will supply the word vectors.
         loss_hooks: The configs of `LossHook` s.
         adversary_steps: The steps that the hooks take for each step of the network.
-        valid_only: Score only the vocabulary's combinations. Never set it to find unseen ones.
-        detector_classes: Set when a checkpoint will supply the detector's weights.
-        word_channels: Set when a checkpoint will supply the word vectors.
+        fusion: `Scorer`'s settings: ``valid_only``, ``box_score_power`` and ``unseen_bias``.
     """
 
     def __init__(
         self,
         head: Config,
         vocabulary: Config | None = None,
-        detector: Config | None = None,
-        detector_checkpoint: str | None = None,
+        pipeline: Sequence[Config] | None = None,
+        detector: Config | PathLike | None = None,
+        detector_checkpoint: PathLike | None = None,
         detector_scale: Sequence[int] | None = None,
+        detector_classes: Sequence[str] | None = None,
         instances: Config | None = None,
+        encoder: Config | None = None,
         backbone: Config | None = None,
-        word_vectors: str | None = None,
+        word_vectors: PathLike | None = None,
+        word_channels: int | None = None,
         loss_hooks: Sequence[Config] = (),
         adversary_steps: int = 1,
-        valid_only: bool = False,
-        detector_classes: Sequence[str] | None = None,
-        word_channels: int | None = None,
+        **fusion: Any,
     ) -> None:
         super().__init__(HOIPreprocessor())
         if vocabulary is None:
             raise InputError(
-                "HOIDetector has no vocabulary. Set runner_type='mmhoi.HOIRunner', which takes it "
-                "from the data, or pass vocabulary=dataset.vocabulary.to_dict()"
+                "HOIDetector needs mmhoi's runner: set runner_type='mmhoi.HOIRunner' and call "
+                "mmengine.registry.RUNNERS.build(cfg), not Runner.from_cfg(cfg)"
             )
         self.vocabulary = Vocabulary.from_dict(vocabulary)
-        self.detector = _detector(detector, detector_checkpoint, detector_classes, detector_scale)
-        words = _word_vectors(word_vectors, word_channels, self.vocabulary)
-        maps = None if backbone is None else Backbone(self.detector, **backbone)
-        built_head, given = build_with(
-            head,
-            vocabulary=self.vocabulary,
-            map_channels=0 if maps is None else maps.channels,
-            last_stage=None if maps is None else maps.last_stage,
-            feature_channels=0 if self.detector is None else self.detector.feature_channels(),
-            word_vectors=words,
+        self.pipeline = pipeline or _plain_pipeline(reads_pixels=backbone is not None)
+        checkpoint = None if detector_checkpoint is None else str(detector_checkpoint)
+        self.detector, stored_detector = build_detector(
+            detector, checkpoint, detector_scale, detector_classes
         )
-        self.network = Network(maps, built_head)
-        self.adversaries = Adversaries(loss_hooks, built_head.pair_channels, self.vocabulary)
+        self.selection = InstanceSelection(**(instances or {}))
+        self.encoder = self._build_encoder(encoder, head)
+        words = _word_vectors(word_vectors, word_channels, self.vocabulary)
+        self.network = self._build_scorer(head, backbone, words, fusion)
+        pair_channels = self.network.head.pair_channels
+        self.adversaries = Adversaries(loss_hooks, pair_channels, self.vocabulary)
         self.adversary_steps = adversary_steps
-        self.finder = InstanceFinder(self.vocabulary, given.get("feature_channels", 0), instances)
-        self.decoder = InteractionDecoder(self.vocabulary, valid_only)
         # The runner puts data-parallel wrappers here. As they are no children, no key changes.
         self.players: dict[str, nn.Module] = {
             "network": self.network,
             "adversaries": self.adversaries,
         }
+        self.perception_settings = without_training_keys({**stored_detector, "encoder": encoder})
         self._settings = {
-            "head": head,
-            "instances": instances,
-            "backbone": backbone,
-            "valid_only": valid_only,
+            **without_training_keys({"head": head, "instances": instances, "backbone": backbone}),
             "word_channels": None if words is None else words.shape[1],
+            **fusion,
         }
+
+    def _build_encoder(self, encoder: Config | None, head: Config) -> Encoder | None:
+        if encoder is not None:
+            return build_with(encoder, vocabulary=self.vocabulary).requires_grad_(False).eval()
+        wanted = takes(head, "feature_channels") and head.get("feature_channels") != 0
+        if not wanted or self.detector is None:
+            return None
+        channels = self.detector.map_channels().get("box")
+        return DetectorFeatures(channels) if channels else None
+
+    def _build_scorer(
+        self, head: Config, backbone: Config | None, words: Tensor | None, fusion: Config
+    ) -> Scorer:
+        maps = None if backbone is None else Backbone(self.detector, **backbone)
+        channels = {} if self.encoder is None else self.encoder.channels
+        built_head = build_with(
+            head,
+            vocabulary=self.vocabulary,
+            map_channels=0 if maps is None else maps.channels,
+            last_stage=None if maps is None else maps.last_stage,
+            feature_channels=channels.get("box", 0),
+            encoder_channels=channels,
+            word_vectors=words,
+        )
+        return Scorer(maps, built_head, self.vocabulary, **fusion)
 
     def init_weights(self) -> None:
         """Do nothing: the constructor has set every weight, and no ``init_cfg`` may undo that."""
 
     def inference_config(self) -> dict[str, Any]:
         """Return arguments that rebuild this model, less its hooks, without reading any file."""
-        config = {**without_training_keys(self._settings), "vocabulary": self.vocabulary.to_dict()}
-        if self.detector is not None:
-            config["detector"] = self.detector.config
-            config["detector_classes"] = self.detector.classes
-            config["detector_scale"] = self.detector.scale
-        return config
+        return {
+            **self._settings,
+            **self.perception_settings,
+            "unseen_bias": self.network.unseen_bias,
+            "vocabulary": self.vocabulary.to_dict(),
+        }
+
+    # From pictures to interactions.
+
+    @property
+    def perception(self) -> Perception:
+        """The stage that makes instances of pictures."""
+        return Perception(self.vocabulary, self.detector, self.selection, self.encoder)
+
+    @torch.no_grad()
+    def detect(
+        self,
+        pictures: Sequence[np.ndarray],
+        given: Sequence[Instances] | None = None,
+        track: Tracker | None = None,
+    ) -> list[ImagePrediction]:
+        """Return every interaction of (H, W, 3) BGR pictures. The options are `Perception`'s."""
+        found = self.perception(pictures, given, track)
+        items = [self.prepare(*both) for both in zip(pictures, found, strict=True)]
+        return [sample.prediction for sample in self.test_step(collate(items))]
+
+    def prepare(self, picture: np.ndarray, instances: Instances) -> Data:
+        """Pair a picture's instances, and run the test pipeline."""
+        results = {
+            "file_name": "",
+            "img_shape": picture.shape[:2],
+            "instances": instances,
+            "bboxes": instances.boxes,
+            "pairs": Pairing(self.vocabulary)(instances.labels),
+        }
+        if any(step["type"].endswith("LoadImage") for step in self.pipeline):
+            results["img"] = picture
+        return self.transforms(results)
+
+    @cached_property
+    def transforms(self) -> Compose:
+        """The built test pipeline."""
+        return Compose([TRANSFORMS.build({**step, "_scope_": "mmhoi"}) for step in self.pipeline])
+
+    def test_step(self, data: Data) -> list[HOIDataSample]:
+        """Predict. Only pictures of one shape share a pass, as padding shifts their features."""
+        if len({image.shape for image in data.get("inputs", [])}) <= 1:
+            return super().test_step(data)
+        columns = zip(data["inputs"], data["data_samples"], strict=True)
+        items = [{"inputs": image, "data_samples": sample} for image, sample in columns]
+        return map_by_key(
+            lambda group: self.test_step(collate(group)), items, lambda item: item["inputs"].shape
+        )
+
+    val_step = test_step
 
     def forward(
         self,
@@ -127,48 +213,31 @@ class HOIDetector(BaseModel):
         batch: HOIBatch,
         data_samples: Sequence[HOIDataSample] = (),
         mode: str = "tensor",
-    ) -> Any:
-        """Return the `HeadOutput`, the losses, or the samples with their ``prediction``."""
+    ) -> HeadOutput | dict[str, Tensor] | list[HOIDataSample]:
+        """Return the head's output, the losses, or the samples with their ``prediction``."""
         if mode == "loss":
-            output = self.players["network"](inputs, batch)
-            losses = self.network.head.loss(output, batch)
-            label_count = self.network.head.label_count(batch)
-            losses |= self.adversaries.network_losses(output.features, batch, label_count)
-            total = sum(loss for name, loss in losses.items() if name.startswith("loss"))
-            norms = {f"{name}_norm": _mean_norm(rows) for name, rows in output.features.items()}
-            return {"loss": total, **losses, **norms}
-        output = self.network(inputs, batch)
+            return self.loss(inputs, batch)
         if mode == "predict":
-            return self.decoder(self.network.head.scores(output), batch, data_samples)
-        return output
+            predictions = predictions_of(data_samples, *self.network.scores(inputs, batch))
+            for sample, prediction in zip(data_samples, predictions, strict=True):
+                sample.prediction = prediction
+            return list(data_samples)
+        return self.network(inputs, batch)
 
-    def test_step(self, data: dict[str, Any]) -> list[HOIDataSample]:
-        """Predict. Only pictures of one shape share a pass, as padding shifts their features."""
-        samples, images = data["data_samples"], data.get("inputs")
-        if not images:
-            return super().test_step(data)
-        for shape in {image.shape for image in images}:
-            group = [index for index, image in enumerate(images) if image.shape == shape]
-            super().test_step({key: [values[i] for i in group] for key, values in data.items()})
-        return list(samples)
+    # The two players' training step.
 
-    val_step = test_step
-
-    def train_step(self, data: Any, optim_wrapper: OptimWrapperDict) -> dict[str, Tensor]:
-        return self.train_on(optim_wrapper, **self.data_preprocessor(data, True))
-
-    def train_on(self, wrappers: OptimWrapperDict, **inputs: Any) -> dict[str, Tensor]:
+    def train_step(self, data: Data, optim_wrapper: OptimWrapperDict) -> dict[str, Tensor]:
         """Let the network, then its adversaries, step on the features of one backbone pass."""
-        if "network" not in wrappers:  # It has nothing to train.
+        if "network" not in optim_wrapper:  # It has nothing to train.
             return {}
-        network = wrappers["network"]
+        network, inputs = optim_wrapper["network"], self.data_preprocessor(data, True)
         with network.optim_context(self.players["network"]):
             logs = self(**inputs, mode="loss")
         network.update_params(logs["loss"])
 
         # While gradients accumulate, the adversaries' samples do too.
-        if network.should_update() and "adversaries" in wrappers:
-            samples, adversaries = self.adversaries.take_samples(), wrappers["adversaries"]
+        if network.should_update() and "adversaries" in optim_wrapper:
+            samples, adversaries = self.adversaries.take_samples(), optim_wrapper["adversaries"]
             for step in range(self.adversary_steps):
                 with adversaries.optim_context(self.players["adversaries"]):
                     losses = self.players["adversaries"](samples)
@@ -177,27 +246,35 @@ class HOIDetector(BaseModel):
                     logs |= losses
         return {name: value.detach() for name, value in logs.items()}
 
+    def loss(self, images: Sequence[Tensor], batch: HOIBatch) -> dict[str, Tensor]:
+        """Return the network's ``loss``, its terms, and the figures to log."""
+        head, output = self.network.head, self.players["network"](images, batch)
+        counts = head.label_counts(output, batch)
+        sample_count = torch.ones_like(batch.true_triplets[0]).sum()
+        usual = averaged_over_ranks({**counts, "samples": sample_count})
+        # A rank with more labels than the others must weigh more in the averaged gradient.
+        losses = {
+            name: mean(loss * counts[name], usual[name]) if name in counts else loss
+            for name, loss in head.loss(output, batch).items()
+        }
+        labels = next(iter(usual.values()))
+        losses |= self.adversaries.network_losses(output.features, batch, labels, usual["samples"])
+        total = sum(loss for name, loss in losses.items() if name.startswith("loss"))
+        norms = {f"{name}_norm": _mean_norm(rows) for name, rows in output.features.items()}
+        return {"loss": total, **losses, **norms}
+
 
 def _mean_norm(features: Tensor) -> Tensor:
     return features.detach().float().norm(dim=1).sum() / max(len(features), 1)
 
 
-def _detector(
-    config: Config | None,
-    checkpoint: str | None,
-    classes: Sequence[str] | None,
-    scale: Sequence[int] | None,
-) -> FrozenDetector | None:
-    if config is not None and classes is not None:
-        return FrozenDetector(config, classes, scale)
-    if checkpoint is not None:
-        return FrozenDetector.from_checkpoint(str(checkpoint), config, scale)
-    if config is not None:
-        raise InputError("model.detector has no weights: set model.detector_checkpoint")
-    return None
+def _plain_pipeline(reads_pixels: bool) -> list[Config]:
+    return [{"type": name} for name in ["LoadImage"] * reads_pixels + ["PackHOIInputs"]]
 
 
-def _word_vectors(source: str | None, channels: int | None, vocabulary: Vocabulary) -> Any:
+def _word_vectors(
+    source: PathLike | None, channels: int | None, vocabulary: Vocabulary
+) -> Tensor | None:
     if channels is not None:
         return torch.zeros(len(vocabulary.objects), channels)
     return None if source is None else load_word_vectors(str(source), vocabulary.objects)

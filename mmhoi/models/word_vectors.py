@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from mmhoi.errors import InputError
-from mmhoi.models.hub import HUB_PREFIX
+from mmhoi.hub import HUB_PREFIX
 from mmhoi.models.text_encoder import encode_names
 from mmhoi.structures.vocabulary import name_key
 

@@ -1,97 +1,93 @@
 """The instances and pairs of several images, laid end to end so that heads need no loop."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from mmhoi.structures.data_sample import HOIDataSample
-from mmhoi.structures.vocabulary import NO_OBJECT
+
+class Edges(NamedTuple):
+    """The E edges that join every two instances of an image both ways, sorted by ``i``.
+
+    Attributes:
+        ends: (E, 2) instances ``i`` and ``j``.
+        offsets: (N,) where each instance's edges start.
+        kinds: (K, 2) the distinct classes of ``i`` and ``j``.
+        kind_of: (E,) each edge's row of ``kinds``.
+    """
+
+    ends: Tensor
+    offsets: Tensor
+    kinds: Tensor
+    kind_of: Tensor
 
 
 @dataclass(frozen=True, eq=False)
 class HOIBatch:
     """B images, N instances, P pairs and V verbs.
 
+    Every index whose length depends on the data is here already, so that a head never has to
+    wait for a GPU to learn a shape.
+
     Attributes:
         sizes: (B, 2) width and height of each image, without padding.
-        instance_counts: (B,) on the CPU, so that shapes are known without waiting for a GPU.
+        instance_counts: (B,) which stays on the CPU.
         boxes: (N, 4) float32 x1, y1, x2, y2.
         labels: (N,) object classes.
         scores: (N,) detection scores, 1 for true boxes.
         instance_images: (N,) image indices.
         pairs: (P, 2) instance indices of subject and object.
+        pair_images: (P,) image indices.
         objectless: (P,) True where a subject acts alone, and so stands in both columns.
-        features: (N, D) from the detector.
+        object_labels: (P,) the class of each pair's object, or ``NO_OBJECT``.
+        subjects: The (S,) instances that are a subject, and (P,) each pair's index among them.
+        named_features: The encoder's arrays, each with the rows of all images.
+        feature_images: For each of those, the image of each row.
         positive: (P, V) the true verbs.
         ignored: (P, V) labels that are neither true nor false.
+        true_triplets: The (T,) pairs and (T,) verbs of the true labels that have an object.
     """
 
     sizes: Tensor
-    instance_counts: np.ndarray
+    instance_counts: Tensor
     boxes: Tensor
     labels: Tensor
     scores: Tensor
     instance_images: Tensor
     pairs: Tensor
+    pair_images: Tensor
     objectless: Tensor
-    features: Tensor
+    object_labels: Tensor
+    subjects: tuple[Tensor, Tensor]
+    edges: Edges
+    named_features: dict[str, Tensor]
+    feature_images: dict[str, Tensor]
     positive: Tensor
     ignored: Tensor
+    true_triplets: tuple[Tensor, Tensor]
 
-    @classmethod
-    def from_samples(cls, samples: Sequence[HOIDataSample]) -> "HOIBatch":
-        """Join samples on the CPU. Fields that they lack get no columns."""
+    @property
+    def features(self) -> Tensor:
+        """(N, D) the feature ``box``: the detector's, unless the model has another encoder."""
+        return self.named_features.get("box", self.boxes[:, :0])
 
-        def joined(group: str, field: str) -> Tensor:
-            parts = [sample.get(group) for sample in samples]
-            if field not in parts[0]:
-                return torch.zeros(sum(map(len, parts)), 0)
-            return torch.from_numpy(np.concatenate([part.get(field) for part in parts]))
-
-        counts = np.array([len(sample.instances) for sample in samples])
-        offsets = np.repeat(counts.cumsum() - counts, [len(sample.pairs) for sample in samples])
-        pairs = joined("pairs", "indices")
-        alone = pairs == NO_OBJECT
-        return cls(
-            sizes=torch.tensor([sample.img_shape[::-1] for sample in samples], dtype=torch.float32),
-            instance_counts=counts,
-            boxes=joined("instances", "bboxes").float(),
-            labels=joined("instances", "labels"),
-            scores=joined("instances", "scores").float(),
-            instance_images=torch.from_numpy(np.repeat(np.arange(len(samples)), counts)),
-            pairs=pairs.where(~alone, pairs[:, :1]) + torch.from_numpy(offsets)[:, None],
-            objectless=alone[:, 1],
-            features=joined("instances", "features"),
-            positive=joined("pairs", "positive").bool(),
-            ignored=joined("pairs", "ignored").bool(),
-        )
-
-    def to(self, device: torch.device) -> "HOIBatch":
+    def to(self, device: torch.device | str) -> "HOIBatch":
         """Return the batch on a device."""
-        tensors = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        del tensors["instance_counts"]
-        return replace(self, **{k: v.to(device, non_blocking=True) for k, v in tensors.items()})
+        return self._with_tensors(lambda tensor: tensor.to(device, non_blocking=True))
 
-    @cached_property
-    def pair_images(self) -> Tensor:
-        """(P,) image indices."""
-        return self.instance_images[self.pairs[:, 0]]
+    def pin_memory(self) -> "HOIBatch":
+        """Return the batch in pinned memory. A `DataLoader` calls this."""
+        return self._with_tensors(Tensor.pin_memory)
 
-    @cached_property
-    def object_labels(self) -> Tensor:
-        """(P,) the class of each pair's object, or ``NO_OBJECT``."""
-        return self.labels[self.pairs[:, 1]].masked_fill(self.objectless, NO_OBJECT)
+    def _with_tensors(self, change: Callable[[Tensor], Tensor]) -> "HOIBatch":
+        def changed(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: change(tensor) for name, tensor in value.items()}
+            if isinstance(value, Edges):
+                return Edges(*map(change, value))
+            return tuple(map(change, value)) if isinstance(value, tuple) else change(value)
 
-    @cached_property
-    def true_triplets(self) -> tuple[Tensor, ...]:
-        """The (S,) pairs and (S,) verbs of the true labels that have an object."""
-        return (self.positive & ~self.objectless[:, None]).nonzero().unbind(dim=1)
-
-    @cached_property
-    def subjects(self) -> tuple[Tensor, Tensor]:
-        """The (S,) instances that are a subject, and (P,) each pair's index among them."""
-        return self.pairs[:, 0].unique(return_inverse=True)
+        names = (field.name for field in fields(self) if field.name != "instance_counts")
+        return replace(self, **{name: changed(getattr(self, name)) for name in names})

@@ -9,12 +9,11 @@ class HOIDataSample(BaseDataElement):
     """One image's instances and pairs.
 
     The metainfo holds ``file_name``, ``img_shape`` (height and width as the model sees them),
-    ``ori_boxes`` (the instances' boxes in the original pixels) and, from a dataset, ``img_id``
-    and ``img_path``.
+    ``ori_boxes`` (the instances' boxes in the original pixels), the instances' named ``features``
+    and their ``tracks`` and, from a dataset, ``img_id`` and ``img_path``.
 
     Attributes:
-        instances: ``bboxes`` (N, 4), ``labels`` (N,), ``scores`` (N,) and, from a detector,
-            ``features`` (N, D).
+        instances: ``bboxes`` (N, 4), ``labels`` (N,) and ``scores`` (N,).
         pairs: ``indices`` (P, 2) of subject and object, the object being ``NO_OBJECT`` where
             a subject acts alone. In training also ``positive`` and ``ignored``, both (P, V).
         prediction: What the model found.

@@ -1,7 +1,8 @@
 """Index arithmetic on flat arrays whose rows come in groups, such as the boxes of each image."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,6 +10,8 @@ import numpy as np
 BLOCK = 1 << 15
 
 Overlap = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def starts_of(counts: np.ndarray | list[int]) -> np.ndarray:
@@ -28,6 +31,21 @@ def expand_ranges(first: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np
 def rows_of_groups(starts: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the position in ``groups``, and the row, of every member of those groups."""
     return expand_ranges(starts[groups], starts[groups + 1] - starts[groups])
+
+
+def map_by_key(
+    function: Callable[[list[Item]], list[Result]],
+    items: Sequence[Item],
+    key: Callable[[Item], Hashable],
+) -> list[Result]:
+    """Call ``function`` on each group of items that share a key, and keep the items' order."""
+    groups: dict[Hashable, list[int]] = {}
+    for position, item in enumerate(items):
+        groups.setdefault(key(item), []).append(position)
+    results: dict[int, Result] = {}
+    for group in groups.values():
+        results.update(zip(group, function([items[position] for position in group]), strict=True))
+    return [results[position] for position in range(len(items))]
 
 
 def rank_in_group(sorted_keys: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ def look_up_cells(table: np.ndarray, rows: np.ndarray, objects: np.ndarray) -> n
 
 def name_key(name: str) -> str:
     """Return what two spellings of a class share: case, spaces and underscores do not matter."""
-    return re.sub(r"[\s_]+", "", normalize("NFC", name)).casefold()
+    return re.sub(r"[\s_]+", "", normalize("NFKC", name)).casefold()
 
 
 def join_names(names: Iterable[str], known: Sequence[str]) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmhoi.models.detector.box_features import recorded
+from mmhoi.recording import recorded
 from mmhoi.structures.batch import HOIBatch
 
 OPACITY = 0.55
@@ -29,10 +29,10 @@ def grad_cams(
     union = network.head.union
     with torch.enable_grad(), recorded(union.blocks) as blocks, recorded(union) as branch:
         logit = network.head(maps, batch).logits["union"][0, verb]
-    activations = blocks["output"], maps.features
+    activations = blocks.output, maps.features
     heats = map(_weighted_map, activations, torch.autograd.grad(logit, activations))
     height, width = maps.features.shape[2:]
-    regions = branch["input"][1][0].cpu().numpy(), maps.stride * np.array([0, 0, width, height])
+    regions = branch.inputs[1][0].cpu().numpy(), maps.stride * np.array([0, 0, width, height])
     return dict(zip(("union", "backbone"), zip(heats, regions, strict=True), strict=True))
 
 

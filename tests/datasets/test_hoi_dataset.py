@@ -44,21 +44,23 @@ def test_annotated_pairs_are_merged_and_keep_all_their_verbs(tmp_path):
 
 
 def test_detected_pairs_get_the_verbs_of_every_match_in_the_right_class(tmp_path):
-    dataset = dataset_of(tmp_path, {"a.jpg": ROWS}, instances="detected")
+    dataset = dataset_of(tmp_path, {"a.jpg": ROWS}, instances="annotated_boxes")
     names = ["person", "horse", "cup", "cup", "horse"]
     boxes = np.array([LEFT, RIGHT, FAR, RIGHT, (20, 0, 24.9, 10)])
     labels = np.array([dataset.vocabulary.objects.index(name) for name in names])
-    dataset.detections = [(Instances.from_boxes(boxes, labels), (100, 100))]
+    dataset.cached = [(Instances.from_boxes(boxes, labels), (100, 100))]
     expected = [("horse", {"ride", "hold"}), ("cup", {"hold"}), ("cup", set()), ("horse", set())]
     assert labelled(dataset, dataset[0]) == expected
 
 
 @pytest.mark.parametrize(("match_iou", "verbs"), [(0.5, {"ride"}), (0.7, set())])
 def test_match_iou_decides_whether_a_loose_box_shares_the_verbs(tmp_path, match_iou, verbs):
-    dataset = dataset_of(tmp_path, {"a.jpg": ROWS[:1]}, instances="detected", match_iou=match_iou)
+    dataset = dataset_of(
+        tmp_path, {"a.jpg": ROWS[:1]}, instances="annotated_boxes", match_iou=match_iou
+    )
     labels = np.array([dataset.vocabulary.objects.index(n) for n in ("person", "horse", "horse")])
     boxes = np.array([LEFT, RIGHT, (20, 0, 26, 10)])
-    dataset.detections = [(Instances.from_boxes(boxes, labels), (100, 100))]
+    dataset.cached = [(Instances.from_boxes(boxes, labels), (100, 100))]
     assert labelled(dataset, dataset[0]) == [("horse", {"ride"}), ("horse", verbs)]
 
 

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import torch
 
-from mmhoi.models.detector.frozen_detector import FrozenDetector
-from mmhoi.models.detector.weights import read_detector_weights
+from mmhoi.perception.detectors.building import build_detector
+from mmhoi.perception.detectors.weights import read_detector_weights
 from tests.commands import run_ranks
 from tests.model_makers import (
     SCENE_CLASSES,
@@ -21,7 +21,8 @@ def test_fine_tuning_takes_its_classes_from_the_file_and_keeps_the_other_weights
     frozen = ("train_cfg.max_epochs=1", "optim_wrapper.optimizer.lr=0", f"load_from={start}")
     mmhoi("train", "mmhoi::scenes/detector.py", "--work-dir", "w", *OPTIONS, *frozen)
     before, after = map(read_detector_weights, (str(start), "w/last_checkpoint"))
-    assert (after.classes, after.scale) == (SCENE_CLASSES, (96, 96))
+    assert after.classes == SCENE_CLASSES
+    assert after.config["test_cfg"]["pipeline"][1]["scale"] == (96, 96)
     assert len(after.tensors["roi_head.bbox_head.fc_cls.bias"]) == len(SCENE_CLASSES) + 1
     assert after.tensors["backbone.conv1.weight"].equal(before.tensors["backbone.conv1.weight"])
     assert "do not fit" in mmhoi("test", "mmhoi::scenes/detector.py", start, *OPTIONS, status=1)
@@ -41,4 +42,4 @@ def test_a_trained_detr_rebuilds_from_its_checkpoint_alone(mmhoi):
         "c.py", "scenes/detector.py", model=dict(small_detector("detr"), _delete_=True)
     )
     mmhoi("train", config, "--work-dir", "w", *OPTIONS, "train_cfg.max_epochs=1")
-    assert FrozenDetector.from_checkpoint("w/last_checkpoint", None).classes == SCENE_CLASSES
+    assert build_detector(None, "w/last_checkpoint")[0].classes == SCENE_CLASSES

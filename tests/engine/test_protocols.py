@@ -28,7 +28,9 @@ def test_unrel_takes_unknown_objects_and_subjects_that_are_no_people(mmhoi, tmp_
     small = json.loads(Path("config.json").read_text())["model"]
     data = dict(data_root=".", ann_file="annotations.mat", image_dir="")
     write_config("unrel.py", "unrel.py", model={**small, "_delete_": True}, data=data)
-    output = mmhoi("test", "unrel.py", "w/last_checkpoint", "--out", "p.jsonl")
+    output = mmhoi(
+        "test", "unrel.py", "w/last_checkpoint", "--out", "p.jsonl", "--allow-trained-images"
+    )
     assert all(f"\nsplit{n} " in output for n in (1, 2, 3))
     files = ("p.split1.jsonl", "p.split2.jsonl", "p.jsonl")
     assert [len(Path(name).read_text().splitlines()) for name in files] == [1, 2, 3]

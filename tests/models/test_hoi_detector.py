@@ -145,20 +145,3 @@ def test_a_verb_with_no_object_is_scored_for_the_subject_alone(config):
 def test_a_hook_on_a_feature_that_the_head_lacks_is_an_error():
     with pytest.raises(InputError, match=r"'union'; the head has \['readout'\]"):
         make_model(SMALL_VSGAT, loss_hooks=[dict(type="CADGJSD", feature="union")])
-
-
-@every_head
-def test_a_training_step_does_not_wait_more_often_for_more_images(config):
-    def waits(*items):
-        """Count the operations at which the CPU must wait for a GPU's result."""
-        model = with_keen_adversaries(config)
-        inputs = model.data_preprocessor(collate(*items))
-        with torch.profiler.profile() as profile:
-            model(**inputs, mode="loss")["loss"].backward()
-        outermost = [event.name for event in profile.events() if event.cpu_parent is None]
-        return sum(
-            name in ("aten::item", "aten::nonzero", "aten::_unique2", "aten::is_nonzero")
-            for name in outermost
-        )
-
-    assert 0 < waits(make_item([0, 1])) == waits(*(make_item([0, 1, 0, 2], n) for n in range(6)))

@@ -47,6 +47,11 @@ def test_the_hubs_encoder_puts_like_names_together(hub):
     assert nearest.tolist() == [1, 0, 3, 2] and vectors[2].equal(vectors[4])
 
 
+def test_names_that_the_encoder_cannot_read_are_refused(hub):
+    with pytest.raises(InputError, match=r"cannot tell '齿轮' from '扳钳'.*multilingual"):
+        load_word_vectors("hf://sentence-transformers/all-MiniLM-L6-v2", ["人", "齿轮", "扳钳"])
+
+
 def test_real_files(real_data):
     for name, width in (("word2vec_objects.txt", 300), ("glove50_objects_verbs.txt", 50)):
         path = str(real_data / "word-vectors" / name)

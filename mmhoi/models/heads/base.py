@@ -25,7 +25,8 @@ class HOIHead(nn.Module):
     """A head with one branch needs only `forward`.
 
     The model passes to a head's constructor those of these arguments that it names:
-    ``vocabulary``, ``map_channels``, ``feature_channels`` and ``word_vectors``.
+    ``vocabulary``, ``map_channels``, ``last_stage``, ``feature_channels``, ``encoder_channels``
+    and ``word_vectors``.
 
     Attributes:
         pair_channels: The width of each named pair feature. A loss hook that names none
@@ -53,9 +54,13 @@ class HOIHead(nn.Module):
         """Return the (P, V) weight of each label in that mean."""
         return ~batch.ignored
 
-    def label_count(self, batch: HOIBatch) -> Tensor:
-        """Return how many labels a branch's loss is a mean of; loss hooks scale theirs by it."""
-        return self.label_weights(batch).sum()
+    def label_counts(self, output: HeadOutput, batch: HOIBatch) -> dict[str, Tensor]:
+        """Return how many labels each loss is a mean of, so that ranks are weighted by theirs.
+
+        Loss hooks scale their terms by the first.
+        """
+        count = self.label_weights(batch).sum()
+        return {f"loss_{branch}": count for branch in output.logits}
 
     def scores(self, output: HeadOutput) -> Tensor:
         """Return (P, V) scores from 0 to 1."""

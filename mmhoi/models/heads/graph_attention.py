@@ -1,49 +1,28 @@
 """VS-GATs' graph attention (equations 7 to 13), over all graphs of a batch at once."""
 
-from typing import NamedTuple
-
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmhoi.structures.batch import Edges
 
-class Edges(NamedTuple):
-    """The E directed edges of N nodes, sorted by the node ``i`` that they update.
 
-    Attributes:
-        ends: (E, 2) nodes ``i`` and ``j``.
-        offsets: (N,) where each node's edges start.
-    """
+def edge_softmax(edges: Edges, logits: Tensor) -> Tensor:
+    """Equation 7: normalise (E,) logits over the edges of each node."""
+    i, logits = edges.ends[:, 0], logits.float()
+    per_node = logits.new_zeros(len(edges.offsets))
+    highest = per_node.scatter_reduce(0, i, logits.detach(), "amax", include_self=False)
+    weights = (logits - highest[i]).exp()
+    return weights / per_node.index_add(0, i, weights).index_select(0, i)
 
-    ends: Tensor
-    offsets: Tensor
 
-    @classmethod
-    def complete(cls, counts: np.ndarray, device: torch.device) -> "Edges":
-        """Join every two nodes of a graph both ways, for graphs of (B,) ``counts`` nodes."""
-        degrees = np.repeat(counts - 1, counts)
-        offsets = degrees.cumsum() - degrees
-        i = np.repeat(np.arange(len(degrees)), degrees)
-        j = np.repeat(counts.cumsum() - counts, counts)[i] + np.arange(len(i)) - offsets[i]
-        ends = np.stack([i, j + (j >= i)], axis=1)
-        return cls(*(torch.from_numpy(a).to(device, non_blocking=True) for a in (ends, offsets)))
-
-    def softmax(self, logits: Tensor) -> Tensor:
-        """Equation 7: normalise (E,) logits over the edges of each node."""
-        i, logits = self.ends[:, 0], logits.float()
-        per_node = logits.new_zeros(len(self.offsets))
-        highest = per_node.scatter_reduce(0, i, logits.detach(), "amax", include_self=False)
-        weights = (logits - highest[i]).exp()
-        return weights / per_node.index_add(0, i, weights).index_select(0, i)
-
-    def weighted_sum(self, table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
-        """Return each node's sum of ``weights * table[rows]``, never making that (E, D) tensor."""
-        if torch.__version__ < "2.6" and not table.requires_grad:
-            table = table.detach().requires_grad_()  # Or the PyTorch of compiled mmcv crashes.
-        return F.embedding_bag(
-            rows, table.float(), self.offsets, mode="sum", per_sample_weights=weights
-        )
+def weighted_sum(edges: Edges, table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    """Return each node's sum of ``weights * table[rows]``, never making that (E, D) tensor."""
+    if torch.__version__ < "2.6" and not table.requires_grad:
+        table = table.detach().requires_grad_()  # Or the PyTorch of compiled mmcv crashes.
+    return F.embedding_bag(
+        rows, table.float(), edges.offsets, mode="sum", per_sample_weights=weights
+    )
 
 
 class EdgeLinear(nn.Module):
@@ -91,12 +70,12 @@ class GraphAttention(nn.Module):
         """Return the (N, out_channels) updated nodes and the (E,) attention."""
         features = self.edge(nodes, nodes, edges.ends, spatial)
         if self.attention is None:
-            weights = edges.softmax(features.new_zeros(len(features)))
+            weights = edge_softmax(edges, features.new_zeros(len(features)))
         else:
-            weights = edges.softmax(F.leaky_relu(self.attention(features), 0.2).squeeze(1))
+            weights = edge_softmax(edges, F.leaky_relu(self.attention(features), 0.2).squeeze(1))
         every_edge = torch.arange(len(features), device=features.device)
-        context = edges.weighted_sum(nodes, edges.ends[:, 1].contiguous(), weights)
-        context = context + edges.weighted_sum(features, every_edge, weights)
+        context = weighted_sum(edges, nodes, edges.ends[:, 1].contiguous(), weights)
+        context = context + weighted_sum(edges, features, every_edge, weights)
         return self.update(torch.cat([nodes, context], dim=1)).relu_(), weights
 
 
@@ -118,13 +97,11 @@ class SemanticAttention(nn.Module):
             words: (classes, word_channels) vectors.
             labels: (N,) the class of each node.
         """
-        i, j = labels[edges.ends].unbind(dim=1)
-        logits = words.new_zeros(len(i))
+        logits = words.new_zeros(len(edges.ends))
         if self.edge is not None and self.attention is not None:
-            kinds, kind_of = (i * len(words) + j).unique(return_inverse=True)
-            ends = torch.stack([kinds // len(words), kinds % len(words)], dim=1)
+            ends = edges.kinds.clamp(max=len(words) - 1)
             logits = F.leaky_relu(self.attention(self.edge(words, words, ends, None)), 0.2)
-            logits = logits.squeeze(1).index_select(0, kind_of)
-        weights = edges.softmax(logits)
-        context = edges.weighted_sum(words, j.contiguous(), weights)
+            logits = logits.squeeze(1).index_select(0, edges.kind_of)
+        weights = edge_softmax(edges, logits)
+        context = weighted_sum(edges, words, labels[edges.ends[:, 1]], weights)
         return self.update(torch.cat([words[labels], context], dim=1)).relu_(), weights

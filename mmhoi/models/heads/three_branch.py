@@ -13,7 +13,7 @@ from mmhoi.models.backbone import LastStage, Maps
 from mmhoi.models.geometry import union_boxes, with_margin
 from mmhoi.models.heads.base import HeadOutput, HOIHead
 from mmhoi.models.heads.branches import AppearanceBranch, SpatialBranch, in_chunks, table_10_blocks
-from mmhoi.models.losses import sample_labels, verb_loss
+from mmhoi.models.losses import count_labels, sample_labels, verb_loss
 from mmhoi.registry import MODELS
 from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.vocabulary import Vocabulary
@@ -114,33 +114,23 @@ class ThreeBranchHead(HOIHead):
         return HeadOutput(logits, {**features, "union_early": early})
 
     def loss(self, output: HeadOutput, batch: HOIBatch) -> dict[str, Tensor]:
-        """Equation 1. Pairs that do not interact train only the spatial branch."""
-        people, person_of = batch.subjects
-        belongs = (person_of == torch.arange(len(people), device=people.device)[:, None]).float()
-        # A person has the verbs of all their pairs, and counts once.
-        does = belongs @ batch.positive.float() > 0
-        might = (belongs @ batch.ignored.float() > 0) & ~does
+        """Equation 1. A person counts once, however many pairs they are in."""
+        belongs = _pairs_of_people(batch)
         human = belongs @ output.logits["human"].float() / belongs.sum(dim=1, keepdim=True)
-        branches = {
-            "union": (output.logits["union"], batch.positive, batch.ignored),
-            "human": (human, does, might),
-            "spatial": (output.logits["spatial"], batch.positive, batch.ignored),
-        }
+        logits = {**output.logits, "human": human}
         losses = {}
-        for name, (logits, positive, ignored) in branches.items():
+        for branch, (positive, ignored) in _branch_labels(batch).items():
             counted = sample_labels(positive, ignored, self.negatives_per_positive)
-            if name != "spatial":
-                counted &= positive.any(dim=1, keepdim=True)
             weights = counted * torch.where(positive, self.verb_weights, 1)
-            losses[f"loss_{name}"] = verb_loss(logits, positive, weights)
+            losses[f"loss_{branch}"] = verb_loss(logits[branch], positive, weights)
         return losses
 
-    def label_count(self, batch: HOIBatch) -> Tensor:
-        """That of the union branch."""
-        positives, usable = batch.positive.sum(dim=1), (~batch.ignored).sum(dim=1)
-        negatives = self.negatives_per_positive
-        per_positive = batch.positive.shape[1] if negatives is None else 1 + negatives
-        return (positives * per_positive).minimum(usable).sum()
+    def label_counts(self, output: HeadOutput, batch: HOIBatch) -> dict[str, Tensor]:
+        return {
+            f"loss_{branch}": count_labels(positive, ignored, self.negatives_per_positive)
+            + (positive * (self.verb_weights - 1)).sum()
+            for branch, (positive, ignored) in _branch_labels(batch).items()
+        }
 
     def scores(self, output: HeadOutput) -> Tensor:
         """``(s_h + s_u) * s_sp``, halved so that it stays below 1."""
@@ -165,3 +155,20 @@ def with_stored_layers(
     if not head.get("type") == stored.get("type") == "ThreeBranchHead":
         return dict(head)
     return {**head, **{key: stored.get(key, False) for key in ("pretrained_blocks", "layout")}}
+
+
+def _pairs_of_people(batch: HOIBatch) -> Tensor:
+    """Return (S, P): 1 where a subject is that of a pair."""
+    people, person_of = batch.subjects
+    return (person_of == torch.arange(len(people), device=people.device)[:, None]).float()
+
+
+def _branch_labels(batch: HOIBatch) -> dict[str, tuple[Tensor, Tensor]]:
+    """Return each branch's true and ignored labels. Only the spatial one learns from idle pairs."""
+    belongs = _pairs_of_people(batch)
+    does, might = (belongs @ labels.float() > 0 for labels in (batch.positive, batch.ignored))
+    return {
+        "union": (batch.positive, batch.ignored | ~batch.positive.any(dim=1, keepdim=True)),
+        "human": (does, might | ~does.any(dim=1, keepdim=True)),
+        "spatial": (batch.positive, batch.ignored),
+    }

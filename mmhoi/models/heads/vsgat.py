@@ -6,16 +6,22 @@ import torch
 from torch import Tensor, nn
 
 from mmhoi.errors import InputError
-from mmhoi.models import geometry
 from mmhoi.models.backbone import Maps
+from mmhoi.models.geometry import (
+    LAYOUT_CHANNELS,
+    SPATIAL_CHANNELS,
+    layout_features,
+    relative_scale,
+    spatial_features,
+)
 from mmhoi.models.heads.base import HeadOutput, HOIHead
-from mmhoi.models.heads.graph_attention import EdgeLinear, Edges, GraphAttention, SemanticAttention
+from mmhoi.models.heads.graph_attention import EdgeLinear, GraphAttention, SemanticAttention
 from mmhoi.registry import MODELS
 from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.vocabulary import Vocabulary
 
 GRAPHS = ("visual", "semantic", "unified", "combined")
-BOX_CHANNELS = 7
+BOX_CHANNELS = 7  # Equation 2's five numbers, and two counts.
 
 
 @MODELS.register_module()
@@ -63,39 +69,31 @@ class VSGATHead(HOIHead):
             raise InputError("VS-GAT needs word vectors: set model.word_vectors")
         if not set(graphs) - {"combined"} or not set(graphs) <= set(GRAPHS):
             raise InputError(f"model.head.graphs is {graphs}; choose among {GRAPHS}")
-        word_channels = word_vectors.shape[1]
-        if standardize_words:
-            centred = word_vectors - word_vectors.mean(dim=0)
-            word_vectors = centred / centred.square().mean().sqrt().clamp(min=1e-6)
-        # The row of zeros is for classes that are not in the vocabulary.
-        self.register_buffer("words", torch.cat([word_vectors, torch.zeros(1, word_channels)]))
         self.reads_features = feature_channels > 0
         self.readout_spatial = readout_spatial
         self.crowd_discount = crowd_discount
         self.dropout = nn.Dropout(dropout)
+
+        # What the graphs are given: words, the boxes' geometry, and visual nodes.
+        self.register_buffer("words", _word_table(word_vectors, standardize_words))
+        words = word_vectors.shape[1]
         self.layout = _layout_encoder(layout_channels) if layout_channels else None
-        spatial = (
-            geometry.LAYOUT_CHANNELS + layout_channels
-            if layout_channels
-            else geometry.SPATIAL_CHANNELS
-        )
+        spatial = LAYOUT_CHANNELS + layout_channels if layout_channels else SPATIAL_CHANNELS
+        nodes = feature_channels or BOX_CHANNELS + words
+        projects = nodes != channels and {"visual", "unified"} & set(graphs)
+        self.project = nn.Sequential(*(_layer(nodes, channels) if projects else ()))
 
-        self.project: nn.Module = nn.Identity()
-        node_channels = feature_channels or BOX_CHANNELS + word_channels
-        if node_channels != channels and {"visual", "unified"} & set(graphs):
-            self.project = nn.Sequential(nn.Linear(node_channels, channels), nn.ReLU(inplace=True))
-
+        # The graphs. Their nodes are joined, so the widths add up.
         self.graphs, width = nn.ModuleDict(), 0
         if "visual" in graphs:
             self.graphs["visual"] = GraphAttention(channels, spatial, channels, attention)
             width += channels
         if "semantic" in graphs:
-            updated = semantic_channels or word_channels
-            self.graphs["semantic"] = SemanticAttention(word_channels, channels, updated, attention)
+            updated = semantic_channels or words
+            self.graphs["semantic"] = SemanticAttention(words, channels, updated, attention)
             width += updated
         if "unified" in graphs:
-            both = channels + word_channels
-            self.graphs["unified"] = GraphAttention(both, spatial, channels, attention)
+            self.graphs["unified"] = GraphAttention(channels + words, spatial, channels, attention)
             width += channels
         if "combined" in graphs:
             self.graphs["combined"] = GraphAttention(width, spatial, width, attention)
@@ -104,15 +102,13 @@ class VSGATHead(HOIHead):
         self.readout.edge.requires_grad_(readout_spatial)
         self.deeper = nn.Sequential()
         for _ in range(readout_layers - 1):
-            self.deeper.extend(nn.Sequential(nn.Linear(channels, channels), nn.ReLU(inplace=True)))
+            self.deeper.extend(_layer(channels, channels))
         self.classifier = nn.Linear(channels, len(vocabulary.verbs))
         self.pair_channels = {"readout": channels}
 
     def forward(self, maps: Maps | None, batch: HOIBatch) -> HeadOutput:
         """Equation 14, before its sigmoid."""
-        nodes, _ = self.pass_messages(
-            batch, Edges.complete(batch.instance_counts, self.words.device)
-        )
+        nodes, _ = self.pass_messages(batch)
         subjects, subject_of = batch.subjects
         ends = torch.stack([subject_of, batch.pairs[:, 1]], dim=1)
         spatial = self._spatial(batch, batch.pairs) if self.readout_spatial else None
@@ -123,56 +119,72 @@ class VSGATHead(HOIHead):
         weights = super().label_weights(batch)
         if not self.crowd_discount:
             return weights
-        return weights * _group_sizes(batch.pair_images).float()[:, None] ** -self.crowd_discount
+        pairs_in_image = _group_sizes(batch.pair_images, len(batch.sizes))
+        return weights * pairs_in_image[:, None] ** -self.crowd_discount
 
-    def pass_messages(self, batch: HOIBatch, edges: Edges) -> tuple[Tensor, dict[str, Tensor]]:
-        """Return the (N, D) nodes of the combined graph, and each graph's (E,) attention."""
+    def pass_messages(self, batch: HOIBatch) -> tuple[Tensor, dict[str, Tensor]]:
+        """Return the (N, D) joined nodes, and each graph's (E,) attention on ``batch.edges``."""
+        graphs, edges = self.graphs, batch.edges
         labels = batch.labels.clamp(max=len(self.words) - 1)
-        inputs: dict[str, tuple[Tensor, Tensor]] = {"semantic": (self.words, labels)}
-        if set(self.graphs) != {"semantic"}:
-            spatial = self._spatial(batch, edges.ends)
-            visual = self.project(self._visual_nodes(batch, labels))
-            inputs["visual"] = visual, spatial
-            if "unified" in self.graphs:
-                inputs["unified"] = torch.cat([visual, self.words[labels]], dim=1), spatial
-        updated: list[Tensor] = []
-        attention = {}
-        for name, graph in self.graphs.items():
-            if name == "combined":
-                inputs[name], updated = (torch.cat(updated, dim=1), spatial), []
-            nodes, attention[name] = graph(*inputs[name], edges)
-            updated.append(self.dropout(nodes))
-        return torch.cat(updated, dim=1), attention
+        if set(graphs) != {"semantic"}:
+            spatial = self._spatial(batch, edges.ends)  # (E, S)
+            visual = self.project(self._visual_nodes(batch, labels))  # (N, C)
+
+        results: dict[str, tuple[Tensor, Tensor]] = {}  # Each graph's nodes and attention.
+        if "visual" in graphs:
+            results["visual"] = graphs["visual"](visual, spatial, edges)
+        if "semantic" in graphs:
+            results["semantic"] = graphs["semantic"](self.words, labels, edges)
+        if "unified" in graphs:
+            both = torch.cat([visual, self.words[labels]], dim=1)
+            results["unified"] = graphs["unified"](both, spatial, edges)
+        nodes = torch.cat([self.dropout(updated) for updated, _ in results.values()], dim=1)
+        if "combined" in graphs:
+            results["combined"] = graphs["combined"](nodes, spatial, edges)
+            nodes = self.dropout(results["combined"][0])
+        return nodes, {name: attention for name, (_, attention) in results.items()}
 
     def _visual_nodes(self, batch: HOIBatch, labels: Tensor) -> Tensor:
-        if not self.reads_features:
-            scale = geometry.relative_scale(batch.boxes, batch.sizes[batch.instance_images])
-            # Attention averages, so it cannot count: how many share the image, and the class.
-            kinds = batch.instance_images * len(self.words) + labels
-            counts = [_group_sizes(keys) for keys in (batch.instance_images, kinds)]
-            return torch.cat([scale, torch.stack(counts, dim=1).log(), self.words[labels]], dim=1)
-        if not batch.features.shape[1]:
-            raise InputError("this head reads the detector's features: use instances='detected'")
-        return batch.features
+        """The detector's features or, for a head with none, what can be said of a box alone."""
+        if self.reads_features:
+            if not batch.features.shape[1]:
+                raise InputError("this head reads the detector's features, but has no detector")
+            return batch.features
+        images, image_count, classes = batch.instance_images, len(batch.sizes), len(self.words)
+        # Attention averages, so it cannot count: how many share the image, and the class too.
+        in_image = _group_sizes(images, image_count)
+        in_class = _group_sizes(images * classes + labels, image_count * classes)
+        counts = torch.stack([in_image, in_class], dim=1).log()
+        scale = relative_scale(batch.boxes, batch.sizes[images])
+        return torch.cat([scale, counts, self.words[labels]], dim=1)
 
     def _spatial(self, batch: HOIBatch, ends: Tensor) -> Tensor:
+        """Return the (E, S) geometry of (E, 2) pairs of instances."""
         first, second = batch.boxes[ends].unbind(dim=1)
         sizes = batch.sizes[batch.instance_images[ends[:, 0]]]
         if self.layout is None:
-            return geometry.spatial_features(first, second, sizes)
-        layout = geometry.layout_features(first, second, sizes)
+            return spatial_features(first, second, sizes)
+        layout = layout_features(first, second, sizes)
         return torch.cat([layout, self.layout(layout)], dim=1)
 
 
-def _group_sizes(keys: Tensor) -> Tensor:
-    """Return, for each of (N,) keys, how many of them equal it."""
-    return keys.bincount()[keys]
+def _word_table(vectors: Tensor, standardize: bool) -> Tensor:
+    """Return the objects' vectors, and a row of zeros for classes not in the vocabulary."""
+    if standardize:
+        centred = vectors - vectors.mean(dim=0)
+        vectors = centred / centred.square().mean().sqrt().clamp(min=1e-6)
+    return torch.cat([vectors, torch.zeros(1, vectors.shape[1])])
+
+
+def _group_sizes(keys: Tensor, groups: int) -> Tensor:
+    """Return, for each of (N,) keys below ``groups``, how many of them equal it."""
+    ones = torch.ones_like(keys, dtype=torch.float32)
+    return ones.new_zeros(groups).index_add(0, keys, ones)[keys]  # `bincount` would wait for a GPU.
+
+
+def _layer(in_channels: int, channels: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(in_channels, channels), nn.ReLU(inplace=True))
 
 
 def _layout_encoder(channels: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Linear(geometry.LAYOUT_CHANNELS, channels),
-        nn.ReLU(inplace=True),
-        nn.Linear(channels, channels),
-        nn.ReLU(inplace=True),
-    )
+    return _layer(LAYOUT_CHANNELS, channels) + _layer(channels, channels)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from mmhoi.models.loss_hooks.base import LossHook, PairSamples
-from mmhoi.models.losses import mean_over_ranks
+from mmhoi.models.losses import mean
 from mmhoi.models.word_vectors import load_word_vectors
 
 EMBEDDING_CHANNELS = 50
@@ -58,7 +58,7 @@ class Adversary(LossHook):
     def forward(self, samples: PairSamples) -> Tensor:
         """Return -V."""
         logits = self.discriminator(self._shown(samples), samples.verbs)
-        return -mean_over_ranks(self.value(logits.float(), samples).sum(), len(logits))
+        return -samples.per_sample(self.value(logits.float(), samples).sum())
 
     def network_loss(self, samples: PairSamples, label_count: Tensor) -> dict[str, Tensor]:
         """Also estimate the divergence, as Theorems 1 to 3 give it for an optimal discriminator."""
@@ -68,8 +68,8 @@ class Adversary(LossHook):
         size = samples.features.float().square().mean(dim=1).sum()
         total = self.weight * gain + self.norm_penalty * size
         return {
-            "loss": mean_over_ranks(total, label_count if self.per_label else len(logits)),
-            "divergence": self.divergence_per_value * mean_over_ranks(gain.detach(), len(logits)),
+            "loss": mean(total, label_count) if self.per_label else samples.per_sample(total),
+            "divergence": self.divergence_per_value * samples.per_sample(gain.detach()),
         }
 
     def _shown(self, samples: PairSamples) -> Tensor:

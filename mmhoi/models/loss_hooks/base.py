@@ -1,41 +1,57 @@
 """What every loss hook is."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
+from mmhoi.models.losses import mean
 from mmhoi.structures.batch import HOIBatch
 
 
-class PairSamples(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class PairSamples:
     """S samples, each one pair with one of its true verbs.
 
     Attributes:
         features: (S, D) the pair feature that the hook named.
         verbs: (S,)
         objects: (S,) object classes.
+        count: S, averaged over the ranks, in training.
     """
 
     features: Tensor
     verbs: Tensor
     objects: Tensor
+    count: Tensor | None = None
 
     @classmethod
-    def of(cls, features: Tensor, batch: HOIBatch) -> "PairSamples":
+    def of(cls, features: Tensor, batch: HOIBatch, count: Tensor | None = None) -> "PairSamples":
         """Take the samples of a batch, given its (P, D) pair features."""
         pairs, verbs = batch.true_triplets
-        return cls(features.index_select(0, pairs), verbs, batch.object_labels[pairs])
+        return cls(features.index_select(0, pairs), verbs, batch.object_labels[pairs], count)
 
     @classmethod
     def join(cls, parts: Sequence["PairSamples"]) -> "PairSamples":
         """Lay several batches' samples end to end."""
-        return cls(*map(torch.cat, zip(*parts, strict=True)))
+        return cls(
+            torch.cat([part.features for part in parts]),
+            torch.cat([part.verbs for part in parts]),
+            torch.cat([part.objects for part in parts]),
+            torch.stack([part._count() for part in parts]).sum(),
+        )
 
     def detach(self) -> "PairSamples":
         """Return the samples cut off from the network."""
-        return self._replace(features=self.features.detach())
+        return replace(self, features=self.features.detach())
+
+    def per_sample(self, total: Tensor) -> Tensor:
+        """Turn a sum over the samples into a mean that holds however the ranks share them."""
+        return mean(total, self._count())
+
+    def _count(self) -> Tensor:
+        return self.verbs.new_full((), len(self.verbs)) if self.count is None else self.count
 
 
 class LossHook(nn.Module):
@@ -50,8 +66,8 @@ class LossHook(nn.Module):
         """Return ``loss``, which the network lowers, and any other figures to log.
 
         Args:
-            label_count: How many labels the head's loss is a mean of. A sum divided by it is
-                on that loss's scale, whatever the head.
+            label_count: How many labels the head's loss is a mean of, averaged over the ranks.
+                A sum divided by it is on that loss's scale, whatever the head.
         """
         raise NotImplementedError
 

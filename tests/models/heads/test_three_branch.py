@@ -3,7 +3,7 @@ import torch
 
 from mmhoi.models import HeadOutput
 from mmhoi.models.heads import ThreeBranchHead, branches
-from mmhoi.models.losses import sample_labels
+from mmhoi.models.losses import count_labels, sample_labels
 from tests.model_makers import (
     SMALL_THREE_BRANCH,
     VOCABULARY,
@@ -63,6 +63,7 @@ def test_six_negatives_are_sampled_for_each_positive_and_none_is_set_aside():
     draws = torch.stack([sample_labels(positive, ignored, 6) for _ in range(200)])
     assert (draws.sum(dim=2) == torch.tensor([7, 14, 6])).all()
     assert (draws.any(dim=0) == ~ignored).all() and draws[:, positive].all()
+    assert [count_labels(positive, ignored, n) for n in (6, 15, None)] == [27, 51, 60]
 
 
 def network_on(detector, **backbone):

@@ -101,14 +101,14 @@ def test_features_that_hide_the_object_give_no_divergence(kind):
 
 def test_deepc_weights_are_not_renormalised_in_a_batch():
     hook, samples = DeepC(VOCABULARY, 4), samples_of(COUNTS)
-    first = PairSamples(*(column[:1] for column in samples))
+    first = PairSamples(samples.features[:1], samples.verbs[:1], samples.objects[:1])
     assert hook(first).item() == pytest.approx(33 / (5 * 10) * math.log(3))
 
 
 def test_scaling_the_features_does_not_fool_the_discriminator():
     hook, samples = CADGKLD(VOCABULARY, 4), samples_of(COUNTS)
     torch.nn.init.normal_(hook.discriminator.output.weight)
-    inflated = samples._replace(features=30 * samples.features)
+    inflated = PairSamples(30 * samples.features, samples.verbs, samples.objects)
     assert hook(inflated).item() == pytest.approx(hook(samples).item(), rel=1e-3)
 
 

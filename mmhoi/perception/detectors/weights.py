@@ -1,5 +1,6 @@
 """A detector's starting weights, from a file, a URL or the hub."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,12 @@ from torch import Tensor
 
 from mmhoi.compat.checkpoints import read_checkpoint
 from mmhoi.errors import InputError
-from mmhoi.models.detector.detr_weights import detr_to_mmdet
-from mmhoi.models.hub import HUB_PREFIX, hub_file
+from mmhoi.hub import HUB_PREFIX, hub_file
+from mmhoi.perception.detectors.detr_weights import detr_to_mmdet
 from mmhoi.structures.coco import COCO_OBJECTS
+
+# In some files of MMDetection's model zoo: constants of the config, and averaged copies.
+SPARE_KEYS = re.compile(r"data_preprocessor\.(mean|std)$|ema_")
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class DetectorWeights:
     Attributes:
         classes: Its class names; COCO's if it states none.
         config: The model's config, if mmhoi trained it.
-        scale: The long and short side to which its pictures were fitted, if mmhoi trained it.
+        scale: The long and short side of its input, where its config holds no pipeline.
     """
 
     tensors: dict[str, Tensor]
@@ -42,7 +46,7 @@ def read_detector_weights(source: str) -> DetectorWeights:
     dataset_meta = meta.get("dataset_meta")
     names = {**meta, **dataset_meta} if isinstance(dataset_meta, dict) else meta
     return DetectorWeights(
-        tensors=detr_to_mmdet(dict(tensors)),
+        tensors=detr_to_mmdet({k: v for k, v in tensors.items() if not SPARE_KEYS.match(k)}),
         classes=tuple(names.get("classes") or names.get("CLASSES") or COCO_OBJECTS),
         config=meta.get("detector"),
         scale=meta.get("detector_scale"),

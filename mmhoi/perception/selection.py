@@ -20,14 +20,19 @@ class InstanceSelection:
     max_per_image: int = 100
 
     def __call__(self, found: Instances, subjects: tuple[int, ...]) -> Instances:
-        """Return the instances to keep, best first. A label of -1 is a class of no interest."""
+        """Return the instances to keep, best first. A label of -1 is a class of no interest.
+
+        A box with a track is kept whatever its score and overlap: the tracker vouches for it.
+        """
+        usable = (found.boxes[:, 2:] > found.boxes[:, :2]).all(axis=1) & (found.labels >= 0)
         acts = np.isin(found.labels, subjects)
         sure = found.scores > np.where(acts, self.subject_threshold, self.object_threshold)
-        has_area = (found.boxes[:, 2:] > found.boxes[:, :2]).all(axis=1)
-        kept = np.flatnonzero(sure & has_area & (found.labels >= 0))
+        kept = np.flatnonzero(usable & sure)
         candidates = (found.boxes[kept], found.scores[kept], found.labels[kept])
         kept = kept[batched_nms(*map(torch.from_numpy, candidates), self.nms_iou).numpy()]
+        if found.tracks is not None:
+            kept = np.union1d(kept, np.flatnonzero(usable & (found.tracks >= 0)))
+            kept = kept[np.argsort(-found.scores[kept], kind="stable")]
         labels = found.labels[kept]
         rank_in_class = np.tril(labels[:, None] == labels).sum(axis=1)
-        kept = kept[rank_in_class <= self.max_per_class][: self.max_per_image]
-        return Instances.from_boxes(found.boxes[kept], found.labels[kept], found.scores[kept])
+        return found.take(kept[rank_in_class <= self.max_per_class][: self.max_per_image])

@@ -5,28 +5,23 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mmhoi.engine import extraction
-from mmhoi.engine.feature_cache import FeatureCache, digest
-from mmhoi.structures.instances import Instances
+from mmhoi.perception import cache
+from mmhoi.perception.shards import Shards, digest
+from mmhoi.structures import picture_file
 from tests.model_makers import ANY_BOX, save_detector, small_run
 
 
-def instances(count):
-    features = np.arange(2 * count, dtype=np.float32).reshape(count, 2)
-    return Instances(np.ones((count, 4), np.float32), np.arange(count), np.ones(count), features)
-
-
 def test_shards_read_back_and_damaged_ones_do_not_count(tmp_path):
-    cache = FeatureCache(tmp_path, [digest(name) for name in "abcd"], 2)
-    cache.add([2, 0], [instances(3), instances(0)], [(5, 6), (7, 8)])
+    shards, rows = Shards(tmp_path, [digest(name) for name in "abcd"]), np.arange(6).reshape(3, 2)
+    shards.add({2: dict(rows=rows.T, half=np.float16([1.5])), 0: dict(rows=rows[:0])})
     (first,) = tmp_path.glob("*.records")
-    cache.add([1], [instances(1)], [(1, 1)])
-    cache.refresh()
-    assert cache.missing().tolist() == [3] and cache[0][0].features.shape == (0, 2)
-    assert cache[2][0].features.tolist() == [[0, 1], [2, 3], [4, 5]] and cache[2][1] == (5, 6)
+    shards.add({1: dict(rows=rows)})
+    shards.refresh()
+    assert shards.missing().tolist() == [3] and shards[0]["rows"].shape == (0, 2)
+    assert shards[2]["rows"].tolist() == rows.T.tolist() and shards[2]["half"].dtype == np.float16
     first.write_bytes(first.read_bytes()[:-1])
-    cache.refresh()
-    assert cache.missing().tolist() == [0, 2, 3]
+    shards.refresh()
+    assert shards.missing().tolist() == [0, 2, 3]
 
 
 @pytest.fixture
@@ -38,9 +33,9 @@ def config(tmp_path):
 @pytest.fixture
 def read(monkeypatch):
     """The names of the images whose pixels were read."""
-    names, read_image = [], extraction.read_image
+    names, read_image = [], picture_file.read_image
     monkeypatch.setattr(
-        extraction, "read_image", lambda p, *a: names.append(Path(p).name) or read_image(p, *a)
+        picture_file, "read_image", lambda p, *a: names.append(Path(p).name) or read_image(p, *a)
     )
     return names
 
@@ -61,13 +56,37 @@ def test_each_image_is_seen_once_until_it_or_the_detector_changes(mmhoi, config,
 
 
 def test_an_interrupted_extraction_goes_on(mmhoi, config, read, monkeypatch):
-    monkeypatch.setattr(extraction, "SHARD_IMAGES", 2)
-    whole = Path("scenes/scene_000006.png").read_bytes()
-    Path("scenes/scene_000006.png").write_bytes(b"")
-    assert "scene_000006.png" in mmhoi("extract", config, status=1)
-    Path("scenes/scene_000006.png").write_bytes(whole)
+    read_image = picture_file.read_image
+
+    def interrupted(path, *options):
+        if path.endswith("6.png"):
+            raise KeyboardInterrupt
+        return read_image(path, *options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(picture_file, "read_image", interrupted)
+        mmhoi("extract", config, status=130)
     mmhoi("extract", config)
-    assert read[6:] == ["scene_000005.png", "scene_000006.png"]
+    assert read[5:] == ["scene_000005.png", "scene_000006.png"]
+
+
+def test_workers_and_batches_change_nothing(mmhoi, config, monkeypatch, tmp_path):
+    monkeypatch.setattr(cache, "PICTURES_PER_WORKER", 1)
+    mmhoi("train", config, "--work-dir", "w")
+    boxes = []
+    for size in (1, 4):
+        monkeypatch.setenv("MMHOI_CACHE", str(tmp_path / f"cache{size}"))
+        options = (f"feature_cache.batch_size={size}", f"feature_cache.num_workers={size // 2}")
+        mmhoi("test", config, "w/last_checkpoint", "--out", "p.jsonl", "--cfg-options", *options)
+        lines = map(json.loads, Path("p.jsonl").read_text().splitlines())
+        boxes.append([one["bbox"] for line in lines for one in line["instances"]])
+    np.testing.assert_allclose(*boxes, atol=0.02)
+
+
+def test_true_boxes_get_the_detectors_features_too(mmhoi, config, read):
+    options = ("--cfg-options", "data.instances=annotated_pairs")
+    output = mmhoi("train", config, "--work-dir", "w", *options)
+    assert "Instances: true boxes (annotated pairs)" in output and len(read) == 6
 
 
 def test_boxes_may_come_from_a_predictions_file(mmhoi, config):

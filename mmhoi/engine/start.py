@@ -1,0 +1,75 @@
+"""The model with which a run starts: that of its config, completed by a checkpoint."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from mmengine.config import Config as RunConfig
+from mmengine.logging import print_log
+
+from mmhoi.building import Config
+from mmhoi.engine.overrides import is_shipped_default
+from mmhoi.errors import InputError
+from mmhoi.hub import is_remote
+from mmhoi.models import HOIDetector
+from mmhoi.models.checkpoint import Checkpoint, load_stored_weights, stored_model
+from mmhoi.models.heads.three_branch import with_stored_layers
+from mmhoi.registry import MODELS
+
+FROM_CHECKPOINT = ("vocabulary", "word_channels", "unseen_bias")  # Unless the config sets them.
+DETECTOR_SETTINGS = ("detector", "detector_scale")
+
+
+def model_from(
+    settings: Config, cfg: RunConfig, checkpoint: Checkpoint, source: str, resumes: bool
+) -> HOIDetector:
+    """Build a config's model with a checkpoint's weights, and with no download that it spares."""
+    stored = stored_model(checkpoint, source)
+    settings = {
+        **{key: stored[key] for key in FROM_CHECKPOINT if key in stored},
+        **settings,
+        "head": with_stored_layers(settings["head"], stored["head"]),
+    }
+    replaces_detector = _names_a_detector(settings, cfg, checkpoint)
+    if not replaces_detector and "detector" in stored:
+        settings |= {key: settings.get(key) or stored.get(key) for key in DETECTOR_SETTINGS}
+        settings |= {key: stored.get(key) for key in ("detector_classes", "detector_checkpoint")}
+    model = MODELS.build(settings)
+    if replaces_detector and _detector_differs(model, checkpoint):
+        _check_replacement(settings["detector_checkpoint"], checkpoint, source, resumes)
+    load_stored_weights(model, checkpoint, source, own_detector=replaces_detector)
+    return model
+
+
+def _names_a_detector(settings: Config, cfg: RunConfig, checkpoint: Checkpoint) -> bool:
+    """Tell a detector that the user asks for from one that the checkpoint stands in for."""
+    named = settings.get("detector_checkpoint")
+    if named is None or "detector" not in checkpoint["meta"]["model"]:
+        return named is not None
+    if is_shipped_default(cfg, "model.detector_checkpoint"):
+        return False
+    return not (str(named) == _trained_with(checkpoint) and _cannot_have_changed(str(named)))
+
+
+def _trained_with(checkpoint: Checkpoint) -> object:
+    trained = checkpoint["meta"].get("cfg")
+    return trained["model"].get("detector_checkpoint") if isinstance(trained, Mapping) else None
+
+
+def _cannot_have_changed(name: str) -> bool:
+    return is_remote(name) or not Path(name).exists()
+
+
+def _detector_differs(model: HOIDetector, checkpoint: Checkpoint) -> bool:
+    stored = {k: v for k, v in checkpoint["state_dict"].items() if k.startswith("detector.")}
+    own = {k: v for k, v in model.state_dict().items() if k.startswith("detector.")}
+    return own.keys() != stored.keys() or not all(torch.equal(own[k], stored[k]) for k in own)
+
+
+def _check_replacement(named: object, checkpoint: Checkpoint, source: str, resumes: bool) -> None:
+    if resumes or str(named) == _trained_with(checkpoint):
+        raise InputError(
+            f"{named} is not the detector that {source} was trained with. To use the one inside "
+            "that checkpoint, set model.detector_checkpoint=None"
+        )
+    print_log(f"Using the detector {named}, and not that of {source}", "current")

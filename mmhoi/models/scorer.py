@@ -1,0 +1,79 @@
+"""Backbone, head and score fusion: tensors in, tensors out."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mmhoi.errors import InputError
+from mmhoi.models.backbone import Backbone
+from mmhoi.models.heads import HeadOutput, HOIHead
+from mmhoi.structures.batch import HOIBatch
+from mmhoi.structures.vocabulary import Vocabulary
+
+
+class Scorer(nn.Module):
+    """What the ADG paper calls the network. `forward` trains it, and `scores` uses it.
+
+    Args:
+        valid_only: Give an object only the verbs that the vocabulary lists for it.
+        box_score_power: How much the two detection scores count in the final one.
+        unseen_bias: Added to the logit of each combination that training never showed.
+    """
+
+    # Both are (objects + 2, verbs). See `_rows`.
+    allowed: Tensor
+    unseen: Tensor
+
+    def __init__(
+        self,
+        backbone: Backbone | None,
+        head: HOIHead,
+        vocabulary: Vocabulary,
+        valid_only: bool = False,
+        box_score_power: float = 1,
+        unseen_bias: float = 0,
+    ) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.head = head
+        self.box_score_power = box_score_power
+        self.unseen_bias = unseen_bias
+        tables = {"allowed": _allowed(vocabulary, valid_only), "unseen": _unseen(vocabulary)}
+        for name, table in tables.items():
+            self.register_buffer(name, torch.from_numpy(table), persistent=False)
+
+    def forward(self, images: Sequence[Tensor], batch: HOIBatch) -> HeadOutput:
+        if self.backbone is not None and not images:
+            raise InputError("this model reads pixels, but the pipeline has no LoadImage")
+        return self.head(None if self.backbone is None else self.backbone(images), batch)
+
+    def scores(self, images: Sequence[Tensor], batch: HOIBatch) -> tuple[Tensor, Tensor]:
+        """Return the (P, V) final scores (VS-GATs' equation 15), and which verbs are possible."""
+        scores, rows = self.head.scores(self(images, batch)), self._rows(batch)
+        if self.unseen_bias:
+            raised = scores * math.exp(self.unseen_bias)
+            scores = torch.where(self.unseen[rows], raised / (raised + 1 - scores), scores)
+        subject, thing = batch.scores[batch.pairs].unbind(dim=1)
+        boxes = (subject * thing.masked_fill(batch.objectless, 1)) ** self.box_score_power
+        return scores * boxes[:, None], self.allowed[rows]
+
+    def _rows(self, batch: HOIBatch) -> Tensor:
+        """After the objects come a row for classes not in the vocabulary, and NO_OBJECT's."""
+        return batch.object_labels.clamp(max=len(self.allowed) - 2)
+
+
+def _allowed(vocabulary: Vocabulary, valid_only: bool) -> np.ndarray:
+    valid = vocabulary.table(True, False).T
+    with_object, alone = valid[:-1], valid[-1:]
+    takes_object = with_object.any(axis=0, keepdims=True) | ~alone
+    if not valid_only:
+        with_object = np.repeat(takes_object, len(with_object), axis=0)
+    return np.concatenate([with_object, takes_object, alone])
+
+
+def _unseen(vocabulary: Vocabulary) -> np.ndarray:
+    unseen = vocabulary.table(vocabulary.train_counts or 1, 0).T == 0
+    return np.insert(unseen, -1, False, axis=0)

@@ -1,0 +1,136 @@
+"""From a model's detector settings to the detector, and to what a checkpoint stores of them."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from mmdet.models import BaseDetector
+
+from mmhoi import detector_config
+from mmhoi.building import Config, build_with, takes
+from mmhoi.compat.embedded_config import check_embedded
+from mmhoi.compat.strict_loading import building, load_weights
+from mmhoi.errors import InputError
+from mmhoi.files import PathLike
+from mmhoi.hub import HUB_PREFIX, is_pinned
+from mmhoi.perception.detectors.base import BoxDetector, Detections
+from mmhoi.perception.detectors.huggingface import TransformersDetector
+from mmhoi.perception.detectors.mmdetection import MMDetDetector
+from mmhoi.perception.detectors.weights import read_detector_weights
+from mmhoi.registry import MODELS
+
+Scale = Sequence[int] | None
+
+
+def build_detector(
+    config: Config | PathLike | None,
+    checkpoint: str | None = None,
+    scale: Scale = None,
+    classes: Sequence[str] | None = None,
+) -> tuple[BoxDetector | None, dict[str, object]]:
+    """Return a detector, and the arguments of `HOIDetector` that build it again, less weights.
+
+    Args:
+        config: A registered `BoxDetector`, or an MMDetection model or the name of its config.
+        checkpoint: Its weights. With no config: a detector that mmhoi trained, or one of
+            `transformers`.
+        classes: Set when a checkpoint of ours will supply the weights.
+    """
+    if isinstance(config, str | os.PathLike):
+        config = detector_config(str(config))
+    stored: dict[str, object] = {"detector": config, "detector_scale": scale}
+    if checkpoint is not None and is_pinned(checkpoint):
+        detector: BoxDetector = PinnedDetector(checkpoint, config, scale)
+        return detector, stored | {"detector_checkpoint": checkpoint}
+    if config is not None and _names_box_detector(config):
+        detector = _registered(config, checkpoint, scale, classes)
+    elif config is not None and classes is not None:
+        detector = MMDetDetector(config, classes, scale)
+    elif checkpoint is not None:
+        detector, stored["detector_scale"] = _pretrained(checkpoint, config, scale)
+    elif config is not None:
+        raise InputError("model.detector has no weights: set model.detector_checkpoint")
+    else:
+        return None, {}
+    if isinstance(detector, MMDetDetector | TransformersDetector):
+        stored["detector"] = detector.config
+    stored["detector_classes"] = tuple(detector.classes)
+    return detector.requires_grad_(False).eval(), stored
+
+
+class PinnedDetector(BoxDetector):
+    """A hub detector at a fixed revision. It loads on first use, and stays out of checkpoints."""
+
+    def __init__(self, checkpoint: str, config: Config | None = None, scale: Scale = None) -> None:
+        super().__init__()
+        self.checkpoint, self.config, self.scale = checkpoint, config, scale
+
+    @cached_property
+    def loaded(self) -> BoxDetector:
+        """The detector itself. A cached property is no child module, so it is never saved."""
+        detector, _ = _pretrained(self.checkpoint, self.config, self.scale)
+        return detector.requires_grad_(False).eval()
+
+    @property
+    def classes(self) -> Sequence[str]:  # type: ignore[override]
+        return self.loaded.classes
+
+    @property
+    def architecture(self) -> str:
+        return self.loaded.architecture
+
+    def map_channels(self) -> dict[str, int]:
+        return self.loaded.map_channels()
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.checkpoint.encode()).hexdigest()
+
+    def forward(self, pictures: Sequence[np.ndarray]) -> list[Detections]:
+        if self.loaded.device != self.device:
+            self.loaded.to(self.device)
+        return self.loaded(pictures)
+
+
+def mmdet_model_of(detector: BoxDetector | None) -> BaseDetector | None:
+    """Return the MMDetection model inside a detector, if there is one."""
+    detector = detector.loaded if isinstance(detector, PinnedDetector) else detector
+    return detector.model if isinstance(detector, MMDetDetector) else None
+
+
+def _names_box_detector(config: Config) -> bool:
+    """Tell a detector of our registry from an MMDetection model."""
+    kind = config["type"]
+    kind = MODELS.module_dict.get(kind.removeprefix("mmhoi.")) if isinstance(kind, str) else kind
+    return isinstance(kind, type) and issubclass(kind, BoxDetector)
+
+
+def _registered(
+    config: Config, checkpoint: str | None, scale: Scale, classes: Sequence[str] | None
+) -> BoxDetector:
+    if checkpoint is not None and classes is None:
+        raise InputError(f"{config['type']} loads no model.detector_checkpoint; set that to None")
+    if scale is not None and not takes(config, "scale"):
+        raise InputError(f"{config['type']} takes no model.detector_scale; set that to None")
+    offered = {"scale": scale, "classes": classes}
+    return build_with(config, **{name: value for name, value in offered.items() if value})
+
+
+def _pretrained(checkpoint: str, config: Config | None, scale: Scale) -> tuple[BoxDetector, Scale]:
+    """Return a trained detector, and the scale that it runs at, which it may bring itself."""
+    if config is None and (checkpoint.startswith(HUB_PREFIX) or Path(checkpoint).is_dir()):
+        return TransformersDetector.from_pretrained(checkpoint, scale), scale
+    weights = read_detector_weights(checkpoint)
+    if config is None:
+        if weights.config is None:
+            raise InputError(f"{checkpoint}: holds no config; set model.detector as well")
+        config = weights.config
+        check_embedded({"detector": config, "detector_scale": weights.scale}, checkpoint)
+    scale = scale or weights.scale
+    with building(checkpoint, weights.tensors) if config is weights.config else nullcontext():
+        detector = MMDetDetector(config, weights.classes, scale)
+    load_weights(detector.model, weights.tensors, checkpoint)
+    return detector, scale

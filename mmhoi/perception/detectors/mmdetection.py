@@ -1,0 +1,95 @@
+"""Any MMDetection detector, run through its own test pipeline."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from mmcv.transforms import Compose
+from mmdet.models import BaseDetector
+from mmdet.registry import TRANSFORMS
+from mmengine.config import ConfigDict
+from mmengine.dataset import pseudo_collate
+from mmengine.model import revert_sync_batchnorm
+
+from mmhoi.building import Config
+from mmhoi.compat.embedded_config import without_training_keys
+from mmhoi.compat.ssd import repair_ssd
+from mmhoi.errors import InputError
+from mmhoi.perception.detectors.base import BoxDetector, Detections
+from mmhoi.perception.detectors.mmdet_maps import best_features
+from mmhoi.perception.detectors.mmdet_pipeline import steps_of
+from mmhoi.recording import recorded
+from mmhoi.registry import MODELS
+from mmhoi.structures.groups import map_by_key
+from mmhoi.structures.instances import Instances
+
+
+class MMDetDetector(BoxDetector):
+    """Gives the boxes of MMDetection's `inference_detector`.
+
+    Args:
+        config: An MMDetection model, as `mmhoi.detector_config` returns it.
+        classes: Its class names, which also set ``num_classes``.
+        scale: The long and the short side to which pictures are fitted, if not the pipeline's.
+    """
+
+    def __init__(
+        self, config: Config, classes: Sequence[str], scale: Sequence[int] | None = None
+    ) -> None:
+        super().__init__()
+        config = with_class_count(without_training_keys(config), len(classes))
+        self.config = {"_scope_": "mmdet", **config}
+        self.classes = tuple(classes)
+        model = MODELS.build(ConfigDict(copy.deepcopy(self.config)))
+        self.model: BaseDetector = repair_ssd(revert_sync_batchnorm(model))
+        steps = steps_of(self.config, scale)
+        self.pipeline = Compose([TRANSFORMS.build({"_scope_": "mmdet", **step}) for step in steps])
+
+    @property
+    def architecture(self) -> str:
+        return type(self.model).__name__
+
+    def map_channels(self) -> dict[str, int]:
+        return {"box": best_features(self.model).channels()}
+
+    @torch.no_grad()
+    def forward(self, pictures: Sequence[np.ndarray]) -> list[Detections]:
+        # `nn.Module.to` moves a preprocessor's buffers, and not the device that it sends to.
+        self.model.data_preprocessor.to(self.device)
+        prepared = [self._prepare(picture) for picture in pictures]
+        # Padding shifts boxes, so only pictures of one shape share a pass.
+        return map_by_key(self._detect, prepared, key=lambda one: one["inputs"].shape)
+
+    def _prepare(self, picture: np.ndarray) -> dict[str, Any]:
+        try:
+            return self.pipeline({"img": picture, "img_id": 0})
+        except cv2.error:
+            height, width = picture.shape[:2]
+            raise InputError(f"{width}x{height} pixels is too narrow for the detector") from None
+
+    def _detect(self, prepared: list[dict[str, Any]]) -> list[Detections]:
+        features = best_features(self.model)
+        with recorded(features.source) as source:
+            samples = self.model.test_step(pseudo_collate(prepared))
+        detections = []
+        for image, sample in enumerate(samples):
+            found = sample.pred_instances.numpy()
+            instances = Instances.from_boxes(found.bboxes, found.labels, found.scores)
+            maps = {"box": features.box_map(source.output, image, sample)}
+            detections.append(Detections(instances, maps))
+        return detections
+
+
+def with_class_count(config: Any, count: int) -> Any:
+    """Return a copy of a detector's config in which every ``num_classes`` is ``count``."""
+    if isinstance(config, Mapping):
+        return {
+            key: count if key == "num_classes" else with_class_count(value, count)
+            for key, value in config.items()
+        }
+    if isinstance(config, list | tuple):
+        return type(config)(with_class_count(item, count) for item in config)
+    return config

@@ -1,0 +1,6 @@
+"""Encoders: a picture and its boxes in; named features out."""
+
+from mmhoi.perception.encoders.base import Encoder
+from mmhoi.perception.encoders.detector_features import DetectorFeatures
+
+__all__ = ["DetectorFeatures", "Encoder"]

@@ -1,0 +1,34 @@
+"""What every encoder is."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from mmhoi.perception.detectors.base import BoxMap
+from mmhoi.perception.frozen import Frozen
+from mmhoi.structures.instances import Instances
+
+
+class Encoder(Frozen):
+    """An encoder needs only `channels` and `forward`.
+
+    The model passes ``vocabulary`` to its constructor, if that names it.
+
+    Attributes:
+        channels: The width of each named feature. That of ``box`` is a head's
+            ``feature_channels``.
+        reads_maps: Whether the detector must run even where the boxes are given.
+    """
+
+    channels: dict[str, int]
+    reads_maps = False
+
+    def forward(
+        self, picture: np.ndarray, instances: Instances, maps: Mapping[str, BoxMap]
+    ) -> dict[str, np.ndarray]:
+        """Return the same named arrays for every (H, W, 3) BGR picture, even with no instances.
+
+        ``box`` has a row for each instance, and is a head's ``batch.features``. Any other may
+        have any number of rows.
+        """
+        raise NotImplementedError

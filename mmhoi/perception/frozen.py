@@ -1,0 +1,31 @@
+"""What detectors and encoders share."""
+
+import hashlib
+
+import torch
+from torch import Tensor, nn
+
+
+class Frozen(nn.Module):
+    """A module that is never trained, so that its results can be cached."""
+
+    _probe: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("_probe", torch.empty(0), persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        """Where the model was moved, even if this part has no weights."""
+        return self._probe.device
+
+    def train(self, mode: bool = True) -> "Frozen":
+        return super().train(False)
+
+    def fingerprint(self) -> str:
+        """Return text that changes with the weights. Override it if some lie outside the module."""
+        digest = hashlib.sha256()
+        for weight in self.state_dict().values():
+            digest.update(weight.cpu().flatten().view(torch.uint8).numpy())
+        return digest.hexdigest()
