@@ -74,7 +74,8 @@ def refuse_misplaced_boxes(truth: Annotations, found: Predictions, images: np.nd
     hits = np.count_nonzero(mended[name] >= 0.5)
     # A handful of boxes may fit by chance, but not all of them closely.
     close = len(wanted) > 1 and not as_given and mended[name].min() >= 0.85
-    if close or (hits >= max(6, len(wanted) / 2) and hits >= 3 * as_given):
+    most, many = max(6, len(wanted) / 2, 3 * as_given), max(30, len(wanted) / 5, 5 * as_given)
+    if close or hits >= min(most, many):
         raise InputError(
             f"instances.bbox: the boxes seem to be {name}: so read, they find {hits} of "
             f"{len(wanted)} sampled true boxes, not {as_given}. "
