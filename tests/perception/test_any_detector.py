@@ -4,9 +4,11 @@ import json
 from pathlib import Path
 
 import cv2
+import mmdet
 import numpy as np
 import pytest
 import torch
+from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
 from mmhoi.compat.checkpoints import read_checkpoint
@@ -14,6 +16,8 @@ from mmhoi.errors import InputError
 from mmhoi.models.checkpoint import model_from_checkpoint
 from mmhoi.perception.detectors import TransformersDetector
 from mmhoi.perception.detectors.building import build_detector
+from mmhoi.perception.detectors.default import DETR_CONFIG, DETR_WEIGHTS
+from mmhoi.structures.images import read_image
 from tests.model_makers import ANY_BOX, small_run
 from tests.perception.stock_detectors import STOCK, save_stock_detector, save_transformers_detector
 
@@ -111,3 +115,26 @@ def test_a_picture_too_narrow_to_resize_is_named(tmp_path):
     for source in sources:
         with pytest.raises(InputError, match="3000x1 pixels is too narrow"):
             build_detector(*source)[0]([np.zeros((1, 3000, 3), np.uint8)])
+
+
+def test_on_20_photographs_detrs_boxes_are_those_of_mmdetection(real_data, hub):
+    from mmdet.apis import inference_detector
+
+    detector, _ = build_detector(DETR_CONFIG, DETR_WEIGHTS, scale := (320, 192))
+    model = detector.loaded.model
+    model.cfg = Config(dict(test_dataloader=dict(dataset=dict(pipeline=detr_pipeline(scale)))))
+    paths = sorted(real_data.glob("v-coco/images/**/*.jpg"))[:20]
+    assert len(paths) == 20
+    for path in paths:
+        (ours,) = detector([read_image(path)])
+        with DefaultScope.overwrite_default_scope("mmdet"):
+            theirs = inference_detector(model, str(path)).pred_instances.numpy()
+        assert_same_boxes(ours, theirs.bboxes, theirs.labels, theirs.scores)
+
+
+def detr_pipeline(scale):
+    """DETR's own test pipeline, at a size that takes a fraction of the time."""
+    stock = Config.fromfile(
+        Path(mmdet.__file__).parent / ".mim/configs" / DETR_CONFIG.split("::")[1]
+    )
+    return [{**step, "scale": scale} if "scale" in step else step for step in stock.test_pipeline]

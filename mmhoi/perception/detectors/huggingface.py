@@ -119,7 +119,7 @@ class TransformersDetector(BoxDetector):
 
 
 def _model(settings: "PreTrainedConfig", folder: Path | None) -> "PreTrainedModel":
-    kind = transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING.get(type(settings), None)
+    kind: Any = transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING.get(type(settings), None)
     if kind is None:
         raise InputError(f"{folder}: a {settings.model_type} model is no object detector")
     if folder is None:

@@ -1,0 +1,39 @@
+"""The parts that docs/extending.md shows, run as they are printed there."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+from mmhoi.structures.coco import COCO_OBJECTS
+from tests.commands import ROOT
+from tests.model_makers import ANY_BOX, small_run
+
+
+def test_the_detector_encoder_head_and_hook_of_the_manual_train_and_detect(
+    mmhoi, tmp_path, monkeypatch
+):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
+    parts = [block for block in blocks if "register_module" in block]
+    assert len(parts) == 4 and all(part.count("\n") < 100 for part in parts)
+    # Other tests register a head and a hook under the manual's names.
+    source = re.sub(r"\b(BoxHead|Sparsity)\b", r"Shown\1", "\n".join(parts))
+    Path("shown_parts.py").write_text(source)
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+
+    model = dict(detector=dict(type="TorchvisionDetector"), detector_checkpoint=None)
+    model |= dict(encoder=dict(type="CropColours"), instances=ANY_BOX, word_channels=4)
+    settings = {"model": model, "custom_imports": dict(imports=["shown_parts"])}
+    config = small_run(tmp_path, 2, "custom/vsgat.py", **settings, **{"train_cfg.max_iters": 1})
+    truth = json.loads(Path("scenes/annotations.json").read_text())
+    truth["categories"] = [dict(id=n, name=name) for n, name in enumerate(COCO_OBJECTS, 1)]
+    Path("scenes/annotations.json").write_text(json.dumps(truth))
+
+    assert "Instances: TorchvisionDetector" in mmhoi("train", config, "--work-dir", "w")
+    mmhoi("detect", "scenes/scene_000001.png", "--model", "w/last_checkpoint", "--out", "o")
+    assert json.loads(Path("o/predictions.jsonl").read_text())["instances"]
+
+    own = json.loads(config.read_text())
+    own["model"] |= dict(head=dict(type="ShownBoxHead"), loss_hooks=[dict(type="ShownSparsity")])
+    config.write_text(json.dumps(own))
+    assert "loss_shownsparsity_boxes" in mmhoi("train", config, "--work-dir", "head")
