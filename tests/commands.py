@@ -1,14 +1,17 @@
 """Running commands: in this process, or as ranks that start without importing PyTorch again."""
 
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import socket
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 from mmhoi.cli import main
 
 ROOT = Path(__file__).parents[1]
+# Ranks cannot share a GPU, and only a CPU repeats a run to the last bit.
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 
 def run_command(*arguments):
@@ -21,11 +24,19 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def start_ranks(count, *arguments, log):
-    """Start a command on ``count`` ranks. All that they print is appended to ``log``."""
+def forking():
+    """Return a context whose processes have PyTorch imported already, and see no GPU."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["mmhoi.engine", "mmdet.models", "torch._dynamo"])
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": count}
+    with patch.dict(os.environ, NO_GPU):
+        multiprocessing.forkserver.ensure_running()
+    return context
+
+
+def start_ranks(count, *arguments, log):
+    """Start a command on ``count`` CPU ranks. All that they print is appended to ``log``."""
+    context = forking()
+    shared = {**NO_GPU, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": count}
     arguments += ("--launcher", "pytorch") if count > 1 else ()
     ranks = [
         context.Process(

@@ -89,6 +89,16 @@ class NoteEpochs(Hook):
 
 
 @HOOKS.register_module()
+class CountCollectives(Hook):
+    def before_train_iter(self, runner, batch_idx, data_batch=None):
+        self.start = torch.distributed.group.WORLD._get_sequence_number_for_group()
+
+    def after_train_iter(self, runner, **_):
+        count = torch.distributed.group.WORLD._get_sequence_number_for_group() - self.start
+        print(f"iteration {runner.iter + 1}: {count} collectives", flush=True)
+
+
+@HOOKS.register_module()
 class Overflow(Hook):
     """At some iterations, the head's first layer gives more than float16 can hold."""
 

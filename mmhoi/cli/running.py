@@ -23,10 +23,10 @@ IMPORT = re.compile(r"^(import|from) \w", re.MULTILINE)
 _SECTIONS = """
     activation_checkpointing allow_trained_images auto_scale_lr compile custom_hooks custom_imports
     data data_preprocessor default_hooks default_scope efficient_conv_bn_eval env_cfg
-    experiment_name find_unused_parameters load_from log_level log_processor model model_wrapper_cfg
-    optim_wrapper param_scheduler randomness resume runner_type sync_bn test_cfg test_dataloader
-    test_evaluator test_only train_cfg train_dataloader val_cfg val_dataloader val_evaluator
-    feature_cache visualizer work_dir"""
+    experiment_name feature_cache find_unused_parameters load_from log_level log_processor model
+    model_wrapper_cfg optim_wrapper param_scheduler randomness resume runner_type sync_bn test_cfg
+    test_dataloader test_evaluator test_only train_cfg train_dataloader val_cfg val_dataloader
+    val_evaluator visualizer work_dir"""
 SECTIONS = _SECTIONS.split()
 
 

@@ -36,7 +36,9 @@ MAX_SIZES = {
     **dict.fromkeys(("mask_size", "output_size", "pad_size_divisor", "roi_size"), 1024),
     **dict.fromkeys(("size_divisor", "size_divisibility"), 1024),
     **dict.fromkeys(("num_outs", "sampling_ratio", "scale_factor", "scales_per_octave"), 64),
-    "regress_ranges": math.inf,
+    # Bounds and tallies, which cost nothing however large.
+    **dict.fromkeys(("max_per_class", "max_per_image", "nms_pre", "regress_ranges"), math.inf),
+    "train_counts": math.inf,
 }
 
 
@@ -52,7 +54,7 @@ def without_training_keys(config: Any) -> Any:
     return config
 
 
-def check_embedded(config: object, source: object, *_: Registry) -> None:
+def check_embedded(config: object, source: object) -> None:
     """Refuse a config that a checkpoint may not hold. Saving and loading both ask this.
 
     It may hold JSON values of sane sizes, and name three kinds of type:
@@ -84,7 +86,6 @@ class _Part:
 
     any_text: bool = True
     any_size: bool = False
-    max_count: float = MAX_COUNT
     paths: frozenset[str] = frozenset()
 
 
@@ -93,7 +94,7 @@ class _Place:
     """Where a value stands in the config."""
 
     keys: tuple[str, ...] = ()
-    part: _Part = _Part(max_count=math.inf, paths=frozenset(MODEL_PATHS))
+    part: _Part = _Part(paths=frozenset(MODEL_PATHS))
     depth: int = 0
 
     @property
@@ -162,7 +163,7 @@ def _check_text(text: str, place: _Place) -> None:
 def _check_number(number: float, place: _Place) -> None:
     if isinstance(number, float) and math.isnan(number):
         raise _Refusal("is NaN")
-    limit = MAX_SIZES.get(place.key, place.part.max_count if isinstance(number, int) else math.inf)
+    limit = MAX_SIZES.get(place.key, MAX_COUNT if isinstance(number, int) else math.inf)
     if abs(number) > limit and not place.part.any_size:
         raise _Refusal(f"is too large; the limit is {limit:,}")
 

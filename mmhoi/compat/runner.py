@@ -87,6 +87,8 @@ class RepairedRunner(Runner):
         return logger
 
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
+        # The config is written out three times, and yapf would take up to a second for each.
+        vars(self.cfg)["_format_python_code"] = False
         self.logger.info(describe_setup(self.world_size, self.seed))
         self.logger.info(f"The whole config is in {self.config_file}")
         if self.cfg.get("log_level") == "DEBUG":

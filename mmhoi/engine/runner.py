@@ -99,6 +99,17 @@ class HOIRunner(RepairedRunner):
         load_stored_weights(self.model, checkpoint, source, own_detector, adversaries=resumes)
         self._inherit(checkpoint)
 
+    def resume(self, filename: str, *args: Any, **kwargs: Any) -> Checkpoint:
+        checkpoint = super().resume(filename)
+        if "data_digests" not in checkpoint["meta"]:  # The first release kept the images' names.
+            own = TrainingRecord.of(datasets_in(self.train_dataset), self.model.vocabulary, False)
+            saved = TrainingRecord.from_checkpoint(checkpoint).train_images
+            has_inherited = checkpoint["meta"]["cfg"].get("load_from")
+            fewer = len(own.train_images) < len(saved) and not has_inherited
+            if fewer or not torch.isin(own.train_images, saved).all():
+                raise InputError(f"{filename}: cannot resume, as it was trained on other images")
+        return checkpoint
+
     def _inherit(self, checkpoint: Checkpoint) -> None:
         self.inherited |= TrainingRecord.from_checkpoint(checkpoint)
         self.trained_on |= self.inherited
@@ -171,7 +182,7 @@ class HOIRunner(RepairedRunner):
 
     def _loader(self, config: Config, dataset: HOIDataset | WrappedDataset) -> DataLoader:
         dataset.full_init()
-        defaults = {"collate_fn": collate, "pin_memory": torch.cuda.is_available()}
+        defaults = {"collate_fn": collate, "pin_memory": get_device() == "cuda"}
         config = {**defaults, **config, "dataset": dataset}
         if not config.get("num_workers"):
             config["persistent_workers"] = False

@@ -4,6 +4,12 @@ from tests.model_makers import small_run
 
 
 @pytest.fixture
+def on_cpu(monkeypatch):
+    """Keeps runners off the GPU, where no two runs agree to the last bit."""
+    monkeypatch.setattr("mmengine.device.utils.DEVICE", "cpu")
+
+
+@pytest.fixture
 def box_run(tmp_path):
     """Writes the config of the quickest run: a tiny head on boxes alone, and one adversary."""
 

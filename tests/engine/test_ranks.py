@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from mmhoi.compat.checkpoints import read_checkpoint
-from tests.commands import ROOT, finish, free_port, run_ranks, start_ranks
+from tests.commands import NO_GPU, ROOT, finish, free_port, run_ranks, start_ranks
 from tests.model_makers import ANY_BOX, save_detector, small_run, weights_of
 
 PLUGIN = {"custom_imports": dict(imports=["tests.plugin"])}
@@ -25,7 +25,13 @@ NO_RANDOMNESS = {
 
 
 def launch(script, *arguments, **variables):
-    environment = {**os.environ, "PYTHON": sys.executable, "PYTHONPATH": ROOT, **variables}
+    environment = {
+        **os.environ,
+        **NO_GPU,
+        "PYTHON": sys.executable,
+        "PYTHONPATH": ROOT,
+        **variables,
+    }
     return subprocess.Popen(
         [ROOT / "tools" / script, *map(str, arguments)],
         env={name: str(value) for name, value in environment.items()},
@@ -35,6 +41,7 @@ def launch(script, *arguments, **variables):
     )
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_two_nodes_of_batch_one_equal_one_rank_of_batch_two(mmhoi, tmp_path):
     config = small_run(
         tmp_path, 13, **PLUGIN, **NO_RANDOMNESS, custom_hooks=[dict(type="SaveEachRank")]
@@ -157,6 +164,15 @@ def test_a_rank_whose_picture_breaks_saves_for_all_and_the_wrapper_takes_options
     (tmp_path / "broken").unlink()
     run_ranks(2, *train, log=log)
     assert "buckets of 3 MB" in log.read_text()
+
+
+def test_a_step_has_one_collective_for_counts_one_for_logs_and_one_for_each_player(
+    box_run, tmp_path
+):
+    hooks = [dict(type=kind) for kind in ("CADGJSD", "CADGKLD", "ADGKLD")]
+    config = box_run(custom_hooks=[dict(type="CountCollectives")], **{"model.loss_hooks": hooks})
+    run_ranks(2, "train", config, "--work-dir", tmp_path / "w", log=tmp_path / "log")
+    assert (tmp_path / "log").read_text().count("iteration 4: 4 collectives") == 2
 
 
 def test_ranks_share_the_extraction_and_train_through_empty_batches(tmp_path):

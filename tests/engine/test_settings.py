@@ -50,6 +50,8 @@ def test_the_length_that_is_set_last_wins_and_a_decay_counts_epochs(mmhoi, box_r
     [
         ("max_epochs=3", "did you mean train_cfg.max_epochs?"),
         ("train_cgf.max_iters=3", "did you mean train_cfg?"),
+        ("model_wrapper_cfg.type=MMFullyShardedDataParallel", "only DistributedDataParallel"),
+        ("model_wrapper_cfg.detect_anomalous_params=True", "cannot take effect"),
         ("train_cfg.val_interval=0", "must be above 0"),
         ("optim_wrapper.adversaries.accumulative_counts=2", "cannot take effect"),
         ("default_hooks.checkpoint.save_best=hico/full", "one of predcls/R@1"),
@@ -98,3 +100,4 @@ def test_the_log_before_the_first_step_is_short_and_the_config_is_in_a_file(mmho
     assert len(lines) < 10, lines
     (written,) = [line.split()[-1] for line in lines if "whole config" in line]
     assert "bias_lr_mult=2" in Path(written).read_text() == Path("w/config.py").read_text()
+    assert "Resumed" in mmhoi("train", "w/config.py", "--resume")

@@ -25,6 +25,7 @@ def logged(work_dir, key):
     [{}, dict(accumulative_counts=2), dict(optimizer=dict(type="Float32Muon"))],
     ids=["plain", "accumulating", "muon"],
 )
+@pytest.mark.usefixtures("on_cpu")
 def test_a_resumed_run_ends_where_a_straight_one_does(mmhoi, tmp_path, optim_wrapper):
     config = small_run(tmp_path, optim_wrapper=optim_wrapper)
     mmhoi("train", config, "--work-dir", "straight", "--cfg-options", "train_cfg.max_iters=9")

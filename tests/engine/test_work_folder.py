@@ -126,5 +126,9 @@ def test_a_run_of_format_1_resumes_and_is_checked_too(mmhoi):
     Path("config.json").write_text(json.dumps(read_checkpoint(RELEASED_RUN)["meta"]["cfg"]))
     train = ("train", "config.json", "--resume", RELEASED_RUN, "--cfg-options")
     assert "split_seed was 0" in mmhoi(*train, "data.split_seed=1", status=1)
+    text = Path("scenes/annotations.json").read_text()
+    Path("scenes/other.json").write_text(text.replace("scene_000001", "other"))
+    shutil.copy("scenes/scene_000001.png", "scenes/other.png")
+    assert "other images" in mmhoi(*train, "data.ann_file=other.json", status=1)
     assert "Resumed at iteration 2" in mmhoi(*train, "train_cfg.max_iters=3")
     assert read_checkpoint("w/last_checkpoint")["optimizer"]["network"]["state"][0]["step"] == 3

@@ -1,0 +1,139 @@
+"""Every entry point, on a GPU or on the stand-in for one."""
+
+import json
+import os
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from mmengine.config import Config
+
+from mmhoi.apis import HOIInferencer
+from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.registry import RUNNERS
+from tests import second_device
+from tests.commands import forking, run_command
+from tests.model_makers import (
+    ANY_BOX,
+    SMALL_THREE_BRANCH,
+    save_detector,
+    small_detector,
+    small_run,
+)
+
+FORMAT_1 = Path(__file__).parent / "data" / "format1"
+HOOKS = [dict(type=kind) for kind in ("ADGKLD", "CADGKLD", "CADGJSD", "DeepC")]
+MODELS = {
+    "three_branch": dict(SMALL_THREE_BRANCH, loss_hooks=HOOKS),
+    "vsgat": dict(head=dict(type="VSGATHead", channels=16), word_channels=6, loss_hooks=HOOKS),
+    "geometry": dict(head=dict(type="GeometryHead"), loss_hooks=HOOKS),
+    "frequency": dict(head=dict(type="FrequencyHead")),
+}
+NO_WORKERS = {f"{stage}_dataloader.num_workers": 0 for stage in ("train", "val", "test")}
+
+
+@pytest.fixture(scope="module")
+def process():
+    if second_device.NAME == "cuda":
+        yield None
+    elif not second_device.CAN_STAND_IN:
+        pytest.skip("there is no GPU, and this PyTorch is too old for the stand-in")
+    else:
+        with ProcessPoolExecutor(1, forking(), second_device.install) as pool:
+            yield pool
+
+
+@pytest.fixture
+def on_device(process, tmp_path, monkeypatch):
+    """Calls a function in the process that has the device, in the test's own folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(function, *arguments):
+        if process is None:
+            return function(*arguments)
+        return process.submit(_call, dict(os.environ), tmp_path, function, *arguments).result()
+
+    return call
+
+
+def _call(environment, folder, function, *arguments):
+    torch.set_num_threads(1)
+    os.environ.update(environment)
+    os.chdir(folder)
+    return function(*arguments)
+
+
+def config_of(name, **settings):
+    model = dict(_delete_=True, _scope_="mmhoi", type="HOIDetector", **MODELS[name])
+    return small_run(Path.cwd(), 6, model=model, **settings)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_each_head_and_hook_trains_validates_saves_resumes_and_tests(on_device, name):
+    config = config_of(name)
+    train = ("train", config, "--work-dir", "w", "--resume", "--cfg-options")
+    assert on_device(run_command, *train, "train_cfg.max_iters=1") == 0
+    assert on_device(run_command, *train, "train_cfg.max_iters=2") == 0
+    assert on_device(run_command, "test", config, "w/best_checkpoint", "--out", "p.jsonl") == 0
+    checkpoint = torch.load(Path("w/last_checkpoint").read_text(), weights_only=True)
+    assert checkpoint["meta"]["iter"] == 2 and len(Path("p.jsonl").read_text().splitlines()) == 6
+    assert {weight.device.type for weight in checkpoint["state_dict"].values()} <= {"cpu"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "base"), [("faster_rcnn", "three_branch"), ("retinanet", "vsgat"), ("detr", "vsgat")]
+)
+def test_a_detector_extracts_and_its_model_trains_and_explains(on_device, kind, base):
+    detector = save_detector(Path("d.pth").absolute(), small_detector(kind))
+    model = dict(detector_checkpoint=str(detector), instances=ANY_BOX, word_channels=6)
+    model["head"] = SMALL_THREE_BRANCH["head"] if base == "three_branch" else dict(channels=16)
+    settings = {"train_cfg.max_iters": 1, **NO_WORKERS}
+    config = small_run(Path.cwd(), 2, f"custom/{base}.py", model=model, **settings)
+    assert on_device(run_command, "extract", config) == 0
+    assert on_device(run_command, "train", config, "--work-dir", "w") == 0
+    assert read_checkpoint("w/best_checkpoint")["meta"]["iter"] == 1
+
+
+def detect(model, device):
+    blocks = np.random.RandomState(0).randint(0, 256, (12, 16, 3)).astype(np.uint8)
+    inferencer = HOIInferencer(model, device)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        (result,) = inferencer(blocks.repeat(5, axis=0).repeat(5, axis=1), threshold=0)
+    return next(inferencer.model.parameters()).device.type, result.prediction.scores
+
+
+@pytest.mark.parametrize("name", json.loads((FORMAT_1 / "detections.json").read_text()))
+def test_detecting_takes_the_device_by_default_and_gives_the_hosts_scores(on_device, name):
+    device, scores = on_device(detect, FORMAT_1 / f"{name}.pth", None)
+    assert device == second_device.NAME
+    np.testing.assert_allclose(scores, detect(FORMAT_1 / f"{name}.pth", "cpu")[1], rtol=1e-2)
+
+
+@pytest.mark.parametrize("name", ["faster_rcnn_three_branch", "faster_rcnn_vsgat"])
+def test_detect_and_explain_draw(on_device, name):
+    model, picture = FORMAT_1 / f"{name}.pth", "scenes/scene_000001.png"
+    config_of("frequency")
+    options = ("--model", model, "--threshold", 0)
+    assert on_device(run_command, "detect", picture, "--out", "found", *options) == 0
+    assert on_device(run_command, "explain", model, picture, "--out", "why") == 0
+    assert list(Path("found").glob("*.jpg")) and list(Path("why").glob("*.jpg"))
+
+
+def waits_of_a_step(config):
+    runner = RUNNERS.build(Config({**Config.fromfile(config).to_dict(), "work_dir": "w"}))
+    runner.train()
+    runner.train_loop.max_iters = 9  # So that the next step is not the last, which saves.
+    batch = next(iter(runner.train_dataloader))
+    with second_device.counted_waits() as places:
+        runner.train_loop.run_iter(batch)
+    return places
+
+
+@pytest.mark.parametrize("wrapper", ["OptimWrapper", "AmpOptimWrapper"])
+@pytest.mark.parametrize("name", ["three_branch", "vsgat", "geometry"])
+def test_the_host_waits_once_in_a_step(on_device, name, wrapper):
+    config = config_of(name, **{"optim_wrapper.type": wrapper, "train_cfg.max_iters": 1})
+    places = on_device(waits_of_a_step, config)
+    assert len(places) == 1 and "step_logs.py" in places[0], places
