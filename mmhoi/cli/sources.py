@@ -13,6 +13,8 @@ from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import ZERO_SHOT_PROTOCOLS, ImageLabels
 from mmhoi.structures.predictions import Predictions
 
+READING_OPTIONS = ("subset", "coco", "only_images_in", "box_base", "verbs", "names")
+
 
 def add_reading_arguments(parser: argparse.ArgumentParser, subset: str | None = None) -> None:
     """Add the options of `read_annotations`, with ``subset`` as the default subset."""
@@ -83,8 +85,7 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
 
 def read_sources(args: argparse.Namespace, *paths: Path) -> Annotations:
     """Read annotations as the arguments say."""
-    names = ("subset", "coco", "only_images_in", "box_base", "verbs", "names")
-    annotations = read_annotations(*paths, **{name: getattr(args, name) for name in names})
+    annotations = read_annotations(*paths, **{key: getattr(args, key) for key in READING_OPTIONS})
     if not len(annotations):
         where = f" that lies in {args.only_images_in}" if args.only_images_in else ""
         raise InputError(f"{', '.join(map(str, paths))}: holds no image{where}")

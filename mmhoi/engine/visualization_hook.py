@@ -1,14 +1,17 @@
 """Pictures of predictions during validation and testing."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
 from mmengine.hooks import Hook
 
+from mmhoi.outputs import check_outputs
 from mmhoi.registry import HOOKS
 from mmhoi.structures.data_sample import HOIDataSample
 from mmhoi.structures.images import read_image, write_image
+from mmhoi.visualization.side_by_side import beside_truth
 
 
 @HOOKS.register_module()
@@ -18,13 +21,20 @@ class HOIVisualizationHook(Hook):
     Args:
         draw: Send a picture of every ``interval``-th batch to the visualizer's backends,
             TensorBoard among them.
-        show_dir: Write a picture of every test image there.
+        show_dir: Write every test image there: its truth, and beside it its prediction.
     """
 
     def __init__(self, draw: bool = False, interval: int = 50, show_dir: str | None = None) -> None:
         self.draw = draw
         self.interval = interval
         self.show_dir = show_dir
+        self.targets: list[Path] = []
+
+    def before_test(self, runner: Any) -> None:
+        if self.show_dir:
+            dataset = runner.test_dataloader.dataset
+            self.targets = _targets(Path(self.show_dir), dataset.annotations.file_names.tolist())
+            check_outputs(self.targets, "drawing", map(dataset.image_path, range(len(dataset))))
 
     def after_val_iter(
         self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
@@ -36,15 +46,26 @@ class HOIVisualizationHook(Hook):
     ) -> None:
         self._log(runner, batch_idx, outputs, batch_idx)
         for sample in outputs if self.show_dir else ():
-            # Folders are kept, but no name may lead out of show_dir or onto the photograph.
-            name = PurePath(sample.file_name)
-            parts = [part for part in name.parts if part not in ("..", name.anchor)]
-            target = Path(str(self.show_dir), *parts[:-1], f"{parts[-1]}.jpg")
-            image = read_image(sample.img_path, sample.apply_exif)
-            write_image(runner.visualizer.draw_prediction(image, sample.prediction), target)
+            pixels = read_image(sample.img_path, sample.apply_exif)
+            drawing = runner.visualizer.draw_prediction(pixels, sample.prediction)
+            truth = runner.test_dataloader.dataset.annotations
+            drawing = beside_truth(drawing, pixels, truth, sample.img_id)
+            write_image(drawing, self.targets[sample.img_id])
 
     def _log(self, runner: Any, batch: int, samples: Sequence[HOIDataSample], step: int) -> None:
         if self.draw and batch % self.interval == 0 and runner.rank == 0:
             image = read_image(samples[0].img_path, samples[0].apply_exif)
             name = PurePath(samples[0].file_name).stem
             runner.visualizer.add_datasample(name, image, samples[0], step=step)
+
+
+def _targets(folder: Path, names: list[str]) -> list[Path]:
+    """Keep each name's folders, but none that leads out. Names that would clash get a number."""
+    taken: Counter[str] = Counter()
+    targets = []
+    for name in map(PurePath, names):
+        parents = [part for part in name.parent.parts if part not in ("..", name.anchor)]
+        target = folder.joinpath(*parents, f"{name.stem}.jpg")
+        taken[key := str(target).casefold()] += 1
+        targets.append(target.with_stem(f"{name.stem}~{taken[key]}") if taken[key] > 1 else target)
+    return targets

@@ -51,7 +51,7 @@ def refuse_misplaced_boxes(truth: Annotations, found: Predictions, images: np.nd
     if not len(records):
         return
     records = records[:: -(-len(records) // _IMAGES)]
-    rows = [_best_boxes(found, record) for record in records]
+    rows = [_best_boxes(found, record) for record in records.tolist()]
     owners = np.repeat(images[records], list(map(len, rows)))
     boxes, sizes = found.boxes[np.concatenate(rows)], truth.sizes[owners]
     acting = np.setdiff1d(np.append(truth.subjects, truth.objects), NO_OBJECT)
@@ -66,12 +66,12 @@ def refuse_misplaced_boxes(truth: Annotations, found: Predictions, images: np.nd
         )
         return best
 
-    as_given = np.count_nonzero(overlaps(boxes) >= 0.5)
+    as_given = int((overlaps(boxes) >= 0.5).sum())
     if as_given >= _FOUND_ENOUGH * len(wanted):
         return
     mended = {name: overlaps(mend(boxes, sizes)) for name, mend in _MENDINGS.items()}
     name = max(mended, key=lambda name: mended[name].sum())
-    hits = np.count_nonzero(mended[name] >= 0.5)
+    hits = int((mended[name] >= 0.5).sum())
     # A handful of boxes may fit by chance, but not all of them closely.
     close = len(wanted) > 1 and not as_given and mended[name].min() >= 0.85
     most, many = max(6, len(wanted) / 2, 3 * as_given), max(30, len(wanted) / 5, 5 * as_given)

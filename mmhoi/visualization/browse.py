@@ -26,6 +26,12 @@ class Scene(NamedTuple):
     note: str = ""
 
 
+def spread(total: int, limit: int) -> np.ndarray:
+    """Return up to ``limit`` positions, evenly spread over ``total``."""
+    count = min(total, limit)
+    return np.arange(count) * total // max(count, 1)
+
+
 def annotated_scenes(
     page: Page, truth: Annotations, paths: Sequence[Path | None]
 ) -> Iterator[Scene]:

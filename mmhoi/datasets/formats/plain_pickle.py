@@ -1,6 +1,7 @@
 """Pickles read as data: no name in one is imported, and nothing that it names is called."""
 
 import pickle
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ def _numbers(data: bytes | str, kind: _NumberType, *_: object) -> list[float]:
     ).tolist()
 
 
-_STAND_INS = {
+_STAND_INS: dict[str, Callable[..., object]] = {
     **dict.fromkeys(("CacheTemplate", "defaultdict", "OrderedDict"), _Record),
     **dict.fromkeys(("ndarray", "_reconstruct"), _Array),
     **dict.fromkeys(("list", "float", "int"), _Record),  # As the factory of a defaultdict.

@@ -123,7 +123,9 @@ def cvat_annotations(drafts: Sequence[Draft]) -> str:
     groups = count(1)  # CVAT's group numbers hold for a whole job.
     for draft in drafts:
         size = {"width": str(draft.size[0]), "height": str(draft.size[1])}
-        image = SubElement(root, "image", id=str(frames[draft.name]), name=draft.name, **size)
+        image = SubElement(
+            root, "image", {"id": str(frames[draft.name]), "name": draft.name} | size
+        )
         _cvat_boxes(image, draft, groups)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + _xml(root)
 
