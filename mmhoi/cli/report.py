@@ -1,15 +1,21 @@
 """`mmhoi report`: compare predictions files on one HTML page."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from mmhoi.cli import sources
 from mmhoi.datasets.formats.parsing import blaming
+from mmhoi.datasets.formats.results import layout_of
 from mmhoi.errors import InputError
 from mmhoi.evaluation.scoring import refuse_unknown_classes
 from mmhoi.notices import notify
 from mmhoi.outputs import check_outputs
+from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.vocabulary import Vocabulary
 from mmhoi.visualization.report import measure, write_report
+
+_ANY_OBJECT = ("object",)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,16 +41,30 @@ def run(args: argparse.Namespace) -> None:
     check_outputs([args.out], "page", inputs)
     image_labels, truth, runs = sources.image_labels_of(args), sources.read_truth(args), []
     pictures = _pictures(args, truth.file_names.tolist()) if args.images else []
+    # V-COCO's pickle names no object's class, so then no file is judged on it.
+    by_verb = "pickle" in map(layout_of, args.predictions)
+    metric, scored = ("vcoco", _without_classes(truth)) if by_verb else ("hico", truth)
     for name, path in zip(_short_names(args.predictions), args.predictions, strict=True):
-        predictions = sources.read_results(args, path, truth, "hico")
+        found = sources.read_results(args, path, truth, metric)
         with blaming(f"{path} against {args.truth}"):
             if not args.allow_unknown:
-                refuse_unknown_classes(truth, predictions, "hico")
+                refuse_unknown_classes(truth, found, metric)
+            if by_verb:
+                found = replace(found, object_names=_ANY_OBJECT, labels=0 * found.labels)
             settings = (args.protocol, args.zero_shot, image_labels, pictures)
-            runs.append(measure(name, truth, predictions, *settings))
+            runs.append(measure(name, scored, found, *settings))
     protocol = f"{args.protocol}, zero-shot {args.zero_shot}" if args.zero_shot else args.protocol
-    write_report(args.out, truth, args.truth.name, protocol, runs, pictures)
+    if by_verb:
+        protocol = "HICO-DET's mAP on pairs with objects of any class, not V-COCO's official AP"
+    write_report(args.out, scored, args.truth.name, protocol, runs, pictures)
     print(f"Wrote {args.out}")
+
+
+def _without_classes(truth: Annotations) -> Annotations:
+    """Give every box one class. ``NO_OBJECT`` stays."""
+    pairs = sorted({(verb, min(thing, 0)) for verb, thing in truth.vocabulary.combinations})
+    vocabulary = Vocabulary(_ANY_OBJECT, truth.vocabulary.verbs, (0,), tuple(pairs))
+    return replace(truth, vocabulary=vocabulary, labels=0 * truth.labels)
 
 
 def _pictures(args: argparse.Namespace, names: list[str]) -> list[Path | None]:

@@ -106,8 +106,7 @@ def read_results(
     """Read predictions in any layout, to be scored by ``metric``."""
     if metric != "vcoco" and results.layout_of(path) == "pickle":
         raise InputError(
-            f"{path}: V-COCO's pickle names no object's class, so only "
-            "`mmhoi evaluate --metric vcoco` can score it"
+            f"{path}: V-COCO's pickle names no object's class, so it needs --metric vcoco"
         )
     options = {name: getattr(args, name) for name in ("box_base", "verbs", "names")}
     return results.read_results(path, truth, **options)

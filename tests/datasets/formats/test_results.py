@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+from mmhoi.datasets.formats import write_annotations
 from mmhoi.datasets.formats.results import read_results
 from mmhoi.errors import InputError
 from mmhoi.evaluation.alignment import align
@@ -16,7 +18,7 @@ from mmhoi.evaluation.export import export_hico, export_vcoco
 from mmhoi.evaluation.scoring import evaluate
 from mmhoi.structures.coco import COCO_NAME_OF_ID, COCO_OBJECTS
 from mmhoi.structures.hico import hico_vocabulary
-from tests.annotation_makers import make_predictions, make_truth, random_rows
+from tests.annotation_makers import make_predictions, make_truth, random_rows, write_predictions
 
 HICO = hico_vocabulary()
 CLASSES = HICO.combination_names()
@@ -141,6 +143,16 @@ def test_our_vcoco_export_has_every_class_and_scores_the_same(tmp_path):
     assert_scores_alike(tmp_path / "ours.pkl", V_TRUTH, V_FOUND, "vcoco")
     last = pickle.loads((tmp_path / "ours.pkl").read_bytes())[-1]
     assert last["smile_agent"] == last["point_instr"][4] < 0
+
+
+def test_the_report_reads_the_pickle_as_it_does_our_format(mmhoi, tmp_path):
+    write_annotations(V_TRUTH, tmp_path / "truth.json")
+    write_predictions(tmp_path / "ours.jsonl", make_predictions(V_FOUND))
+    mmhoi("evaluate", "truth.json", "ours.jsonl", "--metric", "vcoco", "--export", "theirs.pkl")
+    mmhoi("report", "truth.json", "ours.jsonl", "theirs.pkl")
+    page = Path("report.html").read_text()
+    ours, theirs = re.findall(r'(?:jsonl|pkl)</td><td data-value="([\d.]+)"', page)[:2]
+    assert ours == theirs and float(ours) > 5 and "not V-COCO" in page
 
 
 class Runs:
