@@ -105,6 +105,12 @@ class HOIDataset(Dataset):
         if not lazy_init:
             self.full_init()
 
+    def keep_only(self, images: np.ndarray) -> None:
+        """Drop all other images, before `full_init` sends them through the detector."""
+        self.annotations = self.annotations.select(images)
+        names = self.annotations.file_names
+        self._paths = PictureFolders(self._paths.folders, names, self.reads_pixels)
+
     def full_init(self) -> None:
         """Index the truth, and fill the cache with the images that it lacks."""
         if "truth" in vars(self):

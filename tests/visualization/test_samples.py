@@ -34,7 +34,7 @@ def test_a_config_shows_its_augmented_pictures_and_boxes(mmhoi, tmp_path):
 
 
 def test_only_the_images_shown_go_through_the_detector(mmhoi, tmp_path):
-    model = dict(detector_checkpoint=str(save_detector(tmp_path / "d.pth")), selection=ANY_BOX)
+    model = dict(detector_checkpoint=str(save_detector(tmp_path / "d.pth")), instances=ANY_BOX)
     config = small_run(tmp_path, base="scenes/three_branch_detected.py", model=model)
     first = read_annotations("scenes/annotations.json").file_names[0]
     for path in Path("scenes").rglob(f"*{Path(first).suffix}"):
