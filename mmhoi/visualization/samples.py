@@ -30,5 +30,5 @@ def fed_scenes(page: Page, dataset: HOIDataset, seed: int) -> Iterator[Scene]:
             boxes=boxes,
             labels=np.asarray(sample.instances.labels),
             links=np.column_stack([pairs.indices[rows], verbs, pairs.ignored[rows, verbs]]),
-            note=f"{fed}; {len(pairs.indices):,} pairs, {len(set(rows)):,} with a positive label",
+            note=f"{fed}; positive pairs: {len(set(rows)):,} of {len(pairs.indices):,}",
         )

@@ -149,6 +149,8 @@ def test_these_commands_import_no_torch(tmp_path):
         ["split", TRUTH_FILE, "--out", tmp_path],
         ["report", TRUTH_FILE, PREDICTIONS_FILE, "--out", tmp_path / "out.html"],
         [*EVALUATE, "hico"],
+        ["browse", TRUTH_FILE, "--out", tmp_path],
+        ["prelabel", PREDICTIONS_FILE, "--for", "cvat", "--out", tmp_path / "out.xml"],
     ]
     script = f"""
 import sys

@@ -1,9 +1,9 @@
 """Generated cases, scored by the official evaluators.
 
 ``official_aps.json`` has what they gave for the truths written here and for `--export` of the
-predictions: ho-rcnn's ``VOCevaldet_bboxpair.m`` under Octave, and v-coco's ``vsrl_eval.py``.
-A change to a generator needs a new run of them. Boxes are small and whole, so that one pixel
-decides many matches.
+predictions: ho-rcnn's ``VOCevaldet_bboxpair.m`` under Octave, and v-coco's ``vsrl_eval.py``
+under NumPy 2. A change to a generator needs a new run of them. Boxes are small and whole, so that
+one pixel decides many matches.
 """
 
 import json
