@@ -5,6 +5,7 @@ import threading
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import av
 import numpy as np
@@ -84,3 +85,7 @@ def serving(parts, length=None):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/cam"
+
+
+def files_in(folder):
+    return sorted(path.name for path in Path(folder).iterdir())

@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from mmengine.dataset import pseudo_collate
 
-from mmhoi.apis.frames import list_sources, read_frames
-from mmhoi.apis.given_boxes import Boxes, GivenBoxes
+from mmhoi.apis.given_boxes import Boxes, one_picture
 from mmhoi.apis.inferencer import HOIInferencer
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
@@ -38,15 +37,11 @@ def explain(
     Returns:
         The files written, each with a caption.
     """
-    model, vocabulary = inferencer.model, inferencer.vocabulary
+    model = inferencer.model
     if not isinstance(model.network.head, ThreeBranchHead | VSGATHead):
         raise InputError(f"{type(model.network.head).__name__} has no maps or attention to show")
-    sources = list_sources(image)
-    if len(sources) > 1 or sources[0].is_video:
-        raise InputError(f"{image}: explain takes one picture")
-    (frame,) = read_frames(sources)
-    given = None if boxes is None else GivenBoxes(boxes, vocabulary, sources)
-    (instances,) = model.perception([frame.image], given and [given[frame]])
+    frame, given, vocabulary = one_picture(image, boxes, model.vocabulary)
+    (instances,) = model.perception([frame.image], given)
     data = pseudo_collate([model.prepare(frame.image, instances)])
     with torch.no_grad():
         found = confident(model.test_step(data)[0].prediction, vocabulary.verbs, threshold=0)

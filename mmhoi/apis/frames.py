@@ -1,118 +1,146 @@
-"""Files, folders, arrays and videos, as one stream of frames."""
+"""Pictures, videos and live sources, as one lazy stream of frames."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
-import cv2
 import numpy as np
+from PIL import Image
 
+from mmhoi.apis.sources import Source, Video
 from mmhoi.errors import InputError
-from mmhoi.files import PathLike
-from mmhoi.structures.images import check_pixels, read_image
+from mmhoi.structures.images import check_pixels, from_pil, read_image
+from mmhoi.video.cuts import mark_cuts
+from mmhoi.video.live import camera_frames, newest
+from mmhoi.video.reading import VideoFrame, VideoReader
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".avif")
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg")
-DEFAULT_FPS = 25.0
-
-Input = PathLike | np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """One picture or video, and the unique name under which its results appear."""
-
-    name: str
-    content: Path | np.ndarray
-
-    @property
-    def is_video(self) -> bool:
-        return isinstance(self.content, Path) and self.content.suffix.lower() in VIDEO_SUFFIXES
+MAX_ASPECT = 100  # Of the long side to the short one, which a detector would shrink to nothing.
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """A BGR picture. That of a video has its index, its time in seconds and the frame rate."""
+    """A BGR picture, and if it is one of a video, its place there."""
 
     source: Source
     image: np.ndarray
-    index: int | None = None
-    time: float | None = None
-    fps: float = DEFAULT_FPS
+    video: VideoFrame | None = None
 
 
-def list_sources(inputs: Input | Iterable[Input], skip: Path | None = None) -> list[Source]:
-    """Name the inputs, and list the folders among them, less the subfolder ``skip``.
+@dataclass(frozen=True, eq=False)
+class End:
+    """Follows the last frame of a video, and stands for a picture that could not be read.
 
-    A file goes by its own name, and one in a folder by its path from there. Where two would
-    clash, all go by their paths from the folder that they share.
+    Attributes:
+        time: The video's length, in seconds.
+        error: What was wrong with the source.
     """
-    single = isinstance(inputs, str | os.PathLike) or getattr(inputs, "ndim", 4) < 4
-    sources = []
-    for number, item in enumerate([inputs] if single else inputs):  # type: ignore[arg-type]
-        if isinstance(item, np.ndarray):
-            sources.append(Source(f"array_{number}", item))
-        elif not isinstance(item, str | os.PathLike):
-            raise InputError(f"an input is a path or an array, not a {type(item).__name__}")
-        elif Path(item).is_dir():
-            sources += _folder_sources(Path(item), skip)
-        else:
-            sources.append(Source(Path(item).name, Path(item)))
-    if len({source.name for source in sources}) == len(sources):
-        return sources
-    paths = {os.path.abspath(s.content): None for s in sources if isinstance(s.content, Path)}  # noqa: PTH100
-    shared = os.path.commonpath([Path(path).parent for path in paths])
-    files = [Source(Path(path).relative_to(shared).as_posix(), Path(path)) for path in paths]
-    return files + [source for source in sources if isinstance(source.content, np.ndarray)]
+
+    source: Source
+    time: float = 0.0
+    error: InputError | None = None
 
 
-def read_frames(
-    sources: Iterable[Source], every: int = 1, on_error: Callable[[InputError], None] | None = None
-) -> Iterator[Frame]:
-    """Yield each picture, and every ``every``-th frame of each video.
-
-    Args:
-        on_error: Called for a source that cannot be read; without it the error is raised.
-    """
+def read_frames(sources: Iterable[Source], every: int = 1) -> Generator[Frame | End, None, None]:
+    """Yield each picture, and every ``every``-th frame of each video."""
     for source in sources:
+        if source.is_video:
+            yield from _Playback(source, every)
+            continue
         try:
-            if isinstance(source.content, np.ndarray):
-                yield Frame(source, _checked(source.content, source.name))
-            elif source.is_video:
-                yield from _video_frames(source, every)
-            else:
-                yield Frame(source, read_image(source.content))
+            yield read_picture(source)
         except InputError as error:
-            if on_error is None:
-                raise
-            on_error(error)
+            yield End(source, error=error)
 
 
-def frame_count(source: Source, every: int) -> int:
-    """Return how many frames a source should give, for a progress bar."""
-    if not source.is_video:
-        return 1
-    return max(-(-int(_capture(source).get(cv2.CAP_PROP_FRAME_COUNT)) // every), 1)
+def read_picture(source: Source) -> Frame:
+    """Read a source that is no video."""
+    if isinstance(source.content, Path):
+        return Frame(source, _usable(read_image(source.content), source.content))
+    return Frame(source, _usable(source.content, source.name))
 
 
-def _folder_sources(folder: Path, skip: Path | None) -> list[Source]:
-    inner = skip is not None and folder.resolve() in skip.resolve().parents
-    sources = [
-        Source(path.relative_to(folder).as_posix(), path)
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES
-        and path.is_file()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not (inner and skip is not None and path.resolve().is_relative_to(skip.resolve()))
-    ]
-    if not sources:
-        raise InputError(f"{folder}: holds no pictures or videos")
-    return sources
+def frame_count(sources: Iterable[Source], every: int) -> int | None:
+    """Return how many frames the sources should give, if all of them tell."""
+    total = 0
+    for source in sources:
+        if source.is_endless:
+            return None
+        if not (source.is_video and isinstance(source.content, Path)):
+            total += 1
+            continue
+        try:
+            reader = VideoReader(source.content, source.name)
+        except InputError:
+            continue  # It is named when its turn comes.
+        with reader.container:
+            if not reader.stream.frames:
+                return None
+            total += -(-reader.stream.frames // every)
+    return total
 
 
-def _checked(image: np.ndarray, name: str) -> np.ndarray:
+class _Playback:
+    """One video's frames, and then its `End`. Cuts are sought in the skipped frames too."""
+
+    def __init__(self, source: Source, every: int) -> None:
+        self.source = source
+        self.every = every
+        self.length = 0.0
+
+    def __iter__(self) -> Iterator[Frame | End]:
+        failure = None
+        try:
+            frames, is_live = self._open()
+            # The caller's iterator is never read ahead: one frame in, one result out.
+            look_ahead = is_live or not isinstance(self.source.content, Video)
+            taken = self._taken(mark_cuts(frames, look_ahead))
+            for frame in newest(taken) if is_live else taken:
+                yield Frame(self.source, frame.image, frame)
+        except InputError as error:
+            failure = error
+        yield End(self.source, self.length, failure)
+
+    def _open(self) -> tuple[Iterable[VideoFrame], bool]:
+        """Return all the frames, and whether they come without being asked for."""
+        content = self.source.content
+        if isinstance(content, Video):
+            return _own_frames(content), content.live
+        if isinstance(content, int):
+            return camera_frames(content), True
+        assert isinstance(content, Path | str)
+        reader = VideoReader(
+            content, str(content if isinstance(content, Path) else self.source.name)
+        )
+        return reader, reader.is_live
+
+    def _taken(self, frames: Iterable[VideoFrame]) -> Iterator[VideoFrame]:
+        for frame in frames:
+            self.length = frame.end
+            if frame.index % self.every == 0:
+                _check_aspect(frame.image, self.source.name)
+                yield frame
+
+
+def _own_frames(video: Video) -> Iterator[VideoFrame]:
+    first, last = None, -np.inf
+    for index, item in enumerate(video.frames):
+        first = first or time.monotonic()
+        now = time.monotonic() - first if video.live else index / video.fps
+        now, picture = item if isinstance(item, tuple) and len(item) == 2 else (now, item)
+        place = f"{video.name}: frame {index}"
+        if not (isinstance(now, int | float | np.number) and last < now < np.inf and now >= 0):
+            raise InputError(f"{place}: its time, {now!r}, is not seconds after the one before")
+        last = now
+        # A copy, as the caller may fill the same array again.
+        yield VideoFrame(_usable(picture, place).copy(), index, round(float(now), 6), 1 / video.fps)
+
+
+def _usable(picture: object, name: object) -> np.ndarray:
+    """Return a picture of any kind as (H, W, 3) BGR."""
+    image = from_pil(picture, name) if isinstance(picture, Image.Image) else picture
+    if not isinstance(image, np.ndarray):
+        raise InputError(f"{name}: a {type(image).__name__} is neither an array nor a PIL image")
     channels = image.shape[2:] or (1,)
     if (
         image.dtype != np.uint8
@@ -122,33 +150,13 @@ def _checked(image: np.ndarray, name: str) -> np.ndarray:
     ):
         raise InputError(f"{name}: {image.dtype} {image.shape} is no uint8 (H, W, 3) BGR picture")
     check_pixels(image.shape[1], image.shape[0], name)
-    return np.ascontiguousarray(
-        np.broadcast_to(np.atleast_3d(image)[..., :3], (*image.shape[:2], 3))
-    )
+    _check_aspect(image, name)
+    if channels != (3,):
+        image = np.broadcast_to(np.atleast_3d(image)[..., :3], (*image.shape[:2], 3))
+    return np.ascontiguousarray(image)
 
 
-def _capture(source: Source) -> cv2.VideoCapture:
-    # An absolute path cannot be mistaken for one of FFmpeg's protocols.
-    return cv2.VideoCapture(str(Path(str(source.content)).absolute()))
-
-
-def _video_frames(source: Source, every: int) -> Iterator[Frame]:
-    video = _capture(source)
-    try:
-        size = (int(video.get(p)) for p in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT))
-        check_pixels(*size, source.content)  # type: ignore[call-arg]
-        fps = video.get(cv2.CAP_PROP_FPS)
-        fps = fps if fps > 0 else DEFAULT_FPS
-        for index in count():
-            if not video.grab():
-                break
-            if index % every == 0:
-                decoded, image = video.retrieve()
-                if not decoded:
-                    raise InputError(f"{source.content}: frame {index} cannot be decoded")
-                time = video.get(cv2.CAP_PROP_POS_MSEC) / 1000 or index / fps
-                yield Frame(source, image, index, round(time, 6), fps / every)
-        if index == 0:
-            raise InputError(f"{source.content}: missing, or not a readable video")
-    finally:
-        video.release()
+def _check_aspect(image: np.ndarray, name: object) -> None:
+    height, width = image.shape[:2]
+    if max(height, width) > MAX_ASPECT * min(height, width):
+        raise InputError(f"{name}: {width}x{height} is too thin; the limit is {MAX_ASPECT} to 1")

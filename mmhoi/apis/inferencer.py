@@ -1,27 +1,41 @@
-"""`HOIInferencer`: from pictures and videos to interactions."""
+"""`HOIInferencer`: from pictures and videos to interactions, through a chain of generators.
+
+sources --> frames --> predictor (tracks) --> finisher (episodes, thresholds) --> delivery
+"""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from mmengine.device import get_device
 from tqdm import tqdm
 
-from mmhoi.apis.frames import Input, frame_count, list_sources, read_frames
+from mmhoi.apis.checkpoints import checkpoint_path
+from mmhoi.apis.delivery import deliver
+from mmhoi.apis.finisher import Finisher
+from mmhoi.apis.frames import End, Frame, frame_count, read_frames
 from mmhoi.apis.given_boxes import Boxes, GivenBoxes
-from mmhoi.apis.results import HOIResult, ResultWriter
+from mmhoi.apis.predictor import Predictor
+from mmhoi.apis.results import HOIResult
+from mmhoi.apis.sources import Input, Source, list_sources
+from mmhoi.apis.thresholds import Thresholds
+from mmhoi.apis.writer import ResultWriter
 from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.compat.pointers import resolved
 from mmhoi.errors import InputError
-from mmhoi.files import PathLike
+from mmhoi.files import PathLike, file_stamp
 from mmhoi.models.checkpoint import model_from_checkpoint
 from mmhoi.perception.detectors.default import default_detector
-from mmhoi.visualization.filtering import DEFAULT_THRESHOLD, confident
+from mmhoi.video.episodes import Episode
+from mmhoi.video.settings import VideoSettings
+from mmhoi.visualization.filtering import DEFAULT_THRESHOLD
 
-LAYOUT_CHECKPOINT = Path(__file__).with_name("layout.pth")
+Inputs = Input | Iterable[Input]
+Events = Generator[HOIResult | Episode, None, None]
+Kind = TypeVar("Kind", HOIResult, Episode)
 
 
 class HOIInferencer:
@@ -32,68 +46,111 @@ class HOIInferencer:
     [('person', 'wear', 'tie', 0.8)]
 
     Args:
-        model: A checkpoint. The default is the shipped layout model, which judges from boxes
-            and classes alone. A model with no detector of its own gets the hub's DETR.
+        model: ``default``, ``layout``, which judges from boxes and classes alone, or a checkpoint.
+            A model with no detector of its own gets the hub's DETR.
         device: Such as ``cpu`` or ``cuda:1``; by default a GPU if there is one.
     """
 
     def __init__(self, model: PathLike | None = None, device: str | None = None) -> None:
-        source = LAYOUT_CHECKPOINT if model is None else model
+        source = checkpoint_path(model)
         checkpoint = read_checkpoint(source)
         self.device = _usable(device or get_device())
         self.model = model_from_checkpoint(checkpoint, source)
         self.model.detector = self.model.detector or default_detector()
         self.model.to(self.device)
         self.vocabulary = self.model.vocabulary
+        file = resolved(Path(source))
+        self._stamp = file_stamp(file) if file.is_file() else str(source)
 
-    def __call__(self, inputs: Input | Iterable[Input], **options: Any) -> list[HOIResult]:
-        """Return one result for each picture and video frame. The options are `stream`'s."""
+    def __call__(self, inputs: Inputs, **options: Any) -> list[HOIResult]:
+        """Return one result for each picture and video frame. The options are `events`'."""
         return list(self.stream(inputs, **options))
 
-    def stream(
+    def stream(self, inputs: Inputs, **options: Any) -> Generator[HOIResult, None, None]:
+        """Yield the results as they come, so that memory does not grow with a video's length."""
+        return _only(HOIResult, self.events(inputs, **options))
+
+    def episodes(self, inputs: Inputs, **options: Any) -> Generator[Episode, None, None]:
+        """Yield the episodes of videos as they end."""
+        return _only(Episode, self.events(inputs, **options))
+
+    def events(
         self,
-        inputs: Input | Iterable[Input],
+        inputs: Inputs,
         *,
         threshold: float = DEFAULT_THRESHOLD,
+        thresholds: PathLike | Mapping[str, float] | None = None,
         boxes: Boxes | None = None,
         batch_size: int = 1,
         every: int = 1,
+        video: VideoSettings | None = None,
         out_dir: PathLike | None = None,
         pictures: bool = True,
+        csv: bool = False,
         progress: bool = False,
         on_error: Callable[[InputError], None] | None = None,
-    ) -> Iterator[HOIResult]:
-        """Yield the results as they come, so that memory does not grow with a video's length.
+    ) -> Events:
+        """Yield both results and episodes. The options are checked before any frame is read.
 
         Args:
-            inputs: Paths of pictures, videos and folders, and (H, W, 3) uint8 BGR arrays.
+            inputs: Paths of pictures, videos and folders; (H, W, 3) uint8 BGR arrays and PIL
+                images; a camera's number, a stream's URL, an iterator of frames or a `Video`.
             threshold: The least score to keep.
+            thresholds: Others for some verbs; see `Thresholds`.
             boxes: Boxes to use in place of the detector's; see `GivenBoxes`.
             every: Take every so-manyth frame of a video.
-            out_dir: Write ``predictions.jsonl`` there and, with ``pictures``, the drawings.
-            on_error: Called for each unreadable input, which is then skipped.
+            out_dir: Write ``predictions.jsonl`` there, ``episodes.csv`` for videos, with
+                ``pictures`` the drawings, and with ``csv`` ``interactions.csv``.
+            progress: Show a progress bar.
+            on_error: Called for each input that cannot be read in full. The others are then done.
         """
-        if min(batch_size, every) < 1 or not 0 <= threshold <= 1:
-            raise InputError("batch_size and every start at 1, and threshold lies from 0 to 1")
         folder = None if out_dir is None else Path(out_dir)
-        sources = list_sources(inputs, skip=folder)
-        given = None if boxes is None else GivenBoxes(boxes, self.vocabulary, sources)
-        origin = "given boxes" if given else self.model.perception.describe()
-        frames = read_frames(sources, every, on_error)
-        if progress:
-            total = sum(frame_count(source, every) for source in sources)
-            frames = iter(tqdm(frames, total=total, unit="picture", leave=False, disable=None))
-        kept = [Path(boxes)] if isinstance(boxes, str | os.PathLike) else []
-        with ResultWriter(folder, sources, kept, self.vocabulary, pictures, origin) as writer:
-            while batch := list(islice(frames, batch_size)):
-                own = given and [given[frame] for frame in batch]
-                found = self.model.detect([frame.image for frame in batch], own)
-                for frame, prediction in zip(batch, found, strict=True):
-                    prediction = replace(prediction, file_name=frame.source.name)
-                    shown = confident(prediction, self.vocabulary.verbs, threshold)
-                    result = HOIResult(shown, self.vocabulary, frame.index, frame.time)
-                    writer.add(frame, result)
-                    yield result
+        sources = list_sources(inputs, folder)
+        _refuse_idle_options(sources, batch_size, every, video, csv and folder is None)
+        model, settings = self.model, video or VideoSettings()
+        given = None if boxes is None else GivenBoxes(boxes, sources)
+        vocabulary = given.join(model.vocabulary) if given else model.vocabulary
+        limits = Thresholds(threshold, thresholds, vocabulary.verbs)
+        writer = None
+        if folder is not None:
+            origin = "given boxes" if given else model.perception.describe()
+            kept = [Path(f) for f in (boxes, thresholds) if isinstance(f, str | os.PathLike)]
+            run = [self._stamp, limits.to_list(), every, repr(settings)]
+            writer = ResultWriter(folder, sources, kept, vocabulary, origin, run, pictures, csv)
+        predictor = Predictor(model, given, settings, writer.journal if writer else None)
+        finisher = Finisher(vocabulary, limits, settings)
+
+        def chain() -> Events:
+            with closing(read_frames(sources, every)) as frames:
+                shown = _with_bar(frames, frame_count(sources, every)) if progress else frames
+                predicted = predictor(shown, batch_size)
+                yield from deliver(predicted, finisher, writer, sources[-1:], on_error)
+
+        return chain()
+
+
+def _refuse_idle_options(
+    sources: Sequence[Source], batch_size: int, every: int, video: object, lacks_folder: bool
+) -> None:
+    if not all(isinstance(count, int) and count >= 1 for count in (batch_size, every)):
+        raise InputError("batch_size and every are whole numbers from 1 up")
+    if (every > 1 or video) and not any(source.is_video for source in sources):
+        option = "every is" if every > 1 else "the settings of tracks and episodes are"
+        raise InputError(f"{option} for videos, and there is none among the inputs")
+    if lacks_folder:
+        raise InputError("csv needs an out_dir to write into")
+
+
+def _with_bar(items: Iterable[Frame | End], total: int | None) -> Iterator[Frame | End]:
+    with tqdm(total=total, unit="frame", leave=False, disable=None) as bar:
+        for item in items:
+            yield item
+            bar.update(isinstance(item, Frame))
+
+
+def _only(kind: type[Kind], events: Events) -> Generator[Kind, None, None]:
+    with closing(events):
+        yield from (event for event in events if isinstance(event, kind))
 
 
 def _usable(device: str) -> torch.device:

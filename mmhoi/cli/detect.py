@@ -2,25 +2,39 @@
 
 import argparse
 import sys
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
 from mmhoi.cli.inference import add_model_arguments, load_inferencer
-from mmhoi.cli.tables import printable
 from mmhoi.errors import InputError
+from mmhoi.notices import printable
+from mmhoi.video.settings import VideoSettings
 from mmhoi.visualization.filtering import DEFAULT_THRESHOLD
 
 if TYPE_CHECKING:
-    from mmhoi.apis import HOIResult
+    from mmhoi.apis import Episode, HOIResult
 
 SHOWN = 3  # Interactions printed for each picture; the file has them all.
+VIDEO_FLAGS = {
+    "smoothing": "over how long scores are averaged",
+    "max_gap": "the longest absence that a track and an episode outlast",
+    "min_duration": "the shortest episode",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="pictures, videos or folders")
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="pictures, videos or folders; a camera's number; a stream's URL",
+    )
     add_model_arguments(parser)
-    parser.add_argument("--model", metavar="CKPT", help="default: DETR and the layout model")
+    parser.add_argument("--model", metavar="M", help="default, layout or a checkpoint")
     parser.add_argument(
         "--threshold",
         type=float,
@@ -28,41 +42,82 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="T",
         help="the least score to keep (default: %(default)s)",
     )
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth frame")
+    parser.add_argument(
+        "--thresholds",
+        metavar="FILE",
+        help='others for some verbs: {"hold": 0.2}, or the output of evaluate --per-verb --json',
+    )
+    parser.add_argument("--csv", action="store_true", help="also write interactions.csv")
+    parser.add_argument("--no-pictures", action="store_true", help="write no drawings")
     parser.add_argument("--batch-size", type=int, default=1, metavar="N")
-    parser.add_argument("--no-pictures", action="store_true", help="write only the predictions")
+    video = parser.add_argument_group("videos", "S is in seconds.")
+    video.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth frame")
+    defaults = asdict(VideoSettings())
+    for name, meaning in VIDEO_FLAGS.items():
+        flag = f"--{name.replace('_', '-')}"
+        video.add_argument(flag, type=float, metavar="S", help=f"{meaning} ({defaults[name]})")
 
 
 def run(args: argparse.Namespace) -> int:
+    from mmhoi.apis import Episode
+
     failures: list[InputError] = []
 
     def report(error: InputError) -> None:
         failures.append(error)
-        tqdm.write(f"mmhoi detect: error: {error}", sys.stderr)
+        tqdm.write(printable(f"mmhoi detect: error: {error}"), sys.stderr)
 
-    if args.model is None:
-        print("The default model judges from boxes and classes alone, not from pixels.")
-    results = load_inferencer(args).stream(
-        args.inputs,
+    seconds = {name: value for name in VIDEO_FLAGS if (value := getattr(args, name)) is not None}
+    video = VideoSettings(**seconds) if seconds else None
+    if args.model in (None, "default", "layout"):
+        print("This model judges from boxes and classes alone, not from pixels.")
+    events = load_inferencer(args).events(
+        [_input(text) for text in args.inputs],
         threshold=args.threshold,
+        thresholds=args.thresholds,
         boxes=args.boxes,
         batch_size=args.batch_size,
         every=args.every,
+        video=video,
         out_dir=args.out,
         pictures=not args.no_pictures,
+        csv=args.csv,
         progress=True,
         on_error=report,
     )
-    for result in results:
-        if result.frame is None:
-            tqdm.write(
-                printable(f"{result.prediction.file_name}: {_summary(result, args.threshold)}")
-            )
-    print(f"Wrote {args.out / 'predictions.jsonl'}")
+    frames = episodes = 0
+    with closing(events):
+        for event in events:
+            if isinstance(event, Episode):
+                episodes += 1
+                _print(f"{event.file_name}: {_episode_summary(event)}")
+            elif event.frame is None:
+                _print(f"{event.prediction.file_name}: {_summary(event, args)}")
+            else:
+                frames += 1
+    if frames:
+        _print(f"Episodes in {frames:,} frames: {episodes:,}. Wrote {args.out / 'episodes.csv'}")
+    _print(f"Wrote {args.out / 'predictions.jsonl'}")
     return 1 if failures else 0
 
 
-def _summary(result: "HOIResult", threshold: float) -> str:
+def _input(text: str) -> str | int:
+    """A number is a camera, unless a file or a folder has that name."""
+    return int(text) if text.isdecimal() and not Path(text).exists() else text
+
+
+def _print(text: str) -> None:
+    tqdm.write(printable(text))
+    sys.stdout.flush()  # A pipe gets a camera's episodes as they end.
+
+
+def _episode_summary(episode: "Episode") -> str:
+    thing = "" if episode.object is None else f" {episode.object} {episode.object_track}"
+    words = f"{episode.subject} {episode.subject_track} {episode.verb}{thing}"
+    return f"{episode.start:.1f}-{episode.end:.1f} s: {words}, {episode.score:.2f}"
+
+
+def _summary(result: "HOIResult", args: argparse.Namespace) -> str:
     if triplets := result.triplets():
         best = [
             f"{' '.join(filter(None, names))} {score:.2f}" for *names, score in triplets[:SHOWN]
@@ -75,4 +130,6 @@ def _summary(result: "HOIResult", threshold: float) -> str:
         return f"no interactions: found no {wanted}"
     if len(labels) == 1:
         return f"no interactions: found one {vocabulary.objects[labels[0]]}, and nothing else"
-    return f"no interactions with a score of {threshold} or more"
+    if args.thresholds:
+        return "no interactions that reach their thresholds"
+    return f"no interactions with a score of {args.threshold} or more"

@@ -9,7 +9,7 @@ import numpy as np
 
 from mmhoi.video.reading import VideoFrame
 
-GRID = (32, 18)
+GRID, SAMPLES = (32, 18), (128, 72)
 LEAST_CHANGE = 15  # Of 255, in half of the grid's cells: more than a passer-by changes.
 LEAST_RATIO = 2.5  # To the changes around it, which in a pan or a flash are as large.
 
@@ -37,7 +37,7 @@ def _changes(frames: Iterable[VideoFrame]) -> Iterator[tuple[VideoFrame, float]]
     """Pair each frame with the median change of its cells since the frame before."""
     before = None
     for frame in frames:
-        sample = cv2.resize(frame.image, np.multiply(GRID, 4), interpolation=cv2.INTER_NEAREST)
+        sample = cv2.resize(frame.image, SAMPLES, interpolation=cv2.INTER_NEAREST)
         cells = cv2.resize(sample, GRID, interpolation=cv2.INTER_AREA)
         change = 0 if before is None else np.median(cv2.absdiff(cells, before).max(axis=2))
         before = cells

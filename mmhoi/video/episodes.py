@@ -14,6 +14,7 @@ from mmhoi.video.settings import VideoSettings
 
 RELEASE = 2 / 3  # An episode starts at the threshold, and goes on down to this share of it.
 FLOOR = 1 / 3  # Scores under this share of the threshold count as 0, and need not be passed in.
+SECOND = 4  # How many times `min_duration` it takes to join in what another does to an object.
 LULL = 0.5  # Seconds for which an episode still counts as ongoing, so that its label is steady.
 
 Track = tuple[int | None, str | None]  # A number and a class; two Nones stand for no object.
@@ -86,7 +87,8 @@ class EpisodeFinder:
         present = set(tracks)
         for action, course in self.courses.items():
             seen = action.subject in present and action.object in present
-            course.advance(time, scores.get(action, 0.0) if seen else None, weight)
+            course.advance(time, step, scores.get(action, 0.0) if seen else None, weight)
+        self._mark_seconds()
         lapsed = [a for a, c in self.courses.items() if c.has_lapsed(time, self.settings.max_gap)]
         return ended + self._ended(lapsed, time)
 
@@ -103,6 +105,7 @@ class EpisodeFinder:
             for action, course in self.courses.items()
             if course.start is not None
             and (course.is_on or course.end is None or now - course.end < LULL)
+            and not self._is_passer_by(course, now)
         ]
         return tuple(sorted(episodes, key=lambda episode: -episode.score))
 
@@ -115,8 +118,26 @@ class EpisodeFinder:
     def _ended(self, actions: list[Action], time: float) -> list[Episode]:
         """Forget these actions, and return those that lasted long enough as episodes."""
         courses = {action: self.courses.pop(action) for action in actions}
-        episodes = [self._episode(a, c, time) for a, c in courses.items() if c.start is not None]
-        return [e for e in episodes if round(e.end - e.start, 6) >= self.settings.min_duration]
+        return [
+            self._episode(action, course, time)
+            for action, course in courses.items()
+            if course.start is not None
+            and course.length(time) >= self.settings.min_duration
+            and not self._is_passer_by(course, time)
+        ]
+
+    def _mark_seconds(self) -> None:
+        """Note who joins in what another subject started earlier, and is still doing."""
+        firsts: dict[tuple[object, ...], float] = {}
+        for action, course in self.courses.items():
+            if course.start is not None and course.end is None and action.object[0] is not None:
+                firsts[action[1:]] = min(course.start, firsts.get(action[1:], math.inf))
+        for action, course in self.courses.items():
+            course.is_second |= firsts.get(action[1:], math.inf) < (course.start or 0)
+
+    def _is_passer_by(self, course: "_Course", time: float) -> bool:
+        """Whoever walks past a held cup seems to hold it too, but not for long."""
+        return course.is_second and course.length(time) < SECOND * self.settings.min_duration
 
     def _episode(self, action: Action, course: "_Course", time: float) -> Episode:
         (number, subject), verb, thing, phrase = action
@@ -144,17 +165,23 @@ class _Course:
 
     Attributes:
         level: The smoothed score.
+        is_second: Another subject did the same to the object, before it and meanwhile.
         rise: When the raw score reached the threshold, while the smoothed one has yet to.
         start: When the episode started, if it has.
         end: When it was last going on; None while it is.
+        idle: For how long since its start the score was low.
     """
 
     threshold: float
     level: float = 0.0
     is_on: bool = False
+    is_second: bool = False
     rise: float | None = None
     start: float | None = None
     end: float | None = None
+    idle: float = 0.0
+    idle_since_end: float = 0.0
+    last_score: float = 0.0
     last_scored: float = 0.0
     total: float = 0.0
     frames: int = 0
@@ -163,21 +190,28 @@ class _Course:
     def score(self) -> float:
         return self.total / self.frames
 
-    def advance(self, time: float, score: float | None, weight: float) -> None:
+    def length(self, time: float) -> float:
+        """Return for how long the episode has been going on by now, less its lulls."""
+        return round((time if self.end is None else self.end) - (self.start or 0) - self.idle, 6)
+
+    def advance(self, time: float, step: float, score: float | None, weight: float) -> None:
         """Take a frame's score. It is None, and the level is held, if the pair is not in sight."""
         release = RELEASE * self.threshold
         if score is not None:
             self.level += weight * (score - self.level)
             self.is_on = self.level >= (release if self.is_on else self.threshold)
-            self.last_scored = time if score else self.last_scored
+            self.last_score, self.last_scored = score, time if score else self.last_scored
         if score is not None and self.is_on and score >= release:
             if self.start is None:
                 self.start = time if self.rise is None else self.rise
             self.rise = self.end = None
+            self.idle, self.idle_since_end = self.idle + self.idle_since_end, 0.0
             self.total, self.frames = self.total + score, self.frames + 1
             return
-        if self.start is not None and self.end is None:
-            self.end = time
+        if self.start is not None:
+            self.end = time if self.end is None else self.end
+            # Out of sight, a pair is taken to go on as it was last seen.
+            self.idle_since_end += step if self.last_score < release else 0
         if score is not None and score >= self.threshold and self.rise is None:
             self.rise = time
         elif score is not None and max(score, self.level) < release:

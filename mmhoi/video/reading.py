@@ -14,6 +14,7 @@ from mmhoi.errors import InputError
 from mmhoi.structures.images import check_pixels
 
 DEFAULT_FPS = 25.0
+NO_TIMESTAMPS = av.format.Flags.no_timestamps
 TIMEOUT = 10.0  # Seconds of silence after which a stream counts as broken off.
 # FFmpeg would study a stream for five seconds before it gave the first frame.
 STREAM_OPTIONS = {"analyzeduration": "500000", "rtsp_flags": "prefer_tcp"}
@@ -64,12 +65,12 @@ class VideoReader:
         converter, clock = VideoReformatter(), _Clock(self.period)
         opened = time.monotonic()
         # Such a stream, MJPEG for one, is given times at a made-up rate.
-        untimed = self.is_live and self.container.format.flags & av.format.Flags.no_timestamps.value
+        untimed = self.is_live and NO_TIMESTAMPS in av.format.Flags(self.container.format.flags)
         with self.container:
             for index, frame in self._decode():
                 check_pixels(frame.width, frame.height, self.name)
-                image = converter.reformat(frame, format="bgr24", threads=1).to_ndarray()
-                image = np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
+                stored = converter.reformat(frame, format="bgr24", threads=1).to_ndarray()
+                image = np.ascontiguousarray(np.rot90(stored, round(frame.rotation / 90)))
                 duration = float((frame.duration or 0) * (frame.time_base or 0)) or self.period
                 stamp = time.monotonic() - opened if untimed else frame.time
                 yield VideoFrame(image, index, clock.tell(stamp, duration), duration)
@@ -107,7 +108,7 @@ class VideoReader:
         yield None
 
     def _problem(self, longest_step: float) -> str | None:
-        if self.is_live and (self.failure or self.container.size <= 0):
+        if self.is_live and (self.failure or (self.container.size or 0) <= 0):
             cause = self.failure or "the sender closed it"
             return f"the stream broke off after {self.decoded} frames ({cause})"
         if not self.decoded:

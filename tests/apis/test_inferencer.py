@@ -1,6 +1,4 @@
-import errno
 import json
-import os
 from pathlib import Path
 
 import cv2
@@ -10,7 +8,7 @@ import torch
 from matplotlib.cbook import get_sample_data
 from PIL import Image
 
-from mmhoi.apis import HOIInferencer, results
+from mmhoi.apis import HOIInferencer
 from mmhoi.compat.checkpoints import read_checkpoint, write_checkpoint
 from mmhoi.errors import InputError
 from tests.model_makers import (
@@ -84,6 +82,14 @@ def test_two_people_pair_both_ways_and_never_with_themselves(inferencer):
     assert set(zip(found.subjects, found.objects, strict=True)) == {(0, 1), (1, 0)}
 
 
+def test_given_boxes_may_be_of_classes_that_the_model_lacks(inferencer, capsys):
+    (result,) = inferencer(PICTURE, boxes=boxes_of("person", "unicorn"), threshold=0)
+    assert {thing for _, _, thing, _ in result.triplets()} == {"unicorn"}
+    assert "that the model never saw: unicorn" in capsys.readouterr().err
+    with pytest.raises(InputError, match="no class 'unicorn'"):
+        inferencer(iter([PICTURE]), boxes=iter([boxes_of("unicorn")]))
+
+
 def test_a_large_photograph_with_100_instances_keeps_its_own_pixels(inferencer):
     boxes = boxes_of(*["person"] * 4, *["gear"] * 96)
     boxes[-1]["bbox"] = [5000, 3000, 6010, 3900]
@@ -95,9 +101,8 @@ def test_a_large_photograph_with_100_instances_keeps_its_own_pixels(inferencer):
 @pytest.mark.parametrize(
     ("boxes", "message"),
     [
-        (boxes_of("unicorn"), "no class 'unicorn'"),
-        ([dict(label="gear", bbox=[9, 0, 1, 5])], "x1 < x2"),
-        ([dict(label="gear", bbox=[900, 0, 990, 5])], "outside the picture"),
+        ([dict(label="gear", bbox=[9, 0, 9, 5])], "x1 < x2"),
+        ([dict(label="gear", bbox=[81, 0, 85, 5])], "outside the picture"),
         ([dict(label="gear")], "four numbers"),
         (boxes_of(*["gear"] * 501), "the limit is 500"),
         ([[], []], "1 pictures, but boxes for 2"),
@@ -145,42 +150,6 @@ def test_an_input_is_never_overwritten(detect):
     before = Path("b.jpg").read_bytes()
     assert "b.jpg: is an input" in detect("b.jpg", "--out", ".", status=1)
     assert Path("b.jpg").read_bytes() == before
-
-
-def test_a_video_gets_one_record_and_one_frame_for_each_frame(detect):
-    video = cv2.VideoWriter("v.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 10, (80, 60))
-    for frame in (PICTURE, 0 * PICTURE, PICTURE, PICTURE, PICTURE):
-        video.write(frame)
-    video.release()
-    for every, frames in ((1, [0, 1, 2, 3, 4]), (2, [0, 2, 4])):
-        detect(
-            "v.mp4", "a.png", "--out", "o", "--threshold", 0, "--every", every, "--batch-size", 2
-        )
-        stamps = [(line.get("frame"), line.get("time")) for line in lines_of("o")]
-        assert stamps == [*((n, pytest.approx(n / 10)) for n in frames), (None, None)]
-        assert cv2.VideoCapture("o/v.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == len(frames)
-    Path("empty.mp4").touch()
-    assert "empty.mp4: missing, or not a readable video" in detect(
-        "empty.mp4", "--out", "o", status=1
-    )
-
-
-def test_results_stream_and_an_interrupt_leaves_no_predictions_file(inferencer, tmp_path):
-    stream = inferencer.stream(
-        [PICTURE, tmp_path / "missing.jpg"], out_dir=tmp_path, pictures=False
-    )
-    assert next(stream).prediction.file_name == "array_0"
-    stream.close()
-    assert not list(tmp_path.iterdir())
-
-
-def test_a_full_disk_leaves_no_predictions_file(detect, monkeypatch):
-    def full(*_):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    monkeypatch.setattr(results, "write_image", full)
-    assert "No space left" in detect("a.png", "--out", "o", status=1)
-    assert not list(Path("o").iterdir())
 
 
 @pytest.mark.parametrize(
@@ -254,6 +223,6 @@ def test_the_default_model_sees_grace_hopper_wear_a_tie(mmhoi, hub):
     assert lines_of("o")[0]["detector"].startswith("DETR") and Path("o/grace_hopper.jpg").exists()
 
 
-def test_the_default_model_leaves_out_no_interaction():
-    (result,) = HOIInferencer()(PICTURE, boxes=boxes_of("person", "stop sign"), threshold=0)
+def test_the_layout_model_leaves_out_no_interaction():
+    (result,) = HOIInferencer("layout")(PICTURE, boxes=boxes_of("person", "stop sign"), threshold=0)
     assert {verb for _, verb, _, _ in result.triplets()} == {"hold", "stand_under", "stop_at"}

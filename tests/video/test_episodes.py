@@ -58,6 +58,22 @@ def test_blips_are_smoothed_away():
     assert spans(lambda t: 0.9 * (2 <= t < 2.3)) == []
 
 
+def test_lulls_do_not_make_blips_long_enough():
+    assert spans(lambda t: 0.9 * (t in (2, 2.1, 3.3)), smoothing=0) == []
+
+
+@pytest.mark.parametrize(("seconds", "subjects"), [(1, {7}), (2, {7, 8})])
+def test_a_second_subject_must_do_more_than_pass_by(seconds, subjects):
+    finder, shown = EpisodeFinder("a", VOCABULARY, VideoSettings()), set()
+    for number in range(40):
+        scores = np.array([0.6, 0.6 * (20 <= number < 20 + 10 * seconds)])
+        links = (np.array([0, 1]), np.array([2, 2]), np.array([0, 0]), scores)
+        found = ImagePrediction("a", None, np.array([0, 0, 1]), None, *links, np.array([7, 8, 9]))
+        assert not finder.update(frame_at(number / 10), found, np.full(2, 0.3))
+        shown |= {episode.subject_track for episode in finder.ongoing()}
+    assert shown == {episode.subject_track for episode in finder.close(4)} == subjects
+
+
 def test_a_cut_ends_an_episode():
     assert spans(lambda t: 0.5, fps=2, cut=4.2) == [(0, 4.2, 4.5), (4.5, 10, 10)]
 
