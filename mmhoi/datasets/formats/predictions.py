@@ -186,7 +186,9 @@ def _decode(line: bytes, number: int) -> Line:
         record = parse_json(line)
     except InputError as error:
         raise InputError(f"line {number}: {error}. Predictions are one object per line") from None
-    name = record.get("file_name") if isinstance(record, dict) else None
+    if not isinstance(record, dict):
+        raise InputError(f"line {number}: is no JSON object. Predictions are one object per line")
+    name = record.get("file_name")
     return typed(record, Line, f"line {number}: image {name}" if name else f"line {number}")
 
 
