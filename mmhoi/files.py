@@ -2,11 +2,9 @@
 
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from mmhoi.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
@@ -42,20 +40,6 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         raise
     finally:
         scratch.unlink(missing_ok=True)
-
-
-def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
-    """Raise an error if an output is a folder, or one of the inputs under any name."""
-
-    def identity(path: Path) -> tuple[int, int]:
-        return path.stat().st_dev, path.stat().st_ino
-
-    protected = {identity(path) for path in inputs if path and path.exists()}
-    for path in outputs:
-        if path.exists() and identity(path) in protected:
-            raise InputError(f"{path}: is an input, and would be overwritten")
-        if path.is_dir():
-            raise InputError(f"{path}: is a folder; name a file to write")
 
 
 def data_root() -> Path:

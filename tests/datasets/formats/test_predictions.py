@@ -47,7 +47,8 @@ def test_float32_reads_back_as_the_arrays_have_it(tmp_path):
 def test_a_file_as_people_save_it(tmp_path):
     first, second = TEXT.replace('"subject": 0', '"subject": "0"').splitlines()
     text = f"\ufeff{first}\r\n\r\n \r\n{second.replace('hold', 'HOLD').replace('person', 'Person')}"
-    assert_same(read_text(tmp_path, text), read_predictions(PREDICTIONS_FILE))
+    for saved in (text, text.replace("\n", "")):
+        assert_same(read_text(tmp_path, saved), read_predictions(PREDICTIONS_FILE))
 
 
 @pytest.mark.parametrize(
