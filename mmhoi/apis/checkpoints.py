@@ -9,6 +9,7 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.structures.vocabulary import Vocabulary
 
+DEFAULT_CHECKPOINT = Path(__file__).with_name("default.pth")
 LAYOUT_CHECKPOINT = Path(__file__).with_name("layout.pth")
 SHIPPED = {"default": LAYOUT_CHECKPOINT, "layout": LAYOUT_CHECKPOINT}
 

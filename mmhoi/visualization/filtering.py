@@ -1,6 +1,7 @@
 """The part of a prediction that a person wants to see."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,6 +15,11 @@ def confident(
     prediction: ImagePrediction, verbs: Sequence[str], threshold: float | np.ndarray
 ) -> ImagePrediction:
     """Keep the interactions that reach their threshold, best first, less ``no_interaction``."""
-    (idle,) = join_names(["no_interaction"], verbs)
+    idle = _idle_verb(tuple(verbs))
     rows = np.flatnonzero((prediction.scores >= threshold) & (prediction.verbs != idle))
     return prediction.take(rows[np.argsort(-prediction.scores[rows], kind="stable")])
+
+
+@lru_cache(maxsize=8)  # Each frame of a video asks.
+def _idle_verb(verbs: tuple[str, ...]) -> int:
+    return int(join_names(["no_interaction"], verbs)[0])
