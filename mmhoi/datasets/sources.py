@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mmhoi.datasets.fingerprints import find_twins, join_groups
+from mmhoi.datasets.folds import fold_split
 from mmhoi.datasets.formats import cached_annotations
 from mmhoi.datasets.formats.image_files import find_pictures
 from mmhoi.datasets.splits import NO_TWINS, novel_split, random_split
@@ -29,8 +30,8 @@ class AnnotationSource:
         ann_file: One file of any layout, several to pool, or a folder that `mmhoi split` wrote.
         subset: ``train`` or ``test``, for a file that holds both.
         coco: COCO's instances file, for V-COCO's official layout.
-        split: ``novel``; ``random``; ``holdout``, which parts ``val`` from ``train``; ``unrel``;
-            or None for all images.
+        split: ``novel``; ``folds``, which holds out each combination in turn; ``random``;
+            ``holdout``, which parts ``val`` from ``train``; ``unrel``; or None for all images.
         zero_shot: The protocol whose unseen labels are set aside.
     """
 
@@ -85,6 +86,8 @@ class AnnotationSource:
                 return {"all": whole}
             case "novel":
                 divided = novel_split(whole, self.split_seed, twins=_twins(whole, image_dirs))
+            case "folds":
+                divided = fold_split(whole, self.split_seed, _twins(whole, image_dirs))
             case "random":
                 divided = random_split(whole, self.split_seed, twins=_twins(whole, image_dirs))
             case "holdout":
