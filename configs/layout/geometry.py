@@ -3,6 +3,7 @@
 _base_ = ["../frequency.py"]
 
 model = dict(head=dict(type="GeometryHead", channels=128))
+train_dataloader = dict(dataset=dict(type="KeptDataset"))
 
 optim_wrapper = dict(
     optimizer=dict(type="AdamW", lr=2e-3, weight_decay=0.01),

@@ -3,11 +3,11 @@
 import copy
 import io
 import json
-import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, TypedDict
@@ -16,9 +16,11 @@ from mmengine.config import Config
 
 from mmhoi.cli.running import running
 from mmhoi.errors import InputError
+from mmhoi.notices import notify
 from mmhoi.outputs import output_path
 
 DRAWN_SPLITS = ("novel", "folds", "random", "holdout")
+_notify_once = cache(notify)
 
 
 class Result(TypedDict):
@@ -90,8 +92,11 @@ class Trial:
         """Yield a runner that logs only to its file."""
         cfg = copy.deepcopy(self.cfg)
         cfg.update(settings)
-        with redirect_stdout(io.StringIO()), running(cfg) as runner:
+        notices = io.StringIO()
+        with redirect_stdout(io.StringIO()), redirect_stderr(notices), running(cfg) as runner:
             yield runner
+        for line in filter(None, notices.getvalue().split("\n")):
+            _notify_once(line.rpartition("\r")[2])  # Of a progress bar, only its end.
         # MMEngine keeps both for good, and hundreds of runs may share this process.
         runner.message_hub.runtime_info.clear()
         runner.message_hub.log_scalars.clear()
@@ -133,4 +138,3 @@ def _share_threads(jobs: int) -> None:
     import torch
 
     torch.set_num_threads(max(torch.get_num_threads() // jobs, 1))
-    sys.stdout = sys.stderr

@@ -1,5 +1,7 @@
 """The runners, the training loop, the optimizers, the hooks and the feature cache."""
 
+from mmhoi.datasets.kept_dataset import KeptDataset
+from mmhoi.engine.calibration import CalibrationHook
 from mmhoi.engine.checkpoint_hook import AtomicCheckpointHook
 from mmhoi.engine.detector_runner import DetectorRunner
 from mmhoi.engine.early_stopping import ResumableEarlyStoppingHook
@@ -13,12 +15,14 @@ from mmhoi.engine.visualization_hook import HOIVisualizationHook
 
 __all__ = [
     "AtomicCheckpointHook",
+    "CalibrationHook",
     "DetectorRunner",
     "Float32Muon",
     "HOIMetric",
     "HOIRunner",
     "HOITrainLoop",
     "HOIVisualizationHook",
+    "KeptDataset",
     "LeakProbeHook",
     "PlayerOptimWrapperConstructor",
     "ResumableEarlyStoppingHook",

@@ -94,6 +94,7 @@ def trade_off(vocabulary: Vocabulary, parts: Sequence[ScoredPairs]) -> TradeOff:
     points = slice(1 if len(turns) else 0, None)
     curve = Curve(biases[points], seen_recall[points], unseen_recall[points])
     summary |= {"seen/R@1": float(seen_recall[0]), "unseen/R@1": float(unseen_recall[0])}
+    summary |= {"seen/best_R@1": float(curve.seen[0]), "unseen/best_R@1": float(curve.unseen[-1])}
     summary |= {f"unseen/R@1_for_{cost}": curve.at_cost(cost).unseen for cost in COSTS}
     return TradeOff(summary | {"unseen/area": curve.area()}, curve)
 

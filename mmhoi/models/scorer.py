@@ -5,13 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mmhoi.errors import InputError
 from mmhoi.models.backbone import Backbone
 from mmhoi.models.heads import HeadOutput, HOIHead
+from mmhoi.models.similar_objects import ObjectSwap, log_verb_prior
 from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.vocabulary import Vocabulary
+
+LARGEST_SHIFT = 80  # Its exponential still fits float32.
 
 
 class Scorer(nn.Module):
@@ -21,11 +25,15 @@ class Scorer(nn.Module):
         valid_only: Give an object only the verbs that the vocabulary lists for it.
         box_score_power: How much the two detection scores count in the final one.
         unseen_bias: Added to the logit of each combination that training never showed.
+        unseen_prior: Also add to each of those logits so many times its `log_verb_prior`.
+        swap_objects: The share of training objects that `ObjectSwap` changes. It is for heads
+            that read an object's class, or the features of its box.
     """
 
-    # Both are (objects + 2, verbs). See `_rows`.
+    # All are (objects + 2, verbs). See `_rows`.
     allowed: Tensor
     unseen: Tensor
+    log_prior: Tensor
 
     def __init__(
         self,
@@ -35,27 +43,40 @@ class Scorer(nn.Module):
         valid_only: bool = False,
         box_score_power: float = 1,
         unseen_bias: float = 0,
+        unseen_prior: float = 0,
+        swap_objects: float = 0,
     ) -> None:
         super().__init__()
+        if not math.isfinite(unseen_bias + unseen_prior) or not 0 <= swap_objects <= 1:
+            raise InputError(
+                "model.unseen_bias and unseen_prior must be finite, and swap_objects from 0 to 1"
+            )
         self.backbone = backbone
         self.head = head
         self.box_score_power = box_score_power
         self.unseen_bias = unseen_bias
+        self.unseen_prior = unseen_prior
+        self.swap = ObjectSwap(vocabulary, swap_objects) if swap_objects else None
         tables = {"allowed": _allowed(vocabulary, valid_only), "unseen": _unseen(vocabulary)}
         for name, table in tables.items():
             self.register_buffer(name, torch.from_numpy(table), persistent=False)
+        prior = F.pad(log_verb_prior(vocabulary), (0, 0, 0, 2)) if unseen_prior else torch.zeros(())
+        self.register_buffer("log_prior", prior.expand(self.unseen.shape).clone(), persistent=False)
 
     def forward(self, images: Sequence[Tensor], batch: HOIBatch) -> HeadOutput:
         if self.backbone is not None and not images:
             raise InputError("this model reads pixels, but the pipeline has no LoadImage")
+        if self.training and self.swap is not None:
+            batch = self.swap(batch)
         return self.head(None if self.backbone is None else self.backbone(images), batch)
 
     def scores(self, images: Sequence[Tensor], batch: HOIBatch) -> tuple[Tensor, Tensor]:
         """Return the (P, V) final scores (VS-GATs' equation 15), and which verbs are possible."""
         scores, rows = self.head.scores(self(images, batch)), self._rows(batch)
-        if self.unseen_bias:
-            raised = scores * math.exp(self.unseen_bias)
-            scores = torch.where(self.unseen[rows], raised / (raised + 1 - scores), scores)
+        if self.unseen_bias or self.unseen_prior:
+            shift = self.unseen_bias + self.unseen_prior * self.log_prior[rows]
+            raised = scores * shift.clamp(-LARGEST_SHIFT, LARGEST_SHIFT).exp()
+            scores = torch.where(self.unseen[rows], raised / (raised + (1 - scores)), scores)
         subject, thing = batch.scores[batch.pairs].unbind(dim=1)
         boxes = (subject * thing.masked_fill(batch.objectless, 1)) ** self.box_score_power
         return scores * boxes[:, None], self.allowed[rows]
