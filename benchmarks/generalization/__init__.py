@@ -1,89 +1,55 @@
-"""Every adversary and control, on three draws of the novel split, in two settings."""
+"""The studies of docs/generalization.md. Each is one call of `mmhoi compare`."""
 
 import argparse
-import hashlib
-import json
 import os
-import sys
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
-import mmhoi
-from benchmarks import data_root
-from benchmarks.generalization.report import Results, mean_of, plot, print_tables
-from benchmarks.generalization.trials import METHODS, SETTINGS
+from benchmarks.generalization.studies import STUDIES, Model
+from mmhoi.cli import compare
 from mmhoi.errors import InputError
-from mmhoi.files import atomic_path, cache_dir, file_stamp
+from mmhoi.evaluation.comparison import Comparison
+from mmhoi.outputs import output_path
 
-DRAWS = (0, 1, 2)
+FIGURES = {"seen": "seen/R@1", "unseen": "unseen/R@1", "area": "unseen/area", "map": "unseen/mAP"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--setting", choices=STUDIES, default="labels")
     parser.add_argument(
-        "--setting", choices=SETTINGS, help="default: both; with --json, the real labels"
+        "--models", nargs="+", metavar="NAME", help="'all' adds cures and ablations"
     )
+    parser.add_argument("--seeds", type=int, help="default: 3, or the photographs' 10 folds")
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8))
-    parser.add_argument("--work-dir", type=Path, help="where finished trials are kept")
-    parser.add_argument("--plot", type=Path, default=Path("work_dirs/generalization.png"))
+    parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/generalization"))
 
 
-def run(args: argparse.Namespace) -> dict[str, Any]:
-    settings = [args.setting] if args.setting else ["labels"] if args.json else list(SETTINGS)
-    labels = data_root() / "hico_20160224_det/anno_bbox.mat"
-    if "labels" in settings and not labels.exists():
-        raise InputError(f"{labels} does not exist: set MMHOI_DATA, or pass --setting scenes")
-    folder = args.work_dir or cache_dir() / "generalization" / _version(labels)
-    trials = {
-        (setting, method, draw): folder / f"{setting}-{method}-{draw}.json"
-        for setting in settings
-        for draw in DRAWS
-        for method in METHODS
-    }
-    with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
-        waiting = [(*trial, path) for trial, path in trials.items() if not path.exists()]
-        for done, name in enumerate(pool.map(_run_trial, waiting), 1):
-            print(f"{done}/{len(waiting)}: {name}", file=sys.stderr)
-
-    results: dict[str, Results] = {
-        setting: {method: [] for method in METHODS} for setting in settings
-    }
-    for (setting, method, _), path in trials.items():
-        results[setting][method].append(json.loads(path.read_bytes()))
-    for setting, own in results.items():
-        print_tables(setting, own)
-    plot(results, args.plot)
-    print(f"\nPlot: {args.plot}")
+def run(args: argparse.Namespace) -> dict[str, dict[str, float]]:
+    found = run_study(args.setting, args.models, args.seeds, args.jobs, args.work_dir)
     return {
-        method: {
-            "seen": mean_of(draws, "trainval/predcls/R@1"),
-            "unseen": mean_of(draws, "test/predcls/R@1"),
-        }
-        for method, draws in results[settings[0]].items()
+        model: {name: found.score(model, key).mean for name, key in FIGURES.items()}
+        for model in found.runs
     }
 
 
-def _run_trial(trial: tuple[str, str, int, Path]) -> str:
-    import torch
+def run_study(
+    setting: str, names: list[str] | None, seeds: int | None, jobs: int, work_dir: Path
+) -> Comparison:
+    """Write a config for each model, and compare them. The first is the reference."""
+    study, out = STUDIES[setting](), work_dir / setting
+    known = study.models | study.further
+    names = list(known) if names == ["all"] else names or list(study.models)
+    if not set(names) <= set(known):
+        raise InputError(f"the models of this setting are {', '.join(known)}")
+    configs = [_write_config(out / "configs" / f"{name}.py", known[name]) for name in names]
+    parser = argparse.ArgumentParser()
+    compare.add_arguments(parser)
+    options = ["--seeds", seeds or study.seeds, "--jobs", jobs, "--out", out]
+    return compare.compare(parser.parse_args(map(str, [*configs, *options])))
 
-    torch.set_num_threads(1)  # The results then do not depend on --jobs.
-    sys.stdout = sys.stderr
-    setting, method, draw, path = trial
-    figures = SETTINGS[setting](method, draw)
-    with atomic_path(path) as scratch:
-        scratch.write_text(json.dumps(figures), encoding="utf-8")
-    return path.stem
 
-
-def _version(labels: Path) -> str:
-    """Name the code, the configs and the data, so that a resumed run never mixes two versions."""
-    folders = (
-        Path(mmhoi.__file__).parent,
-        Path(mmhoi.config_path("frequency.py")).parent,
-        Path(__file__).parent,
-    )
-    digest = hashlib.sha256((file_stamp(labels) if labels.exists() else "").encode())
-    for path in sorted(path for folder in folders for path in folder.rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+def _write_config(path: Path, model: Model) -> Path:
+    settings = {"_base_": [str(model[0])], **model[1]}
+    with output_path(path, "table") as scratch:
+        lines = (f"{key} = {value!r}\n" for key, value in settings.items())
+        scratch.write_text("".join(lines), encoding="utf-8")
+    return path

@@ -1,31 +1,47 @@
-import json
-from argparse import Namespace
+import inspect
 
+import numpy as np
 import pytest
+import torch
+from mmengine.config import Config
+from torch import nn
 
-from benchmarks import generalization
-from benchmarks.generalization import trials
-from mmhoi.datasets.formats import read_annotations
-from mmhoi.datasets.scenes import generated_scenes
-from mmhoi.datasets.splits import novel_split
-
-
-def test_a_trial_on_labels_learns_and_is_probed(monkeypatch):
-    parts = novel_split(read_annotations(generated_scenes(2000) / "annotations.json"))
-    monkeypatch.setattr(trials, "_split", lambda draw: parts)
-    learned, commonest = (trials.labels_trial(method, 0) for method in ("baseline", "commonest"))
-    assert learned["trainval/predcls/R@1"] > commonest["trainval/predcls/R@1"] + 15
-    assert {"leak/nats", "norm", "test/predcls/filtered_R@1"} <= set(learned)
+from benchmarks.generalization import _write_config, pooled_head, resnet_features, studies
+from mmhoi.datasets.transforms import PackHOIInputs
+from mmhoi.registry import MODELS
+from mmhoi.structures.collate import collate
+from mmhoi.structures.instances import Instances
 
 
-def test_finished_trials_are_not_run_again(tmp_path, capsys):
-    keys = [f"{part}/predcls/R@1" for part in ("trainval", "test")]
-    for method in trials.METHODS:
-        for draw in generalization.DRAWS:
-            figures = dict(zip(keys, (40 + draw, 10 * draw), strict=True))
-            (tmp_path / f"scenes-{method}-{draw}.json").write_text(json.dumps(figures))
-    args = Namespace(
-        setting="scenes", json=True, jobs=1, work_dir=tmp_path, plot=tmp_path / "p.png"
-    )
-    assert generalization.run(args)["deepc"] == pytest.approx({"seen": 41, "unseen": 10})
-    assert "10.0 ± 10.0" in capsys.readouterr().out and args.plot.exists()
+@pytest.mark.parametrize("setting", studies.STUDIES)
+def test_a_model_is_its_base_with_its_changes(tmp_path, setting):
+    study = studies.STUDIES[setting]()
+    assert next(iter(study.models)) == "baseline"
+    config = Config.fromfile(_write_config(tmp_path / "c.py", study.models["cadg_jsd"]))
+    assert {hook.type for hook in config.model.loss_hooks} == {"CADGJSD"} and config.test_dataloader
+
+
+def test_the_cures_start_from_the_default_weights():
+    for kind, weight in studies.ADVERSARIES.values():
+        parameters = inspect.signature(
+            MODELS.get("CADGKLD" if kind == "DeepC" else kind)
+        ).parameters
+        assert parameters["weight"].default == weight
+
+
+def test_each_pair_reads_the_features_of_its_own_union():
+    encoder, random = resnet_features.ResNetFeatures("unused"), np.random.default_rng(0)
+    vars(encoder)["stages"] = nn.AvgPool2d(32)
+    picture, items, expected = random.integers(256, size=(320, 320, 3), dtype=np.uint8), [], []
+    for count in (3, 2, 4):
+        boxes = np.sort(random.uniform(0, 320, (count, 2, 2)), axis=1).reshape(-1, 4)
+        features = encoder(picture, Instances.from_boxes(boxes, np.zeros(count)), {})
+        found = Instances(boxes, np.zeros(count, int), np.ones(count), features)
+        pairs = np.array([[0, count - 1], [count - 1, count - 2]])
+        fields = dict(instances=found, bboxes=boxes, pairs=pairs, img_shape=(320, 320))
+        items.append(PackHOIInputs()(dict(fields, file_name="")))
+        unions = np.hstack([boxes[pairs].min(axis=1)[:, :2], boxes[pairs].max(axis=1)[:, 2:]])
+        expected.append(encoder(picture, Instances.from_boxes(unions, np.zeros(2)), {})["box"])
+    batch = collate(items)["batch"]
+    rows = batch.named_features["union"][pooled_head._union_rows(batch)]
+    assert torch.equal(rows, torch.from_numpy(np.concatenate(expected)))
