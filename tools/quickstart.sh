@@ -1,33 +1,19 @@
 #!/usr/bin/env bash
-# Installs into .venv, trains the baseline and CADG-JSD on generated scenes, compares their recall
-# on seen and unseen verb-object pairs, and finds the interactions in a real photograph.
+# Installs into .venv, trains three small models on generated scenes, draws their curves of seen
+# against unseen recall, and finds the interactions in a real photograph.
 set -euo pipefail
 source "$(dirname "$0")/venv.sh" .
 out=work_dirs/quickstart
-mkdir -p "$out"
 
-train_and_test() {
-    local config=configs/scenes/$1.py folder=$out/$1
-    mmhoi train "$config" --work-dir "$folder"
-    mmhoi test "$config" "$folder/last_checkpoint" --work-dir "$folder"
-}
+echo "Training the baseline, CADG-JSD and our recipe on generated scenes, for about two minutes."
+mmhoi compare configs/scenes/{baseline,cadg_jsd,unseen}.py --seeds 1 --jobs 3 --out "$out/compare" \
+    --metrics unseen/area seen/R@1 unseen/R@1 unseen/R@1_for_{1,2,5,10} --cfg-options data.count=3000
+cat <<TEXT
 
-echo "Training two small models side by side, for about two minutes. Logs: $out/*.log"
-trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
-declare -a jobs_started=()
-for method in baseline cadg_jsd; do
-    OMP_NUM_THREADS=1 train_and_test "$method" >"$out/$method.log" 2>&1 &
-    jobs_started+=($!)
-done
-for job in "${jobs_started[@]}"; do
-    wait "$job" || { tail -n 5 "$out"/*.log >&2; exit 1; }
-done
-
-printf '\nPredCls R@1 on generated scenes\n%-10s %6s %8s\n' "" seen unseen
-for method in baseline cadg_jsd; do
-    awk -v method="$method" '$1 == "trainval" { seen = $2 } $1 == "test" { unseen = $2 }
-        END { printf "%-10s %6s %8s\n", method, seen, unseen }' "$out/$method.log"
-done
+R@1 is the share of true interactions whose verb a model ranks first; unseen ones join a verb and
+an object that training never showed together. R@1_for_N is the unseen R@1 that N points of seen R@1
+buy, and the area is that under the whole curve: $out/compare/curves.png
+TEXT
 
 printf '\nA real photograph, with the default model (DETR is a 170 MB download):\n'
 photograph=$(python -c "import matplotlib; print(matplotlib.get_data_path())")/sample_data/grace_hopper.jpg

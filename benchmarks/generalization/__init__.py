@@ -44,6 +44,7 @@ def run_study(
     parser = argparse.ArgumentParser()
     compare.add_arguments(parser)
     options = ["--seeds", seeds or study.seeds, "--jobs", jobs, "--out", out]
+    options += ["--cfg-options", *study.options] if study.options else []
     return compare.compare(parser.parse_args(map(str, [*configs, *options])))
 
 

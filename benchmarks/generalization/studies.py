@@ -30,6 +30,7 @@ class Study(NamedTuple):
     seeds: int
     models: dict[str, Model]
     further: dict[str, Model]
+    options: tuple[str, ...] = ()
 
 
 def adversary(
@@ -77,7 +78,7 @@ def scenes() -> Study:
     further = {"prior": (base, {"model": PRIOR})}
     for name in ADVERSARIES:
         further |= cures(base, name, BRANCHES)
-    return Study(3, models, further)
+    return Study(3, models, further, ("data.count=3000",))
 
 
 def photographs() -> Study:

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from mmhoi.files import PathLike
 from mmhoi.models.loss_hooks.base import LossHook, PairSamples
 from mmhoi.models.losses import mean
 from mmhoi.models.word_vectors import load_word_vectors
@@ -99,11 +100,11 @@ class Conditioned(nn.Module):
         return self.output(self.hidden(features))
 
 
-def embedding(names: Sequence[str], source: str | None) -> nn.Embedding:
+def embedding(names: Sequence[str], source: PathLike | None) -> nn.Embedding:
     """Return a learned embedding of class names, or the fixed vectors of ``source``."""
     if source is None:
         return nn.Embedding(len(names), EMBEDDING_CHANNELS)
-    return nn.Embedding.from_pretrained(load_word_vectors(source, names))
+    return nn.Embedding.from_pretrained(load_word_vectors(str(source), names))
 
 
 def object_shares(counts: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmhoi.files import PathLike
 from mmhoi.models.loss_hooks.adversary import (
     HIDDEN,
     Adversary,
@@ -71,7 +72,7 @@ class CADGJSD(Adversary):
         weight: float = 16.0,
         hidden: Sequence[int] = HIDDEN,
         projection: bool = True,
-        embeddings: str | None = None,
+        embeddings: PathLike | None = None,
         **game: Any,
     ) -> None:
         super().__init__(weight, **game)

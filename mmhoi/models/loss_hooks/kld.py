@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmhoi.files import PathLike
 from mmhoi.models.loss_hooks.adversary import (
     HIDDEN,
     Adversary,
@@ -41,7 +42,7 @@ class CADGKLD(Adversary):
         weight: float = 5.0,
         hidden: Sequence[int] = HIDDEN,
         add_prior: bool = True,
-        embeddings: str | None = None,
+        embeddings: PathLike | None = None,
         **game: Any,
     ) -> None:
         super().__init__(weight, **game)
