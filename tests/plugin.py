@@ -49,7 +49,9 @@ class NoteImage(BaseTransform):
 class SaveEachRank(Hook):
     def after_train(self, runner):
         torch.save(runner.model.state_dict(), Path(runner.work_dir, f"rank{runner.rank}.pth"))
-        print(f"buckets of {runner.model.players['network'].bucket_bytes_cap >> 20} MB", flush=True)
+        if runner.distributed:
+            cap = runner.model.players["network"].bucket_bytes_cap
+            print(f"buckets of {cap >> 20} MB", flush=True)
 
 
 @HOOKS.register_module()

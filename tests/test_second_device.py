@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from matplotlib.cbook import get_sample_data
 from mmengine.config import Config
 
 from mmhoi.apis import HOIInferencer
 from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.perception.detectors.building import build_detector
 from mmhoi.registry import RUNNERS
 from tests import second_device
 from tests.commands import forking, run_command
@@ -21,7 +23,9 @@ from tests.model_makers import (
     save_detector,
     small_detector,
     small_run,
+    write_config,
 )
+from tests.perception.stock_detectors import save_stock_detector, save_transformers_detector
 
 FORMAT_1 = Path(__file__).parent / "data" / "format1"
 HOOKS = [dict(type=kind) for kind in ("ADGKLD", "CADGKLD", "CADGJSD", "DeepC")]
@@ -119,6 +123,39 @@ def test_detect_and_explain_draw(on_device, name):
     assert on_device(run_command, "detect", picture, "--out", "found", *options) == 0
     assert on_device(run_command, "explain", model, picture, "--out", "why") == 0
     assert list(Path("found").glob("*.jpg")) and list(Path("why").glob("*.jpg"))
+
+
+def boxes_found(config, weights):
+    detector = build_detector(config, weights)[0].to(second_device.NAME)
+    (found,) = detector([np.random.RandomState(0).randint(0, 256, (67, 101, 3), np.uint8)])
+    features = found.maps["box"](torch.tensor([[5.0, 5, 40, 40]], device=second_device.NAME))
+    return len(found.instances.boxes), features.device.type
+
+
+@pytest.mark.parametrize("name", ["dino", "retinanet", "yolox", "transformers"])
+def test_a_detector_follows_the_plain_module_that_holds_it(on_device, tmp_path, name):
+    if name == "transformers":
+        save_transformers_detector(tmp_path)
+        config, weights = None, str(tmp_path)
+    else:
+        config, weights, _ = save_stock_detector(name, tmp_path)
+    count, device = on_device(boxes_found, config, weights)
+    assert count and device == second_device.NAME
+
+
+def test_retinanet_trains(on_device):
+    model = dict(small_detector("retinanet"), _delete_=True)
+    model["bbox_head"]["anchor_generator"]["strides"] = [8, 16, 32, 64, 128]
+    config = write_config("c.py", "scenes/detector.py", model=model)
+    options = ("--cfg-options", "data.count=10", "train_cfg.max_epochs=1")
+    assert on_device(run_command, "train", config, "--work-dir", "w", *options) == 0
+    assert read_checkpoint("w/best_checkpoint")["meta"]["epoch"] == 1
+
+
+def test_the_default_model_detects(on_device, hub):
+    photograph = get_sample_data("grace_hopper.jpg", asfileobj=False)
+    assert on_device(run_command, "detect", photograph, "--out", "o") == 0
+    assert json.loads(Path("o/predictions.jsonl").read_text())["interactions"]
 
 
 def waits_of_a_step(config):

@@ -56,6 +56,10 @@ def load_config(args: argparse.Namespace) -> Config:
     cfg = _read_config(path, args.cfg_options)
     _check_options(cfg, args.cfg_options)
     _settle_length(cfg.get("train_cfg") or {}, args.cfg_options)
+    if any(".dataset." in key for key in args.cfg_options):
+        from mmhoi.engine.overrides import with_data_settled
+
+        cfg = with_data_settled(cfg, args.cfg_options)
     cfg.launcher = args.launcher
     cfg.work_dir = args.work_dir or cfg.get("work_dir") or str(Path("work_dirs", path.stem))
     return cfg

@@ -81,8 +81,10 @@ def _inputs(cfg: Config) -> Iterator[Path]:
     settings = cfg.to_dict()
     read = [settings.get(key) for key in ("load_from", "model", "data", "test_dataloader")]
     texts = [str(cfg.filename), *_texts(read)]
-    for root in (data_root(), Path(), *filter(os.path.isdir, texts)):
-        yield from filter(os.path.isfile, (Path(root, text) for text in texts))
+    for root in (str(data_root()), *texts):
+        paths = (Path(root, text) for text in ("", *texts))
+        # Unlike Path.is_file, it takes a text that is too long for a name as no file.
+        yield from (path for path in paths if os.path.isfile(path))  # noqa: PTH113
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -225,5 +225,7 @@ def _package(kind: Callable[..., object]) -> str:
 
 
 def _path_arguments(kind: Callable[..., object]) -> list[str]:
-    parameters = inspect.signature(kind).parameters.values()
+    """A subclass may hand its keyword arguments on, so its bases' count too."""
+    family = [base for base in getattr(kind, "__mro__", [kind]) if _package(base) == "mmhoi"]
+    parameters = [one for base in family for one in inspect.signature(base).parameters.values()]
     return [parameter.name for parameter in parameters if "Path" in str(parameter.annotation)]

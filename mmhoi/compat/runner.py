@@ -88,7 +88,7 @@ class RepairedRunner(Runner):
 
     def _log_env(self, env_cfg: dict[str, Any]) -> None:
         # The config is written out three times, and yapf would take up to a second for each.
-        vars(self.cfg)["_format_python_code"] = False
+        object.__setattr__(self.cfg, "_format_python_code", False)
         self.logger.info(describe_setup(self.world_size, self.seed))
         self.logger.info(f"The whole config is in {self.config_file}")
         if self.cfg.get("log_level") == "DEBUG":
@@ -102,7 +102,7 @@ class RepairedRunner(Runner):
         super().register_default_hooks(with_atomic_checkpoints(hooks or {}))
         self.register_hook(WorkFolderHook())
 
-    def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
+    def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: Any) -> nn.Module:
         if not self.distributed or mmengine.device.is_cuda_available():
             return super().wrap_model(model_wrapper_cfg, model)
         options = wrapper_options(model_wrapper_cfg, self.cfg)

@@ -83,16 +83,19 @@ class AtomicCheckpointHook(Hook):
             self._save(runner, "iter", runner.iter - unsaved, writer=runner.rank)
 
     def after_val_epoch(self, runner: Any, metrics: dict[str, float]) -> None:
-        if self.save_best is None or not metrics or isinstance(runner._train_loop, dict | None):
+        if self.save_best is None or isinstance(runner._train_loop, dict | None):
             return
-        hub, key = runner.message_hub, _chosen_metric(self.save_best, metrics)
-        prefix, older = f"best_{key.replace('/', '_')}_", hub.get_info("best_ckpt")
+        hub, older = runner.message_hub, runner.message_hub.get_info("best_ckpt")
+        if not metrics and older:  # A detector that finds no box gets no score.
+            return
+        key = _chosen_metric(self.save_best, metrics) if metrics else "unscored"
+        prefix, score = f"best_{key.replace('/', '_')}_", float(metrics.get(key, math.nan))
         # A resumed run may choose by another metric, with which the old best cannot compete.
         rival = hub.get_info("best_score") if older and older.startswith(prefix) else None
-        if rival is None or self._is_better(key, metrics[key], rival):
+        if rival is None or self._is_better(key, score, rival):
             unit, count = self._progress(runner)
             name = f"{prefix}{unit}_{count}.pth"
-            hub.update_info_dict({"best_score": float(metrics[key]), "best_ckpt": name})
+            hub.update_info_dict({"best_score": score, "best_ckpt": name})
             _check_weights(runner, name)
             if runner.rank == 0:
                 runner.write_checkpoint(name, save_optimizer=False)

@@ -26,7 +26,7 @@ class ResumableEarlyStoppingHook(EarlyStoppingHook):
             runner.train_loop.stop_training = True
 
     def after_val_epoch(self, runner: Any, metrics: dict[str, float]) -> None:
-        if self.monitor not in metrics:
+        if metrics and self.monitor not in metrics:
             raise InputError(
                 f"early stopping monitors {self.monitor!r}, which validation does not give. "
                 f"Choose one of {', '.join(metrics)}, and resume"

@@ -54,7 +54,7 @@ class PlayerOptimWrappers(OptimWrapperDict):
 
     def take_logs(self) -> dict[str, Tensor]:
         """Return what the players' steps have reported since the last call."""
-        logs = {}
+        logs: dict[str, Tensor] = {}
         for name, wrapper in self.items():
             if isinstance(wrapper, PlayerOptimWrapper):
                 logs |= {f"{name}.{key}": value for key, value in wrapper.logs.items()}

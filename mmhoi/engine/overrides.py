@@ -1,7 +1,7 @@
 """Which of two settings that disagree was made later."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,13 @@ LOADERS = ("train_dataloader", "val_dataloader", "test_dataloader")
 UNSET = object()
 
 
-def with_data_settled(config: Config | dict[str, Any]) -> Config:
+def with_data_settled(config: Config | dict[str, Any], options: Collection[str] = ()) -> Config:
     """Let a dataset's own setting beat ``data``, where it comes from a later layer of the config.
 
     That key of ``data`` moves into the other datasets, so that ``data`` overrides all it holds.
+
+    Args:
+        options: The command line's keys, which count as later even where they change no value.
     """
     cfg = copy.deepcopy(config if isinstance(config, Config) else Config(config))
     loaders = [name for name in LOADERS if cfg.get(name)]
@@ -25,7 +28,11 @@ def with_data_settled(config: Config | dict[str, Any]) -> Config:
     for key, shared in dict(cfg.get("data", {})).items():
         paths = {name: f"{name}.dataset.{key}" for name in loaders}
         differing = [name for name in loaders if _at(cfg, paths[name]) not in (UNSET, shared)]
-        later = [name for name in differing if layers.beats(paths[name], f"data.{key}")]
+        later = [
+            name
+            for name in differing
+            if paths[name] in options or layers.beats(paths[name], f"data.{key}")
+        ]
         if later:
             del cfg.data[key]
             for name in set(loaders) - set(later):

@@ -3,9 +3,11 @@ from pathlib import Path
 import pytest
 import torch
 from mmengine.config import Config
+from PIL import Image
 from torch import nn
 
 from mmhoi import registry
+from mmhoi.compat.checkpoints import read_checkpoint
 from mmhoi.compat.config_bases import _resolve
 from mmhoi.compat.embedded_config import _registries, check_embedded, without_training_keys
 from mmhoi.compat.inert_types import INERT_TYPES
@@ -97,6 +99,19 @@ def test_our_own_parts_take_any_text_but_no_path(reader):
             check_embedded(dict(type="mmhoi.Reader", weights=path), "a.pth")
 
 
+def test_a_path_is_known_through_a_subclass_that_hands_it_on(monkeypatch):
+    class Base:
+        def __init__(self, vectors: PathLike): ...
+
+    class Child(Base):
+        def __init__(self, **settings): ...
+
+    Base.__module__ = Child.__module__ = "mmhoi.models"
+    monkeypatch.setitem(registry.MODELS.module_dict, "Child", Child)
+    with pytest.raises(InputError, match="only hf://owner/model"):
+        check_embedded(dict(type="Child", vectors="a.txt"), "a.pth")
+
+
 def test_a_part_that_the_user_imported_takes_any_json_but_shelters_no_other_part(reader):
     check_embedded(dict(type="Reader", weights="a/b.txt", seed=10**9, names={"a b": 1}), "a.pth")
     with pytest.raises(InputError, match="not among the types"):
@@ -146,3 +161,32 @@ def test_weights_that_are_not_finite_are_refused(key, value):
     weights[key][1] = value
     with pytest.raises(InputError, match=rf"a\.pth: .* NaN or infinite \(such as {key}\)"):
         load_weights(nn.BatchNorm1d(3), weights, "a.pth")
+
+
+EVALUATED = dict(type="CameraMotionCompensation", warp_mode=b"open('ran', 'w')")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (
+            lambda c: c["meta"]["model"]["detector"]["rpn_head"].update(bbox_coder=EVALUATED),
+            "inert",
+        ),
+        (lambda c: c["meta"]["model"]["head"].update(channels=10**6), "too large"),
+        (lambda c: c["meta"]["model"]["head"].update(channels=30_000), "far larger model"),
+        (lambda c: c["meta"]["model"].update(detector_scale=10**6), "too large"),
+        (lambda c: c["meta"]["model"].update(word_channels=10**9), "too large"),
+        (lambda c: c["meta"]["model"]["head"].update(channels="many"), "cannot be built"),
+        (lambda c: c["meta"].pop("pipeline"), "no pipeline"),
+        (lambda c: c.update(meta=[]), "meta is no dict"),
+        (lambda c: c["state_dict"]["detector.model.backbone.conv1.weight"].div_(0), "infinite"),
+    ],
+)
+def test_detect_refuses_a_spoiled_checkpoint_in_one_line(mmhoi, spoil, message):
+    checkpoint = read_checkpoint(Path(__file__).parents[1] / "data/format1/faster_rcnn_vsgat.pth")
+    spoil(checkpoint)
+    torch.save(checkpoint, "bad.pth")
+    Image.new("RGB", (32, 32)).save("a.png")
+    (line,) = mmhoi("detect", "a.png", "--out", "o", "--model", "bad.pth", status=1).splitlines()
+    assert "bad.pth: " in line and message in line and not Path("ran").exists()

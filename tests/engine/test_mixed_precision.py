@@ -20,6 +20,13 @@ OPTIMIZERS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def deterministic():
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
 def players(optimizer):
     head = dict(type="BoxHead", batch_norm=True)
     model = make_model(dict(head=head, loss_hooks=[dict(type="CADGKLD")])).to(get_device())

@@ -1,9 +1,11 @@
 """A setting takes effect, or is refused."""
 
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
 
+from mmhoi.cli.running import load_config
 from mmhoi.compat.checkpoints import read_checkpoint
 
 
@@ -62,6 +64,14 @@ def test_a_setting_that_cannot_take_effect_is_refused(mmhoi, box_run, option, me
         custom_imports=None, **{"model.head": dict(_delete_=True, type="GeometryHead")}
     )
     assert message in mmhoi("train", config, "--cfg-options", option, status=1)
+
+
+def test_an_option_beats_data_even_if_it_repeats_the_files_own_value(box_run):
+    options = {"test_dataloader.dataset.split": "novel"}  # The file's `data` says None.
+    where = dict(config=str(box_run()), work_dir=None, launcher="none", local_rank=0)
+    cfg = load_config(Namespace(cfg_options=options, **where))
+    assert "split" not in cfg.data and cfg.train_dataloader.dataset.split is None
+    assert cfg.test_dataloader.dataset.split == "novel"
 
 
 def test_a_test_takes_its_checkpoint_from_one_place(mmhoi, box_run):

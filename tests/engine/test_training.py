@@ -75,6 +75,7 @@ def test_schedules_count_images_for_each_player_and_go_on_in_a_longer_run(mmhoi,
     assert logged("w", "adversaries.lr") == pytest.approx([1.5e-3] * 5 + [1.5e-4] * 2)
 
 
+@pytest.mark.usefixtures("on_cpu")  # In float16 the first steps overflow, and log no norm.
 def test_the_log_and_the_checkpoint_have_what_users_expect(mmhoi, tmp_path):
     output = mmhoi("train", small_run(tmp_path), "--work-dir", "w", "--amp")
     keys = "loss_human loss_union loss_spatial disc_loss_cadgjsd_union divergence_cadgjsd_union"
@@ -125,6 +126,7 @@ def test_test_and_evaluate_give_the_same_numbers(mmhoi, tmp_path, metric):
         mmhoi("evaluate", "scenes/annotations.json", "p.jsonl", "--metric", metric, "--json")
     )
     assert scores and all(f"{key}: {value:.4f}" in table for key, value in scores.items())
+    assert re.search(r"^images +12\s+true_pairs +\d+", table, re.MULTILINE)
     assert len(list(Path("shown").iterdir())) == 12
 
 

@@ -12,6 +12,7 @@ from mmhoi.compat.checkpoints import read_checkpoint
 from tests.model_makers import weights_of, write_uneven_scenes
 
 RELEASED_RUN = Path(__file__).parents[1] / "data" / "format1" / "resumable.pth"
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 
 def contents(folder):
