@@ -1,4 +1,4 @@
-"""All of `mmhoi detect` with the default model, over the time inside MMDetection's detector."""
+"""All of `mmhoi detect` with the layout model, over the time inside MMDetection's detector."""
 
 import argparse
 import time
@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     photographs: list[Any] = sorted(data_root().glob("v-coco/images/**/*.jpg"))[:PHOTOGRAPHS] or [
         sample
     ]
-    inferencer = HOIInferencer()
+    inferencer = HOIInferencer("layout")
     detector, inside = inferencer.model.detector.loaded.model, []
     test_step = detector.test_step
 

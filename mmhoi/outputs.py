@@ -51,7 +51,7 @@ def output_path(
         yield scratch
         # Asked again, because the block may have taken hours.
         if _must_be_kept(final, kind) and not filecmp.cmp(final, scratch, shallow=False):
-            _set_aside(final)
+            set_aside(final)
     record_output(final, kind)
 
 
@@ -69,7 +69,7 @@ def check_outputs(
 def remove_output(path: PathLike, kind: Kind) -> None:
     """Clear away an outdated output, if there is one, by the same rule."""
     if _must_be_kept(Path(path), kind):
-        _set_aside(Path(path))
+        set_aside(Path(path))
     with suppress(OSError):
         _record_of(Path(path)).unlink()
     Path(path).unlink(missing_ok=True)
@@ -120,7 +120,8 @@ def _looks_like(path: Path, kind: Kind) -> bool:
         return kind in _BEGINNINGS and bool(re.match(_BEGINNINGS[kind], file.read(4096), re.DOTALL))
 
 
-def _set_aside(path: Path) -> None:
+def set_aside(path: Path) -> None:
+    """Rename a file to the first free ``NAME.~N~``, and say so."""
     names = (path.with_name(f"{path.name}.~{number}~") for number in count(1))
     kept = path.rename(next(name for name in names if not name.exists()))
     notify(f"Kept the earlier {path} as {kept.name}")

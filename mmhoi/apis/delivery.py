@@ -29,8 +29,6 @@ def deliver(
     """
     may_stop, waiting = False, list[Event]()
     try:
-        if writer:
-            writer.open()
         for item in items:
             source = item.source if isinstance(item, End) else item.frame.source
             may_stop |= source in last and source.is_endless and isinstance(item, Predicted)

@@ -38,6 +38,10 @@ class Drawings:
         check_outputs([*videos, *map(partial_path, videos)], "video", inputs)
         self.video: _VideoDrawing | None = None
 
+    def files_of(self, video: Source) -> list[Path]:
+        """Return where a video's drawing and timeline go."""
+        return [self.paths[video], _timeline_path(self.paths[video])]
+
     def add(self, frame: Frame, result: HOIResult, was_done: bool) -> None:
         """Draw a picture, unless an earlier run has, or the next frame of a video."""
         path, found = self.paths[frame.source], result.prediction

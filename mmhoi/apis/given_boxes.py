@@ -61,6 +61,7 @@ class GivenBoxes:
         self.store = _File(boxes, sources) if from_file else _Lists(boxes, sources)  # type: ignore[arg-type]
         self.classes, self.last_track = self.store.classes, self.store.last_track
         self.labels: dict[str, int] = {}
+        self.checked: Source | None = None
 
     def join(self, vocabulary: Vocabulary) -> Vocabulary:
         """Return the classes that the labels will index: the model's, then the boxes' others."""
@@ -79,6 +80,7 @@ class GivenBoxes:
         if not np.isfinite(scores).all():
             raise InputError(f"{place}: a box's score is not finite")
         labels = self._labels(names, place)
+        self._check_convention(frame, boxes)
         numbered = list(zip(labels[tracks >= 0], tracks[tracks >= 0], strict=True))
         if len(set(numbered)) < len(numbered):
             raise InputError(f"{place}: two boxes of one class have the same track")
@@ -89,6 +91,13 @@ class GivenBoxes:
         """Say how many of a video's frames had no boxes stated."""
         if isinstance(self.store, _File) and (count := self.store.missing.pop(source, 0)):
             notify(f"{source.name}: {count:,} frames have no line of boxes in {self.store.path}")
+
+    def _check_convention(self, frame: Frame, boxes: np.ndarray) -> None:
+        """Judge a video's boxes together: in one frame, someone may be half out of the picture."""
+        if len(boxes) and frame.source is not self.checked:
+            self.checked = frame.source
+            known = self.store.all_boxes(frame.source) if frame.video else []
+            check_convention(np.vstack(known or [boxes]), frame.image.shape, frame.source.name)
 
     def _labels(self, names: Sequence[str], place: str) -> np.ndarray:
         if unknown := [name for name in names if name_key(name) not in self.labels]:
@@ -141,6 +150,11 @@ class _File:
         tracks = np.full(len(names), NO_TRACK) if line.tracks is None else line.tracks
         return _Given(names, line.boxes, line.box_scores, tracks)
 
+    def all_boxes(self, source: Source) -> list[np.ndarray]:
+        numbers = [number for own in self.own_lines[source].values() for number in own]
+        owners = np.repeat(np.arange(len(self.found)), np.diff(self.found.box_starts))
+        return [self.found.boxes[np.isin(owners, numbers)]]
+
     def _lines_of(self, source: Source) -> dict[int, list[int]]:
         index, names = self.index
         places = index.find(source.name)
@@ -163,6 +177,7 @@ class _Lists:
         if len(entries) != len(sources):
             raise InputError(f"{len(sources)} pictures, but boxes for {len(entries)}")
         self.entries: dict[Source, Iterator[tuple[int, Iterable[Box]]]] = {}
+        self.boxes: dict[Source, list[np.ndarray]] = {}
         classes: dict[str, None] = {}
         self.last_track = 0
         for source, entry in zip(sources, entries, strict=True):
@@ -171,6 +186,7 @@ class _Lists:
             if isinstance(frames, Sequence):
                 for index, own in enumerate(frames, first):
                     given = _parsed(own, _place(source, index))
+                    self.boxes.setdefault(source, []).append(given.boxes)
                     classes |= dict.fromkeys(given.names)
                     self.last_track = int(given.tracks.max(initial=self.last_track))
             self.entries[source] = enumerate(frames, first)
@@ -181,6 +197,9 @@ class _Lists:
             if index == frame:
                 return _parsed(boxes, _place(source, frame))
         raise InputError(f"{_place(source, frame)}: the given boxes end before it")
+
+    def all_boxes(self, source: Source) -> list[np.ndarray]:
+        return self.boxes.pop(source, [])
 
 
 def _is_one_entry(boxes: Iterable, sources: Sequence[Source]) -> bool:
@@ -219,7 +238,6 @@ def _plain(value: object) -> object:
 
 
 def _clipped(boxes: np.ndarray, frame: Frame, place: str) -> np.ndarray:
-    check_convention(boxes, frame.image.shape, place)
     if not (np.isfinite(boxes).all() and (boxes[:, 2:] > boxes[:, :2]).all()):
         raise InputError(f"{place}: a bbox is not x1 < x2, y1 < y2, or a number is not finite")
     clipped = boxes.clip(0, frame.image.shape[1::-1] * 2)

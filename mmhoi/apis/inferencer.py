@@ -6,6 +6,7 @@ sources --> frames --> predictor (tracks) --> finisher (episodes, thresholds) --
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -115,7 +116,7 @@ class HOIInferencer:
         if folder is not None:
             origin = "given boxes" if given else model.perception.describe()
             kept = [Path(f) for f in (boxes, thresholds) if isinstance(f, str | os.PathLike)]
-            run = [self._stamp, limits.to_list(), every, repr(settings)]
+            run = [self._stamp, limits.to_list(), int(every), repr(settings)]
             writer = ResultWriter(folder, sources, kept, vocabulary, origin, run, pictures, csv)
         predictor = Predictor(model, given, settings, writer.journal if writer else None)
         finisher = Finisher(vocabulary, limits, settings)
@@ -132,7 +133,7 @@ class HOIInferencer:
 def _refuse_idle_options(
     sources: Sequence[Source], batch_size: int, every: int, video: object, lacks_folder: bool
 ) -> None:
-    if not all(isinstance(count, int) and count >= 1 for count in (batch_size, every)):
+    if not all(isinstance(count, Integral) and count >= 1 for count in (batch_size, every)):
         raise InputError("batch_size and every are whole numbers from 1 up")
     if (every > 1 or video) and not any(source.is_video for source in sources):
         option = "every is" if every > 1 else "the settings of tracks and episodes are"

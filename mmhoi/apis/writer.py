@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TextIO
 
 from mmhoi.apis.drawings import Drawings
 from mmhoi.apis.finisher import Event, Finished
@@ -12,7 +13,7 @@ from mmhoi.apis.journal import PARTIAL, Journal
 from mmhoi.apis.sources import Source
 from mmhoi.apis.tables import EPISODES, INTERACTIONS, Table, episode_row, interaction_rows
 from mmhoi.errors import InputError
-from mmhoi.outputs import check_outputs, output_path, remove_output
+from mmhoi.outputs import check_outputs, output_path, remove_output, set_aside
 from mmhoi.structures.vocabulary import Vocabulary
 from mmhoi.video.episodes import Episode
 
@@ -53,13 +54,20 @@ class ResultWriter:
         self.names.append(json.dumps(settings, ensure_ascii=False))  # It has the typed phrases.
         self.tables: dict[str, Table] = {}
         self.stack = ExitStack()
+        self.lines: TextIO | None = None
+        live = [source for source in sources if isinstance(source.content, int | str)]
+        # What a camera or a stream once showed cannot be had again.
+        self.to_keep = [folder / PREDICTIONS, *tables] if live else []
+        self.to_keep += [path for s in live if self.drawings for path in self.drawings.files_of(s)]
 
-    def open(self) -> None:
-        """Start the files."""
+    def _open(self) -> TextIO:
+        """Start the files. That waits for a result, so that a mistyped input replaces nothing."""
+        for path in filter(Path.exists, self.to_keep):
+            set_aside(path)
         scratch = self.stack.enter_context(output_path(self.folder / PREDICTIONS, "predictions"))
-        self.lines = self.stack.enter_context(scratch.open("w", encoding="utf-8"))
         for name in self.table_names:
             self.tables[name] = Table(self.folder / name, self.names)
+        return self.stack.enter_context(scratch.open("w", encoding="utf-8"))
 
     def add(self, event: Event) -> None:
         """Write the next thing that has happened."""
@@ -74,6 +82,8 @@ class ResultWriter:
 
     def close(self, time: float = 0.0) -> None:
         """Give the files their names. A video that is still being drawn ends at ``time``."""
+        if self.lines is None:
+            return
         if self.drawings:
             self.drawings.end_video(time, is_whole=True)
         self.stack.close()
@@ -98,6 +108,7 @@ class ResultWriter:
 
     def _add_result(self, event: Finished) -> None:
         (frame, _, key, was_done), result, weak = event
+        self.lines = self.lines or self._open()
         if self.drawings:  # First, so that a finished line implies its drawing.
             self.drawings.add(frame, result, was_done)
         if key is not None and not was_done:

@@ -85,19 +85,21 @@ def run(args: argparse.Namespace) -> int:
         progress=True,
         on_error=report,
     )
-    frames = episodes = 0
+    pictures = frames = episodes = 0
     with closing(events):
         for event in events:
             if isinstance(event, Episode):
                 episodes += 1
                 _print(f"{event.file_name}: {_episode_summary(event)}")
             elif event.frame is None:
+                pictures += 1
                 _print(f"{event.prediction.file_name}: {_summary(event, args)}")
             else:
                 frames += 1
     if frames:
         _print(f"Episodes in {frames:,} frames: {episodes:,}. Wrote {args.out / 'episodes.csv'}")
-    _print(f"Wrote {args.out / 'predictions.jsonl'}")
+    if pictures or frames:
+        _print(f"Wrote {args.out / 'predictions.jsonl'}")
     return 1 if failures else 0
 
 

@@ -1,6 +1,7 @@
 """Pictures of interactions, without PyTorch: subjects solid, objects dashed, an arrow between."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,13 @@ def caption(verb: str, thing: str | None, phrase: str | None = None) -> str:
     return " ".join(words.split())
 
 
+def in_turns(subjects: Sequence[Hashable]) -> list[int]:
+    """Order pairs, which come best first, so that each subject has one before any has two."""
+    turns = {subject: count() for subject in subjects}
+    ranks = [next(turns[subject]) for subject in subjects]
+    return sorted(range(len(ranks)), key=ranks.__getitem__)
+
+
 def best_links(
     found: ImagePrediction,
     objects: Sequence[str],
@@ -45,9 +53,11 @@ def best_links(
         phrase = None if found.phrases is None else found.phrases[row]
         return f"{caption(verbs[found.verbs[row]], name, phrase)} {found.scores[row]:.2f}"
 
+    ranked = list(pairs.items())
+    chosen = sorted(in_turns([subject for subject, _ in pairs])[:max_pairs])
     return [
         Link(subject, thing, [line(row, thing) for row in rows[:max_verbs]])
-        for (subject, thing), rows in list(pairs.items())[:max_pairs]
+        for (subject, thing), rows in (ranked[place] for place in chosen)
     ]
 
 

@@ -7,9 +7,8 @@ from matplotlib.font_manager import FontProperties
 
 from mmhoi.video.episodes import Episode
 from mmhoi.visualization.canvas import shortened
-from mmhoi.visualization.drawing import caption
 from mmhoi.visualization.fonts import legible
-from mmhoi.visualization.tracks import track_colour
+from mmhoi.visualization.tracks import action_caption, track_colour
 
 MAX_ROWS = 40
 _KEPT = 2000  # Episodes; past twice as many the shortest go, so that a camera can run for ever.
@@ -56,9 +55,8 @@ class Timeline:
     def _rows(self) -> list[tuple[str, list[Episode]]]:
         rows: dict[str, list[Episode]] = {}
         for episode in sorted(self.episodes, key=lambda e: (e.start, e.subject_track)):
-            words = shortened(caption(episode.verb, episode.object, episode.phrase))
-            thing = "" if episode.object_track is None else f" {episode.object_track}"
-            label = f"{episode.subject} {episode.subject_track}: {words}{thing}"
+            words = shortened(action_caption(episode.action))
+            label = f"{episode.subject} {episode.subject_track}: {words}"
             rows.setdefault(label, []).append(episode)
         longest = sorted(rows, key=lambda label: sum(e.start - e.end for e in rows[label]))
         return [row for row in rows.items() if row[0] in longest[:MAX_ROWS]]

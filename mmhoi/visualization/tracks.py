@@ -9,7 +9,7 @@ from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 from mmhoi.video.episodes import Action, Track, tracks_of
 from mmhoi.video.reading import VideoFrame
 from mmhoi.visualization.canvas import COLOURS
-from mmhoi.visualization.drawing import MAX_PAIRS, MAX_VERBS, Drawing, Link, caption
+from mmhoi.visualization.drawing import MAX_PAIRS, MAX_VERBS, Drawing, Link, caption, in_turns
 from mmhoi.visualization.labels import Place
 
 HOLD = 0.4  # Seconds for which a missed box stays where it was.
@@ -18,6 +18,12 @@ HOLD = 0.4  # Seconds for which a missed box stays where it was.
 def track_colour(number: int) -> str:
     """Return a track's colour, in the frames and in the timeline."""
     return COLOURS[(number - 1) % len(COLOURS)]
+
+
+def action_caption(action: Action) -> str:
+    """Return an action in words, with its object's number."""
+    number, thing = action.object
+    return caption(action.verb, thing, action.phrase) + ("" if number is None else f" {number}")
 
 
 class TrackDrawer:
@@ -50,7 +56,8 @@ class TrackDrawer:
         drawing = Drawing(frame.image, boxes, {i: track_colour(n) for i, n in numbers.items()})
         drawing.draw_shapes(list(links.values()))
         for index, number in numbers.items():
-            drawing.draw_tag(index, str(number))
+            if tracks[index][1] in self.subjects:  # An object's number is in its label.
+                drawing.draw_tag(index, str(number))
         self.places = drawing.draw_labels(links, self.places)
         return drawing.canvas.image
 
@@ -59,6 +66,7 @@ class TrackDrawer:
         indices[None, None] = NO_OBJECT
         in_sight = [a for a in ongoing if a.subject in indices and a.object in indices]
         kept = [action for action in self.shown if action in in_sight]
+        in_sight = [in_sight[place] for place in in_turns([a.subject for a in in_sight])]
         links: dict[Hashable, Link] = {}
         self.shown = []
         for action in dict.fromkeys(kept + in_sight):
@@ -66,6 +74,6 @@ class TrackDrawer:
             if pair not in links and len(links) < MAX_PAIRS:
                 links[pair] = Link(indices[action.subject], indices[action.object], [])
             if pair in links and len(links[pair].lines) < MAX_VERBS:
-                links[pair].lines.append(caption(action.verb, action.object[1], action.phrase))
+                links[pair].lines.append(action_caption(action))
                 self.shown.append(action)
         return links

@@ -144,6 +144,13 @@ def test_a_rerun_takes_no_line_that_is_outdated_and_loses_none(detect, layout, c
     assert Path(f"{PARTIAL}.~1~").read_text().startswith(earlier) and not Path(PARTIAL).exists()
 
 
+def test_a_mistyped_input_replaces_nothing(detect):
+    album("a.png")
+    detect("album")
+    assert "a.png: no such picture" in detect("albun/a.png", status=1)
+    assert names_in() == ["a.png"]
+
+
 def test_a_sliver_is_named_and_the_others_are_done(detect):
     album("a.png", "b.png", "c.png")
     Image.new("RGB", (3000, 1)).save("album/b.png")

@@ -251,6 +251,20 @@ def test_ctrl_c_at_a_camera_closes_the_episodes_and_leaves_whole_files(detect, m
     assert not any("partial" in name for name in files_in("o"))
 
 
+def test_a_second_run_at_a_camera_keeps_the_first(detect, monkeypatch):
+    monkeypatch.setattr(cv2, "VideoCapture", Camera)
+    for frames in (2, 3):
+        press_ctrl_c(monkeypatch, HOIDetector, "detect", frames + 1)
+        detect(0, status=130)
+    assert len(lines_of("o/predictions.jsonl.~1~")) == len(decoded("o/camera_0.mp4.~1~")[2]) == 2
+    assert len(lines_of()) == 3 and len(files_in("o")) == 8
+
+
+def test_someone_half_out_of_a_frame_is_no_wrong_scale(layout):
+    leaving = [[RIDER]] * 9 + [[dict(label="person", bbox=[30, 40, 50, 100])]]
+    assert layout(Video([picture()] * 10), boxes=leaving)[-1].prediction.boxes[0, 3] == 64
+
+
 def test_ctrl_c_yields_the_open_episodes_in_python(layout):
     def frames():
         yield from [picture()] * 25

@@ -45,6 +45,13 @@ def test_in_a_crowd_a_few_labels_keep_off_each_other_and_their_objects(placed, s
     assert not covered.diagonal().any() and covered.max() < 0.03
 
 
+def test_each_subject_gets_a_label_before_any_gets_two():
+    columns = (np.array([0, 0, 0, 1]), np.array([2, 3, 4, 2]), np.zeros(4, int), np.ones(4))
+    found = ImagePrediction("a", None, np.zeros(5, int), None, *columns)
+    links = best_links(found, ["cup"], ["hold"], max_pairs=3)
+    assert [link[:2] for link in links] == [(0, 2), (0, 3), (1, 2)]
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (10, 900), (900, 10), (3000, 4000)])
 def test_any_picture_can_be_drawn_on(shape):
     boxes = np.array([[0, 0, *shape[::-1]]] * 2, float)
