@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from mmhoi.errors import InputError
+from mmhoi.notices import notify
 
 HUB_PREFIX = "hf://"
 PINNED = re.compile(r"hf://\w[\w.-]*/\w[\w.-]*@[0-9a-f]{40}")
@@ -34,6 +35,9 @@ def hub_file(source: str, file_name: str) -> str:
     """Return the local path of a hub model's file, downloading it the first time."""
     repository, _, revision = source.removeprefix(HUB_PREFIX).partition("@")
     try:
+        cached = try_to_load_from_cache(repository, file_name, revision=revision or None)
+        if not isinstance(cached, str) and file_name.endswith(".safetensors"):
+            notify(f"Downloading the weights of {repository} from the Hugging Face hub, just once")
         return hf_hub_download(repository, file_name, revision=revision or None)
     except Exception as error:  # Each of the hub's transports has errors of its own.
         url = f"https://huggingface.co/{repository}/resolve/{revision or 'main'}/{file_name}"

@@ -43,3 +43,17 @@ def hub():
         hub_file("hf://facebook/detr-resnet-50", "config.json")
     except InputError:
         pytest.skip("the Hugging Face hub cannot be reached")
+
+
+@pytest.fixture(scope="session")
+def _tiny_siglip(tmp_path_factory):
+    from tests.tiny_siglip import write_tiny_siglip
+
+    return write_tiny_siglip(tmp_path_factory.mktemp("siglip"))
+
+
+@pytest.fixture
+def tiny_siglip(_tiny_siglip, monkeypatch):
+    """Every `CropEncoder`, the default model's too, gets a small random model for the hub's."""
+    monkeypatch.setattr("mmhoi.perception.encoders.crops.shared_siglip", lambda _: _tiny_siglip)
+    return _tiny_siglip

@@ -27,11 +27,11 @@ def detector(tmp_path_factory):
 def shrunk(config, detector):
     """Settings that swap in a small detector, small pictures and narrow layers, and no more."""
     model = dict(instances=ANY_BOX)
-    if config.model.get("detector_checkpoint"):
+    if config.model.get("detector_checkpoint") or config.load_from:
         model |= dict(detector=None, detector_checkpoint=detector)
     if config.model.get("word_vectors"):
         model["word_channels"] = 8
-    if config.model.head.type != "FrequencyHead":
+    if config.model.head.type != "FrequencyHead" and not config.load_from:
         model["head"] = dict(channels=16)
     settings = {"model": model, "train_cfg.max_iters": 1, "log_level": "ERROR"}
     for stage in ("train", "test"):
@@ -44,7 +44,9 @@ def shrunk(config, detector):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_checkpoint_alone_detects(mmhoi, tmp_path, monkeypatch, detector, name):
+def test_a_checkpoint_alone_detects(mmhoi, tmp_path, monkeypatch, detector, name, request):
+    if name.startswith(("language/", "custom/from_default")):
+        request.getfixturevalue("tiny_siglip")
     monkeypatch.setattr(
         "mmengine.config.config.FormatCode", lambda text, **_: (text, False)
     )  # Slow.

@@ -1,6 +1,6 @@
 # VS-GAT on your own data. Set the three paths; classes, subjects and word vectors follow.
 # Unannotated pairs are negatives. 16 images a step; 60 epochs. See docs/custom-dataset.md.
-_base_ = ["../_base_/default_runtime.py"]
+_base_ = ["../_base_/datasets/custom.py", "../_base_/default_runtime.py"]
 
 data = dict(ann_file="data/custom/splits", image_dir="data/custom/images")
 
@@ -13,32 +13,6 @@ model = dict(
     word_vectors="hf://sentence-transformers/all-MiniLM-L6-v2",
     valid_only=True,
 )
-
-__own = dict(
-    _scope_="mmhoi",
-    type="HOIDataset",
-    data_root=".",
-    split="random",  # Used if ann_file is one file, and not the folder of `mmhoi split`.
-    instances="detected",
-    pipeline=[dict(type="PackHOIInputs")],
-)
-train_dataloader = dict(
-    batch_size=16,
-    num_workers=0,
-    sampler=dict(_scope_="mmhoi", type="ResumableSampler"),
-    dataset=dict(
-        __own, parts=["train"], pipeline=[dict(type="JitterBoxes"), dict(type="PackHOIInputs")]
-    ),
-)
-val_dataloader = dict(
-    batch_size=16,
-    num_workers=0,
-    sampler=dict(type="DefaultSampler", shuffle=False),
-    dataset=dict(__own, parts=["val"]),
-)
-test_dataloader = dict(val_dataloader, dataset=dict(__own, parts=["test"]))
-val_evaluator = dict(_scope_="mmhoi", type="HOIMetric", metric="hico")
-test_evaluator = val_evaluator
 
 optim_wrapper = dict(
     constructor="mmhoi.PlayerOptimWrapperConstructor",

@@ -11,7 +11,7 @@ from mmhoi.structures.vocabulary import Vocabulary
 
 DEFAULT_CHECKPOINT = Path(__file__).with_name("default.pth")
 LAYOUT_CHECKPOINT = Path(__file__).with_name("layout.pth")
-SHIPPED = {"default": LAYOUT_CHECKPOINT, "layout": LAYOUT_CHECKPOINT}
+SHIPPED = {"default": DEFAULT_CHECKPOINT, "layout": LAYOUT_CHECKPOINT}
 
 
 def checkpoint_path(model: PathLike | None) -> PathLike:

@@ -1,25 +1,26 @@
 """Pictures of what a model looked at when it scored its best interactions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from mmengine.dataset import pseudo_collate
 
 from mmhoi.apis.given_boxes import Boxes, one_picture
 from mmhoi.apis.inferencer import HOIInferencer
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.models import HOIDetector
-from mmhoi.models.heads import ThreeBranchHead, VSGATHead
+from mmhoi.models.heads import LanguageHead, ThreeBranchHead, VSGATHead
+from mmhoi.perception.encoders import CropEncoder
+from mmhoi.structures.collate import collate
 from mmhoi.structures.images import write_image
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, join_names
-from mmhoi.visualization.drawing import Link, draw_links
+from mmhoi.visualization.drawing import Link, caption, draw_links
 from mmhoi.visualization.filtering import confident
-from mmhoi.visualization.grad_cam import grad_cams, overlay
+from mmhoi.visualization.grad_cam import caption_cam, grad_cams, overlay
 
 NEIGHBOURS = 6  # Attention edges drawn for a subject, strongest first.
 
@@ -31,32 +32,41 @@ def explain(
     top: int = 3,
     verb: str | None = None,
     boxes: Boxes | None = None,
+    find: Sequence[str] | None = None,
 ) -> dict[Path, str]:
-    """Draw Grad-CAM (three-branch) or graph attention (VS-GAT) for the ``top`` best pairs.
+    """Draw why each of the ``top`` best pairs scored, for any verb, for one, or for some phrases.
+
+    That is the crop and what matched in it (vision-language head), Grad-CAM (three-branch) or
+    graph attention (VS-GAT).
 
     Returns:
         The files written, each with a caption.
     """
-    model = inferencer.model
-    if not isinstance(model.network.head, ThreeBranchHead | VSGATHead):
-        raise InputError(f"{type(model.network.head).__name__} has no maps or attention to show")
-    frame, given, vocabulary = one_picture(image, boxes, model.vocabulary)
-    (instances,) = model.perception([frame.image], given)
-    data = pseudo_collate([model.prepare(frame.image, instances)])
+    head = inferencer.model.network.head
+    drawers = {LanguageHead: _crop, ThreeBranchHead: _saliency, VSGATHead: _attention}
+    draw = next((own for kind, own in drawers.items() if isinstance(head, kind)), None)
+    if draw is None:
+        raise InputError(f"{type(head).__name__} has no maps or attention to show")
+    if top < 1:
+        raise InputError(f"top is {top}; explain one pair or more")
+    frame, given, classes = one_picture(image, boxes, inferencer.model.vocabulary)
+    search = inferencer.model.asking(find, classes.objects)
+    model, vocabulary = search.model, search.vocabulary
+    data = collate([model.prepare(frame.image, *model.perception([frame.image], given))])
     with torch.no_grad():
-        found = confident(model.test_step(data)[0].prediction, vocabulary.verbs, threshold=0)
+        found = confident(search.answers(model.test_step(data)[0].prediction), vocabulary.verbs, 0)
 
     written = {}
     names = [*(vocabulary.objects[label] for label in found.labels), ""]
-    draw = _saliency if isinstance(model.network.head, ThreeBranchHead) else _attention
     for rank, row in enumerate(_best_rows(found, top, verb, vocabulary.verbs), 1):
         subject, thing = found.subjects[row], found.objects[row]
-        caption = f"{vocabulary.verbs[found.verbs[row]]} {names[thing]} {found.scores[row]:.2f}"
-        link = Link(subject, thing, [caption])
+        phrase = None if found.phrases is None else found.phrases[row]
+        words = caption(vocabulary.verbs[found.verbs[row]], names[thing], phrase)
+        link = Link(subject, thing, [f"{words} {found.scores[row]:.2f}"])
         for kind, picture, links, widths in draw(model, data, frame.image, link, found.verbs[row]):
             path = Path(out_dir, f"{Path(frame.source.name).stem}_{rank}_{kind}.jpg")
             write_image(draw_links(picture, found.boxes, links, widths), path)
-            written[path] = f"{names[subject]} {caption}"
+            written[path] = f"{names[subject]} {', '.join(links[-1].lines)}"
     return written
 
 
@@ -72,13 +82,35 @@ def _best_rows(found: ImagePrediction, top: int, verb: str | None, verbs: tuple[
     return rows[np.sort(np.unique(pairs, axis=0, return_index=True)[1])][:top]
 
 
+def _crop(
+    model: HOIDetector, data: dict[str, Any], image: np.ndarray, link: Link, verb: int
+) -> Iterator[tuple[str, np.ndarray, list[Link], Any]]:
+    """The region that the encoder saw, where it fits the verb's caption, and the prior's score."""
+    (sample,), head, encoder = data["data_samples"], model.network.head, model.encoder
+    assert isinstance(head, LanguageHead) and isinstance(encoder, CropEncoder)
+    (pair,) = np.flatnonzero((sample.pairs.indices == link[:2]).all(axis=1))
+    batch = model.data_preprocessor(data)["batch"]
+    with torch.no_grad():
+        prior = head.prior(batch).verbs[pair, verb].sigmoid()
+    table = sample.features["crop_of_pair"].reshape(len(batch.labels), -1)
+    row = table[tuple(batch.pairs[pair].tolist())]
+    text = int(head.combinations[batch.object_labels[pair], verb])
+    if row < 0 or text == len(head.texts):
+        yield "layout", image, [link._replace(lines=[*link.lines, "not looked at"])], None
+        return
+    region = sample.features["region"][row]
+    direction = head.texts[text].float() - head.background.float().mean(dim=0)
+    picture = overlay(image, caption_cam(encoder, image, region, direction), region)
+    yield "crop", picture, [link._replace(lines=[*link.lines, f"boxes alone {prior:.2f}"])], None
+
+
 def _saliency(
     model: HOIDetector, data: dict[str, Any], image: np.ndarray, link: Link, verb: int
 ) -> Iterator[tuple[str, np.ndarray, list[Link], Any]]:
     """The ADG paper's Figures 5 to 7."""
     sample = data["data_samples"][0].clone()
     sample.pairs = sample.pairs[np.flatnonzero((sample.pairs.indices == link[:2]).all(axis=1))]
-    inputs = model.data_preprocessor({**data, "data_samples": [sample]})
+    inputs = model.data_preprocessor({"inputs": data["inputs"], "data_samples": [sample]})
     scale = np.tile(np.divide(image.shape[1::-1], sample.img_shape[::-1]), 2)
     for kind, (heat, region) in grad_cams(
         model.network, inputs["inputs"], inputs["batch"], verb

@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
 
     seconds = {name: value for name in VIDEO_FLAGS if (value := getattr(args, name)) is not None}
     video = VideoSettings(**seconds) if seconds else None
-    if args.model in (None, "default", "layout"):
+    if args.model == "layout":
         print("This model judges from boxes and classes alone, not from pixels.")
     events = load_inferencer(args).events(
         [_input(text) for text in args.inputs],

@@ -7,18 +7,20 @@ from mmhoi.cli.tables import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="CKPT", help="a checkpoint, or 'default'")
+    parser.add_argument("model", metavar="CKPT", help="default, layout or a checkpoint")
     parser.add_argument("image", metavar="IMAGE")
     add_model_arguments(parser)
     parser.add_argument("--top", type=int, default=3, metavar="N", help="how many pairs to explain")
-    parser.add_argument("--verb", help="explain this verb instead of each pair's best")
+    asked = parser.add_mutually_exclusive_group()
+    asked.add_argument("--verb", help="explain this verb instead of each pair's best")
+    asked.add_argument("--find", nargs="+", metavar="PHRASE", help="explain these phrases instead")
 
 
 def run(args: argparse.Namespace) -> None:
     from mmhoi.apis.explain import explain
 
-    args.model = None if args.model == "default" else args.model
-    written = explain(load_inferencer(args), args.image, args.out, args.top, args.verb, args.boxes)
+    options = args.top, args.verb, args.boxes, args.find
+    written = explain(load_inferencer(args), args.image, args.out, *options)
     for path, caption in written.items():
         print(printable(f"{path}: {caption}"))
     if not written:

@@ -48,6 +48,7 @@ class HOIDataset(Dataset):
         vocabulary: The model's. Without it, that of these annotations.
         match_iou: A pair gets the verbs of the true pairs that both its boxes overlap so much.
         cache: The model's feature cache, which supplies detected boxes and encoded features.
+        encode: False spares true boxes the model's encoder, so that labels need no pictures.
         lazy_init: Read only the annotations, until `full_init`.
         source: The fields of `AnnotationSource`.
     """
@@ -67,6 +68,7 @@ class HOIDataset(Dataset):
         vocabulary: Mapping[str, Any] | None = None,
         match_iou: float = MATCH_IOU,
         cache: "FeatureCache | None" = None,
+        encode: bool = True,
         lazy_init: bool = False,
         **source: Any,
     ) -> None:
@@ -94,7 +96,7 @@ class HOIDataset(Dataset):
         valid = self.annotations.vocabulary.table(True, False).T[:, : len(self.vocabulary.verbs)]
         self.invalid = ~valid if ignore_invalid else None  # (objects + 1, verbs)
 
-        needed = self.instance_source == "detected" or (cache is not None and cache.encodes)
+        needed = self.instance_source == "detected" or (encode and cache and cache.encodes)
         self._cache = cache if needed else None
         self.origin = self._describe_instances()
         self.reads_pixels = self._cache is not None or any(

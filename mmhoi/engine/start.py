@@ -14,9 +14,12 @@ from mmhoi.hub import is_remote
 from mmhoi.models import HOIDetector
 from mmhoi.models.checkpoint import Checkpoint, load_stored_weights, stored_model
 from mmhoi.models.heads.three_branch import with_stored_layers
+from mmhoi.notices import printable
 from mmhoi.registry import MODELS
+from mmhoi.structures.vocabulary import join_names
 
-FROM_CHECKPOINT = ("vocabulary", "word_channels", "unseen_bias")  # Unless the config sets them.
+FROM_CHECKPOINT = ("vocabulary", "word_channels")  # Unless the config sets them.
+CALIBRATION = ("unseen_bias", "unseen_prior")
 DETECTOR_SETTINGS = ("detector", "detector_scale")
 
 
@@ -25,11 +28,18 @@ def model_from(
 ) -> HOIDetector:
     """Build a config's model with a checkpoint's weights, and with no download that it spares."""
     stored = stored_model(checkpoint, source)
+    # The data names the classes of a run that trains. A new one does not keep the old bias.
+    kept = [*FROM_CHECKPOINT, *CALIBRATION * (resumes or "vocabulary" not in settings)]
     settings = {
-        **{key: stored[key] for key in FROM_CHECKPOINT if key in stored},
+        **{key: stored[key] for key in kept if key in stored},
         **settings,
         "head": with_stored_layers(settings["head"], stored["head"]),
+        "weights_follow": True,
     }
+    if new := _new_classes(settings["vocabulary"], stored["vocabulary"]):
+        print_log(f"{source} lacks these classes, which start anew: {', '.join(new)}", "current")
+        if settings.get("word_vectors"):
+            settings["word_channels"] = None
     replaces_detector = _names_a_detector(settings, cfg, checkpoint)
     if not replaces_detector and "detector" in stored:
         settings |= {key: settings.get(key) or stored.get(key) for key in DETECTOR_SETTINGS}
@@ -39,6 +49,15 @@ def model_from(
         _check_replacement(settings["detector_checkpoint"], checkpoint, source, resumes)
     load_stored_weights(model, checkpoint, source, own_detector=replaces_detector)
     return model
+
+
+def _new_classes(own: Config, stored: Config) -> list[str]:
+    return [
+        printable(name)
+        for kind in ("objects", "verbs")
+        for name, row in zip(own[kind], join_names(own[kind], stored[kind]), strict=True)
+        if row < 0
+    ]
 
 
 def _names_a_detector(settings: Config, cfg: RunConfig, checkpoint: Checkpoint) -> bool:

@@ -12,6 +12,8 @@ from mmhoi.errors import InputError
 from mmhoi.hub import is_pinned
 from mmhoi.models.hoi_detector import HOIDetector
 from mmhoi.models.scorer import Scorer
+from mmhoi.models.transfer import same_classes
+from mmhoi.structures.vocabulary import Vocabulary
 
 Checkpoint = dict[str, Any]
 
@@ -20,6 +22,7 @@ FUSION = tuple(
 )
 DETECTOR = ("detector", "detector_checkpoint", "detector_scale", "detector_classes")
 SETTINGS = ("vocabulary", "head", "instances", "encoder", "backbone", "word_channels")
+HEAD = "network.head."
 
 
 def stored_model(checkpoint: Checkpoint, source: object) -> dict[str, Any]:
@@ -44,9 +47,11 @@ def model_from_checkpoint(checkpoint: Checkpoint, source: object) -> HOIDetector
         raise InputError(f"{source}: holds no {'weights' if pipeline else 'pipeline'}")
     check_embedded(pipeline, source)
     with building(source, checkpoint["state_dict"]):
-        model = HOIDetector(**stored, pipeline=pipeline)
+        model = HOIDetector(**stored, pipeline=pipeline, weights_follow=True)
         _ = model.transforms  # Built now, so that a fault is laid at the file's door.
     load_stored_weights(model, checkpoint, source)
+    if model.encoder is not None:
+        model.encoder.fetch()
     return model.eval()
 
 
@@ -57,19 +62,23 @@ def load_stored_weights(
     own_detector: bool = False,
     adversaries: bool = False,
 ) -> None:
-    """Put a checkpoint's weights into a model of the same classes.
+    """Put a checkpoint's weights into a model. Classes are joined by name.
 
     Args:
         own_detector: Leave the model's detector as it is.
         adversaries: Load theirs too. They matter only to the run that they belong to.
     """
-    vocabulary = stored_model(checkpoint, source)["vocabulary"]
-    for kind in ("objects", "verbs"):
-        if tuple(vocabulary[kind]) != getattr(model.vocabulary, kind):
-            raise InputError(f"{source}: its {kind} are not the model's, or not in that order")
     kept = ("detector.",) * own_detector + ("adversaries.",) * (not adversaries)
     own = {key: weight for key, weight in model.state_dict().items() if key.startswith(kept)}
-    load_weights(model, without(checkpoint["state_dict"], *kept) | own, source)
+    weights = without(checkpoint["state_dict"], *kept) | own
+    vocabulary = Vocabulary.from_dict(stored_model(checkpoint, source)["vocabulary"])
+    if not same_classes(vocabulary, model.vocabulary):
+        if adversaries:
+            raise InputError(f"{source}: its classes are not the data's, so it cannot be resumed")
+        head = {k.removeprefix(HEAD): weight for k, weight in weights.items() if k.startswith(HEAD)}
+        joined = model.head_weights_from(vocabulary, head)
+        weights |= {HEAD + key: weight for key, weight in joined.items()}
+    load_weights(model, weights, source)
 
 
 def without(weights: Mapping[str, Tensor], *prefixes: str) -> dict[str, Tensor]:

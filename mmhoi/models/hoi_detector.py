@@ -1,7 +1,7 @@
 """The one model class, for every head and every detector."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,18 +13,21 @@ from torch import Tensor, nn
 
 from mmhoi.building import Config, build_with, takes
 from mmhoi.compat.embedded_config import without_training_keys
+from mmhoi.compat.strict_loading import load_weights
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.models.adversaries import Adversaries
 from mmhoi.models.backbone import Backbone
-from mmhoi.models.heads import HeadOutput
+from mmhoi.models.heads import HeadOutput, HOIHead, LanguageHead
 from mmhoi.models.interactions import predictions_of
 from mmhoi.models.losses import averaged_over_ranks, mean
 from mmhoi.models.scorer import Scorer
+from mmhoi.models.search import Search
+from mmhoi.models.transfer import joined_weights, kindred_verbs, rows_by_name
 from mmhoi.models.word_vectors import load_word_vectors
 from mmhoi.perception import Encoder, Perception
 from mmhoi.perception.detectors.building import build_detector
-from mmhoi.perception.encoders import DetectorFeatures
+from mmhoi.perception.encoders import CropEncoder, DetectorFeatures
 from mmhoi.perception.selection import InstanceSelection
 from mmhoi.perception.stage import Tracker
 from mmhoi.registry import MODELS, TRANSFORMS
@@ -67,6 +70,8 @@ class HOIDetector(BaseModel):
         backbone: `Backbone`'s settings, for heads that read pixels.
         word_vectors: Where the vectors of class names come from; see `load_word_vectors`.
         word_channels: Set when a checkpoint will supply the word vectors.
+        weights_follow: Set when a checkpoint will supply the head's weights, and with them
+            the vectors of its captions.
         loss_hooks: The configs of `LossHook` s.
         adversary_steps: The steps that the hooks take for each step of the network.
         fusion: `Scorer`'s settings: ``valid_only``, ``box_score_power`` and ``unseen_bias``.
@@ -86,6 +91,7 @@ class HOIDetector(BaseModel):
         backbone: Config | None = None,
         word_vectors: PathLike | None = None,
         word_channels: int | None = None,
+        weights_follow: bool = False,
         loss_hooks: Sequence[Config] = (),
         adversary_steps: int = 1,
         **fusion: Any,
@@ -106,6 +112,10 @@ class HOIDetector(BaseModel):
         self.encoder = self._build_encoder(encoder, head)
         words = _word_vectors(word_vectors, word_channels, self.vocabulary)
         self.network = self._build_scorer(head, backbone, words, fusion)
+        if isinstance(self.encoder, CropEncoder) and isinstance(self.network.head, LanguageHead):
+            self.encoder.rank_with(self.network.head.prior)
+            if not weights_follow:
+                self.network.head.embed_captions(self.encoder.embed_captions)
         pair_channels = self.network.head.pair_channels
         self.adversaries = Adversaries(loss_hooks, pair_channels, self.vocabulary)
         self.adversary_steps = adversary_steps
@@ -134,17 +144,23 @@ class HOIDetector(BaseModel):
         self, head: Config, backbone: Config | None, words: Tensor | None, fusion: Config
     ) -> Scorer:
         maps = None if backbone is None else Backbone(self.detector, **backbone)
+        return Scorer(
+            maps, self._build_head(head, maps, words, self.vocabulary), self.vocabulary, **fusion
+        )
+
+    def _build_head(
+        self, head: Config, maps: Backbone | None, words: Tensor | None, vocabulary: Vocabulary
+    ) -> HOIHead:
         channels = {} if self.encoder is None else self.encoder.channels
-        built_head = build_with(
+        return build_with(
             head,
-            vocabulary=self.vocabulary,
+            vocabulary=vocabulary,
             map_channels=0 if maps is None else maps.channels,
             last_stage=None if maps is None else maps.last_stage,
             feature_channels=channels.get("box", 0),
             encoder_channels=channels,
             word_vectors=words,
         )
-        return Scorer(maps, built_head, self.vocabulary, **fusion)
 
     def init_weights(self) -> None:
         """Do nothing: the constructor has set every weight, and no ``init_cfg`` may undo that."""
@@ -157,6 +173,56 @@ class HOIDetector(BaseModel):
             "unseen_bias": self.network.unseen_bias,
             "vocabulary": self.vocabulary.to_dict(),
         }
+
+    # Other classes than those that it was trained on.
+
+    def head_weights_from(self, old: Vocabulary, stored: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Return the weights of a head like this one, which had other classes, joined by name.
+
+        A new class keeps the weights that it has here. But with a head that reads text, a new
+        verb starts as the old one that is nearest in meaning.
+        """
+        head, rows = self.network.head, rows_by_name(self.vocabulary, old)
+        join = partial(joined_weights, self._blank_head, head.state_dict(), stored, self.vocabulary)
+        joined = join(rows)
+        if not (isinstance(head, LanguageHead) and isinstance(self.encoder, CropEncoder)):
+            return joined
+        load_weights(head, joined, "the starting checkpoint")
+        head.embed_captions(self.encoder.embed_captions)
+        kindred = kindred_verbs(self.vocabulary, head.texts, old, stored["texts"])
+        return join(rows | {"verbs": np.where(rows["verbs"] < 0, kindred, rows["verbs"])})
+
+    def _blank_head(self, vocabulary: Vocabulary) -> HOIHead:
+        words = _word_vectors(None, self._settings["word_channels"], vocabulary)
+        return self._build_head(self._settings["head"], self.network.backbone, words, vocabulary)
+
+    def for_classes(self, vocabulary: Vocabulary, min_crops: int = 0) -> "HOIDetector":
+        """Return a model with a `LanguageHead` that scores just these combinations, untrained."""
+        assert isinstance(self.encoder, CropEncoder)
+        encoder = {**self.perception_settings["encoder"]}
+        encoder["max_crops"] = max(self.encoder.max_crops, min_crops)
+        settings = self._settings | {"encoder": encoder, "valid_only": True}
+        settings |= dict.fromkeys(("unseen_bias", "unseen_prior", "swap_objects"), 0)
+        with torch.random.fork_rng(devices=[]):
+            model = HOIDetector(
+                vocabulary=vocabulary.to_dict(),
+                pipeline=self.pipeline,
+                weights_follow=True,
+                **settings,
+            )
+        model.detector = self.detector
+        model.perception_settings = self.perception_settings | {"encoder": encoder}
+        weights = model.head_weights_from(self.vocabulary, self.network.head.state_dict())
+        model.network.head.load_state_dict(weights)
+        return model.to(self.encoder.device).eval()
+
+    def asking(self, phrases: Sequence[str] | None, classes: Sequence[str] = ()) -> Search:
+        """Return a model that finds only these phrases, or with None all that this one finds.
+
+        Args:
+            classes: The names of the boxes that will be given, which this model need not know.
+        """
+        return Search(self, phrases, classes)
 
     # From pictures to interactions.
 
@@ -171,9 +237,10 @@ class HOIDetector(BaseModel):
         pictures: Sequence[np.ndarray],
         given: Sequence[Instances] | None = None,
         track: Tracker | None = None,
+        recall: Callable[..., np.ndarray] | None = None,
     ) -> list[ImagePrediction]:
         """Return every interaction of (H, W, 3) BGR pictures. The options are `Perception`'s."""
-        found = self.perception(pictures, given, track)
+        found = self.perception(pictures, given, track, recall)
         items = [self.prepare(*both) for both in zip(pictures, found, strict=True)]
         return [sample.prediction for sample in self.test_step(collate(items))]
 
@@ -259,7 +326,8 @@ class HOIDetector(BaseModel):
         }
         labels = next(iter(usual.values()))
         losses |= self.adversaries.network_losses(output.features, batch, labels, usual["samples"])
-        total = sum(loss for name, loss in losses.items() if name.startswith("loss"))
+        terms = (loss for name, loss in losses.items() if name.startswith("loss"))
+        total = sum(terms, start=batch.boxes.new_zeros(()))
         norms = {f"{name}_norm": _mean_norm(rows) for name, rows in output.features.items()}
         return {"loss": total, **losses, **norms}
 

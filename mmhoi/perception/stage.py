@@ -1,7 +1,9 @@
 """The one place where detecting, selecting and encoding are put together."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -32,12 +34,14 @@ class Perception:
         pictures: Sequence[np.ndarray],
         given: Sequence[Instances] | None = None,
         track: Tracker | None = None,
+        recall: Callable[..., np.ndarray] | None = None,
     ) -> list[Instances]:
         """Return the instances of (H, W, 3) BGR pictures, with their named features.
 
         Args:
             given: Each picture's boxes, in place of the detector's. All of them are used. Labels
                 past the vocabulary stand for classes that the model lacks.
+            recall: A `Recall` that first gets the picture's place in the batch.
         """
         detections = self.detect(pictures) if given is None else self._given(pictures, given)
         results = []
@@ -46,7 +50,8 @@ class Perception:
             if given is None:
                 instances = self.select(instances)
             if self.encoder is not None:
-                features = self.encoder(picture, instances, found.maps)
+                memory = {"recall": partial(recall, index)} if recall and self._recalls else {}
+                features = self.encoder(picture, instances, found.maps, **memory)
                 instances = replace(instances, features=features)
             results.append(instances)
         return results
@@ -69,6 +74,11 @@ class Perception:
     def reads_maps(self) -> bool:
         """Whether the detector runs even where the boxes are given."""
         return self.encoder is not None and self.encoder.reads_maps
+
+    @property
+    def _recalls(self) -> bool:
+        forward = self.encoder and self.encoder.forward
+        return forward is not None and "recall" in inspect.signature(forward).parameters
 
     def required_detector(self) -> BoxDetector:
         """Return the detector, which this model must have."""

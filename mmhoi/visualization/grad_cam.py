@@ -1,6 +1,7 @@
-"""Grad-CAM of the union branch (the ADG paper's Figures 5 to 7)."""
+"""Grad-CAM of the union branch (the ADG paper's Figures 5 to 7), and of a crop's caption."""
 
 from collections.abc import Sequence
+from math import isqrt
 from typing import Any
 
 import cv2
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mmhoi.perception.encoders import CropEncoder
 from mmhoi.recording import recorded
 from mmhoi.structures.batch import HOIBatch
 
@@ -34,6 +36,21 @@ def grad_cams(
     height, width = maps.features.shape[2:]
     regions = branch.inputs[1][0].cpu().numpy(), maps.stride * np.array([0, 0, width, height])
     return dict(zip(("union", "backbone"), zip(heats, regions, strict=True), strict=True))
+
+
+def caption_cam(
+    encoder: CropEncoder, picture: np.ndarray, region: np.ndarray, direction: Tensor
+) -> np.ndarray:
+    """Return an (h, w) map from 0 to 1: what each patch adds to a crop's match with a vector."""
+    siglip = encoder.siglip
+    pixels = siglip.pixels(picture, region[None]).requires_grad_()
+    with torch.enable_grad(), recorded(siglip.picture_tower.post_layernorm) as patches:
+        match = siglip.embed_pixels(pixels, encoder.device)[0] @ direction
+    (gradient,) = torch.autograd.grad(match, patches.output)
+    heat = (gradient * patches.output).sum(dim=2).relu().detach().float().cpu().numpy()
+    heat = heat.reshape(isqrt(heat.size), -1)
+    heat = cv2.GaussianBlur(heat, (0, 0), 1)
+    return heat / max(heat.max(), 1e-12)
 
 
 def overlay(image: np.ndarray, heat: np.ndarray, region: np.ndarray) -> np.ndarray:

@@ -219,7 +219,7 @@ def test_checkpoints_of_format_1_give_their_old_scores(name):
 
 def test_the_default_model_sees_grace_hopper_wear_a_tie(mmhoi, hub):
     output = mmhoi("detect", get_sample_data("grace_hopper.jpg", asfileobj=False), "--out", "o")
-    assert "boxes and classes alone" in output and "grace_hopper.jpg: person wear tie" in output
+    assert "grace_hopper.jpg: person wear tie" in output
     assert lines_of("o")[0]["detector"].startswith("DETR") and Path("o/grace_hopper.jpg").exists()
 
 

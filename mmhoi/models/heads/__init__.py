@@ -3,7 +3,16 @@
 from mmhoi.models.heads.base import HeadOutput, HOIHead
 from mmhoi.models.heads.frequency import FrequencyHead
 from mmhoi.models.heads.geometry_head import GeometryHead
+from mmhoi.models.heads.language import LanguageHead
 from mmhoi.models.heads.three_branch import ThreeBranchHead
 from mmhoi.models.heads.vsgat import VSGATHead
 
-__all__ = ["FrequencyHead", "GeometryHead", "HOIHead", "HeadOutput", "ThreeBranchHead", "VSGATHead"]
+__all__ = [
+    "FrequencyHead",
+    "GeometryHead",
+    "HOIHead",
+    "HeadOutput",
+    "LanguageHead",
+    "ThreeBranchHead",
+    "VSGATHead",
+]

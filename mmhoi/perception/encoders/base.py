@@ -1,12 +1,16 @@
 """What every encoder is."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from mmhoi.perception.detectors.base import BoxMap
 from mmhoi.perception.frozen import Frozen
 from mmhoi.structures.instances import Instances
+
+# Gets the (K, 2) tracks and (K, 2, 4) boxes of some pairs, and a function that embeds some of
+# them; returns the (K, D) embeddings, of which it may remember some from earlier frames.
+Recall = Callable[[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]], np.ndarray]
 
 
 class Encoder(Frozen):
@@ -23,12 +27,15 @@ class Encoder(Frozen):
     channels: dict[str, int]
     reads_maps = False
 
+    def fetch(self) -> None:
+        """Download what lies outside the checkpoint, so that a run without it stops at once."""
+
     def forward(
         self, picture: np.ndarray, instances: Instances, maps: Mapping[str, BoxMap]
     ) -> dict[str, np.ndarray]:
         """Return the same named arrays for every (H, W, 3) BGR picture, even with no instances.
 
         ``box`` has a row for each instance, and is a head's ``batch.features``. Any other may
-        have any number of rows.
+        have any number of rows. A `forward` that names ``recall`` is given a `Recall` in videos.
         """
         raise NotImplementedError

@@ -1,0 +1,33 @@
+import numpy as np
+
+from mmhoi.datasets.bystanders import AddBystanders
+from mmhoi.structures.boxes import box_iou
+from mmhoi.structures.instances import Instances
+
+BOXES = np.array([[100, 100, 200, 300], [150, 180, 190, 220]], np.float32)
+
+
+def results(positive):
+    return dict(
+        instances=Instances.from_boxes(BOXES, np.array([0, 1])),
+        bboxes=BOXES,
+        pairs=np.array([[0, 1]]),
+        positive=np.array([[positive, False]]),
+        ignored=np.array([[False, True]]),
+    )
+
+
+def test_copies_are_negatives_that_no_one_could_take_for_the_original():
+    np.random.seed(0)
+    added = AddBystanders(count=40, replace=0)(results(True))
+    labels, pairs = added["instances"].labels, added["pairs"]
+    assert len(pairs) == len(labels) - 1 > 20 and {*labels[2:]} == {0, 1}
+    assert (labels[pairs] == (0, 1)).all() and added["ignored"][:, 1].all()
+    assert added["positive"].nonzero()[0].tolist() == [0]
+    assert (box_iou(added["bboxes"][2:], BOXES)[np.arange(len(labels) - 2), labels[2:]] < 0.5).all()
+
+
+def test_an_original_may_be_replaced_and_an_idle_picture_stays():
+    np.random.seed(0)
+    assert not AddBystanders(count=20, replace=1)(results(True))["positive"].any()
+    assert len(AddBystanders(count=20)(results(False))["pairs"]) == 1

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+
+from mmhoi.errors import InputError
+from mmhoi.perception.encoders import CropEncoder
+from mmhoi.perception.encoders.regions import choose_regions
+from mmhoi.perception.encoders.siglip import Siglip
+from mmhoi.structures.instances import Instances
+from tests.model_makers import VOCABULARY
+
+PICTURE = np.random.default_rng(0).integers(0, 256, (100, 300, 3), np.uint8)
+# Two people far apart; the first has two things at hand, and the second one.
+BOXES = np.array([[10, 10, 50, 90], [240, 10, 280, 90], [30, 40, 45, 55], [20, 50, 40, 60]])
+BOXES = np.vstack([BOXES, [250, 40, 262, 52]]).astype(np.float32)
+FOUND = Instances.from_boxes(BOXES, np.array([0, 0, 1, 2, 1]))
+PAIRS = np.array([[0, 2], [0, 3], [1, 4], [0, 4]])
+
+
+def test_like_regions_are_shared_and_the_budget_goes_to_the_worthiest():
+    deserving = np.array([True, False, True, True])
+    regions = choose_regions(BOXES, PAIRS, deserving, (300, 100), most=2)
+    assert regions.owners.tolist() == [[0, 2], [1, 4]]
+    assert regions.looks.tolist() == [[0, 2, 0], [0, 3, 0], [1, 4, 1]]
+    assert (regions.boxes >= 0).all() and (regions.boxes[:, 2:] <= (300, 100)).all()
+    assert not len(choose_regions(BOXES, PAIRS, ~np.ones(4, bool), (300, 100), 2).looks)
+
+
+def test_a_box_smaller_than_a_pixel_has_a_region():
+    speck = np.array([[299.7, 99.8, 300, 100]], np.float32)
+    regions = choose_regions(speck, np.array([[0, 0]]), np.array([True]), (300, 100), 1)
+    assert regions.boxes.tolist() == [[299, 99, 300, 100]]
+
+
+def test_a_crop_is_embedded_as_the_library_would(tiny_siglip):
+    encoder = CropEncoder(VOCABULARY, "hf://any/model")
+    features = encoder(PICTURE, FOUND, {})
+    row = features["crop_of_pair"].reshape(5, 5)[1, 4]
+    crop = Image.fromarray(PICTURE[:, :, ::-1]).crop(features["region"][row].tolist())
+    processor = transformers.SiglipImageProcessor(size=dict(height=16, width=16), resample=2)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_siglip.folder)
+    tokens = tokenizer(["a cup"], padding="max_length", max_length=48, return_tensors="pt")
+    model = transformers.SiglipModel.from_pretrained(tiny_siglip.folder)
+    output = model(tokens["input_ids"], processor(crop, return_tensors="pt")["pixel_values"])
+    match = encoder.embed_captions(["a cup"]) @ torch.from_numpy(features["crop"][row]).float()
+    assert match.item() == pytest.approx(
+        (output.logits_per_image - model.logit_bias).item(), abs=0.05
+    )
+
+
+def test_a_picture_without_pairs_has_the_same_features(tiny_siglip):
+    encoder = CropEncoder(VOCABULARY, "hf://any/model")
+    features = encoder(PICTURE, FOUND.take(np.array([2])), {})
+    shapes = {name: array.shape for name, array in features.items()}
+    assert shapes == {"crop": (0, 768), "region": (0, 4), "crop_of_pair": (1,)}
+
+
+def test_tracked_pairs_are_offered_to_the_memory(tiny_siglip):
+    encoder, offered = CropEncoder(VOCABULARY, "hf://any/model", max_crops=2), []
+    tracked = Instances(BOXES, FOUND.labels, FOUND.scores, tracks=np.arange(10, 15))
+
+    def recall(keys, boxes, look):
+        offered.append((keys, boxes))
+        return look(np.arange(len(keys)))
+
+    remembered = encoder(PICTURE, tracked, {}, recall)["crop"]
+    np.testing.assert_array_equal(remembered, encoder(PICTURE, FOUND, {})["crop"])
+    ((keys, boxes),) = offered
+    np.testing.assert_array_equal(BOXES[keys - 10], boxes)
+
+
+def test_without_the_hub_the_error_names_the_layout_model(monkeypatch):
+    def offline(*_, **__):
+        raise OSError
+
+    monkeypatch.setattr("mmhoi.hub.hf_hub_download", offline)
+    with pytest.raises(InputError, match=r"huggingface\.co/a/b.*--model layout"):
+        _ = Siglip("hf://a/b").folder
