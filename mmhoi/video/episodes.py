@@ -87,7 +87,7 @@ class EpisodeFinder:
         present = set(tracks)
         for action, course in self.courses.items():
             seen = action.subject in present and action.object in present
-            course.advance(time, step, scores.get(action, 0.0) if seen else None, weight)
+            course.advance(time, scores.get(action, 0.0) if seen else None, weight)
         self._mark_seconds()
         lapsed = [a for a, c in self.courses.items() if c.has_lapsed(time, self.settings.max_gap)]
         return ended + self._ended(lapsed, time)
@@ -127,13 +127,15 @@ class EpisodeFinder:
         ]
 
     def _mark_seconds(self) -> None:
-        """Note who joins in what another subject started earlier, and is still doing."""
-        firsts: dict[tuple[object, ...], float] = {}
+        """Note who does to an object what another subject does meanwhile, and for longer."""
+        rivals: dict[tuple[object, ...], list[_Course]] = {}
         for action, course in self.courses.items():
-            if course.start is not None and course.end is None and action.object[0] is not None:
-                firsts[action[1:]] = min(course.start, firsts.get(action[1:], math.inf))
-        for action, course in self.courses.items():
-            course.is_second |= firsts.get(action[1:], math.inf) < (course.start or 0)
+            if course.start is not None and action.object[0] is not None:
+                rivals.setdefault(action[1:], []).append(course)
+        for group in rivals.values():
+            longest = max(group, key=lambda course: course.seen)
+            for course in group if len(group) > 1 else ():
+                course.is_second = course.seen < longest.seen and course.overlaps(longest)
 
     def _is_passer_by(self, course: "_Course", time: float) -> bool:
         """Whoever walks past a held cup seems to hold it too, but not for long."""
@@ -165,11 +167,12 @@ class _Course:
 
     Attributes:
         level: The smoothed score.
-        is_second: Another subject did the same to the object, before it and meanwhile.
+        is_second: Another subject does the same to the object meanwhile, and for longer.
         rise: When the raw score reached the threshold, while the smoothed one has yet to.
         start: When the episode started, if it has.
         end: When it was last going on; None while it is.
-        idle: For how long since its start the score was low.
+        seen: For how long frames have shown it, before the last frame.
+        seen_at: The time of the last frame, if that showed it.
     """
 
     threshold: float
@@ -179,9 +182,8 @@ class _Course:
     rise: float | None = None
     start: float | None = None
     end: float | None = None
-    idle: float = 0.0
-    idle_since_end: float = 0.0
-    last_score: float = 0.0
+    seen: float = 0.0
+    seen_at: float | None = None
     last_scored: float = 0.0
     total: float = 0.0
     frames: int = 0
@@ -190,28 +192,32 @@ class _Course:
     def score(self) -> float:
         return self.total / self.frames
 
-    def length(self, time: float) -> float:
-        """Return for how long the episode has been going on by now, less its lulls."""
-        return round((time if self.end is None else self.end) - (self.start or 0) - self.idle, 6)
+    def overlaps(self, other: "_Course") -> bool:
+        """Tell whether two episodes, which have both started, share some time."""
+        ends = [math.inf if course.end is None else course.end for course in (self, other)]
+        return max(self.start or 0, other.start or 0) < min(ends)
 
-    def advance(self, time: float, step: float, score: float | None, weight: float) -> None:
+    def length(self, time: float) -> float:
+        """Return for how long it has been seen, if the last frame stands until ``time``."""
+        return round(self.seen + (0 if self.seen_at is None else time - self.seen_at), 6)
+
+    def advance(self, time: float, score: float | None, weight: float) -> None:
         """Take a frame's score. It is None, and the level is held, if the pair is not in sight."""
         release = RELEASE * self.threshold
+        self.seen = self.length(time) if self.start is not None or self.rise is not None else 0
+        self.seen_at = time if score is not None and score >= release else None
         if score is not None:
             self.level += weight * (score - self.level)
             self.is_on = self.level >= (release if self.is_on else self.threshold)
-            self.last_score, self.last_scored = score, time if score else self.last_scored
+            self.last_scored = time if score else self.last_scored
         if score is not None and self.is_on and score >= release:
             if self.start is None:
                 self.start = time if self.rise is None else self.rise
             self.rise = self.end = None
-            self.idle, self.idle_since_end = self.idle + self.idle_since_end, 0.0
             self.total, self.frames = self.total + score, self.frames + 1
             return
-        if self.start is not None:
-            self.end = time if self.end is None else self.end
-            # Out of sight, a pair is taken to go on as it was last seen.
-            self.idle_since_end += step if self.last_score < release else 0
+        if self.start is not None and self.end is None:
+            self.end = time
         if score is not None and score >= self.threshold and self.rise is None:
             self.rise = time
         elif score is not None and max(score, self.level) < release:
