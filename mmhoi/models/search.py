@@ -44,6 +44,7 @@ class Search:
             asked = tuple(dict.fromkeys(self.asked))
             self.vocabulary = Vocabulary(objects, tuple(verbs.names), own.subjects, asked)
             self.model = model.for_classes(self.vocabulary, MIN_CROPS)
+            self.model.network.head.expect(own.join_combinations(self.vocabulary) < 0)
         elif objects != own.objects:
             self.vocabulary = _with_common_verbs(own, objects)
             self.model = model.for_classes(self.vocabulary)

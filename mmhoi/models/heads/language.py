@@ -38,22 +38,23 @@ class Fusion:
         neutral: The evidence that leaves the prior as it is.
         plain_sight: The logit that evidence 0 gives by itself, however rare the verb.
         plain_sight_layout: The weight, in that, of the logit that the pair interacts at all.
-        unseen: Added to the prior of a pair that the encoder did not look at.
+        unlooked: Added to the prior of a pair that the encoder did not look at.
         subject_score: The weight of the logarithm of the subject's detection score.
         object_score: The same for the object.
-        outbid: Taken off, at most, where another subject has the verb and the object more surely.
+        typed: Added for a typed phrase that is no combination of the model's: whoever asks for
+            something expects it to be there.
     """
 
     background: float = 0.75
     usual_match: float = 15.0
     gain: float = 0.4
-    neutral: float = -3.5
-    plain_sight: float = 0.0
+    neutral: float = -3.2
+    plain_sight: float = -0.3
     plain_sight_layout: float = 0.5
-    unseen: float = -0.5
-    subject_score: float = 4.0
-    object_score: float = 1.0
-    outbid: float = 1.0
+    unlooked: float = -1.5
+    subject_score: float = 5.0
+    object_score: float = 2.0
+    typed: float = 1.5
 
 
 class Adapter(nn.Module):
@@ -157,6 +158,11 @@ class LanguageHead(HOIHead):
                 sentences = captions(own)
                 vectors[rows] = embed([sentences[row] for row in rows]).to(vectors)
 
+    def expect(self, typed: np.ndarray) -> None:
+        """Raise the logits of the (C,) combinations that are True, by `Fusion`'s ``typed``."""
+        biases = self.adapter.changes["combinations"].data
+        biases += self.fusion.typed * torch.from_numpy(typed).to(biases)
+
     def forward(self, maps: Maps | None, batch: HOIBatch) -> HeadOutput:
         prior = self.prior(batch)
         logits = {"prior": prior.verbs, "interacts": prior.interacts}
@@ -169,7 +175,6 @@ class LanguageHead(HOIHead):
         subject, thing = scores[:, :1], scores[:, 1:] * ~batch.objectless[:, None]
         fused = self._fuse(prior, evidence, seen)
         fused = fused + self.fusion.subject_score * subject + self.fusion.object_score * thing
-        fused = fused - self.fusion.outbid * _outbid(fused, batch)
         terms = (fused / 4, evidence / 4, subject, thing, seen.float(), torch.ones_like(subject))
         cues = torch.stack(torch.broadcast_tensors(*terms), dim=2).detach()
         features, change = self.adapter(prior.features, crops, cues, combinations)
@@ -201,7 +206,7 @@ class LanguageHead(HOIHead):
         layout = fusion.plain_sight_layout * prior.interacts.clamp(max=SURE)
         plain = evidence + layout + fusion.plain_sight
         either = agreed + F.softplus(plain - agreed)
-        return torch.where(seen, either, prior.verbs + fusion.unseen)
+        return torch.where(seen, either, prior.verbs + fusion.unlooked)
 
     def loss(self, output: HeadOutput, batch: HOIBatch) -> dict[str, Tensor]:
         truth = {
@@ -240,12 +245,3 @@ class LanguageHead(HOIHead):
 
     def scores(self, output: HeadOutput) -> Tensor:
         return output.logits["verb"].float().sigmoid()
-
-
-def _outbid(logits: Tensor, batch: HOIBatch) -> Tensor:
-    """Return by how much, up to 1, another subject's (P, V) logit for the same object is higher."""
-    groups = 2 * batch.pairs[:, 1] + batch.objectless
-    places = groups[:, None].expand_as(logits)
-    table = logits.new_zeros(2 * len(batch.labels), logits.shape[1])
-    best = table.scatter_reduce(0, places, logits.detach(), "amax", include_self=False)
-    return (best[groups] - logits.detach()).clamp(max=1)

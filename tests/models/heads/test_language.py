@@ -60,13 +60,13 @@ def test_the_fused_logit_follows_its_formula(tiny_siglip):
     batch, head = collate([model.prepare(picture, found)])["batch"], model.network.head
     with torch.no_grad():
         output, fusion = head(None, batch), head.fusion
-    table, fused = found.features["crop_of_pair"].reshape(5, 5), {}
+    table = found.features["crop_of_pair"].reshape(5, 5)
     for row, (subject, thing) in enumerate(batch.pairs.tolist()):
         for index, (verb, label) in enumerate(VOCABULARY.combinations):
             if label != found.labels[thing]:
                 continue
             prior = output.logits["prior"][row, verb].item()
-            logit = prior + fusion.unseen
+            logit = prior + fusion.unlooked
             if table[subject, thing] >= 0:
                 crop = torch.from_numpy(found.features["crop"][table[subject, thing]]).float()
                 best = (head.background.float() @ crop).logsumexp(0).item() - fusion.usual_match
@@ -78,12 +78,9 @@ def test_the_fused_logit_follows_its_formula(tiny_siglip):
                     evidence + fusion.plain_sight_layout * interacts + fusion.plain_sight,
                 )
             logit += fusion.subject_score * np.log(found.scores[subject])
-            fused[row, thing, verb] = logit + fusion.object_score * np.log(found.scores[thing])
+            logit += fusion.object_score * np.log(found.scores[thing])
+            assert output.logits["verb"][row, verb].item() == pytest.approx(logit, abs=1e-4)
     assert {-1, 0, 1} == {*table[tuple(batch.pairs.T)].tolist()}
-    for (row, thing, verb), logit in fused.items():
-        best = max(value for key, value in fused.items() if key[1:] == (thing, verb))
-        wanted = logit - fusion.outbid * min(best - logit, 1)
-        assert output.logits["verb"][row, verb].item() == pytest.approx(wanted, abs=1e-4)
 
 
 def test_rivalry_agrees_with_a_loop_in_outputs_and_gradients():
