@@ -14,6 +14,7 @@ from mmengine.config import Config
 from mmhoi.apis import HOIInferencer
 from mmhoi.compat.checkpoints import read_checkpoint
 from mmhoi.perception.detectors.building import build_detector
+from mmhoi.perception.encoders import crops, siglip
 from mmhoi.registry import RUNNERS
 from tests import second_device
 from tests.commands import forking, run_command
@@ -33,6 +34,11 @@ MODELS = {
     "three_branch": dict(SMALL_THREE_BRANCH, loss_hooks=HOOKS),
     "vsgat": dict(head=dict(type="VSGATHead", channels=16), word_channels=6, loss_hooks=HOOKS),
     "geometry": dict(head=dict(type="GeometryHead"), loss_hooks=HOOKS),
+    "language": dict(
+        head=dict(type="LanguageHead", channels=8),
+        encoder=dict(type="CropEncoder", model="hf://owner/siglip@" + "0" * 40),
+        loss_hooks=HOOKS,
+    ),
     "frequency": dict(head=dict(type="FrequencyHead")),
 }
 NO_WORKERS = {f"{stage}_dataloader.num_workers": 0 for stage in ("train", "val", "test")}
@@ -50,22 +56,24 @@ def process():
 
 
 @pytest.fixture
-def on_device(process, tmp_path, monkeypatch):
+def on_device(process, tiny_siglip, tmp_path, monkeypatch):
     """Calls a function in the process that has the device, in the test's own folder."""
     monkeypatch.chdir(tmp_path)
 
     def call(function, *arguments):
         if process is None:
             return function(*arguments)
-        return process.submit(_call, dict(os.environ), tmp_path, function, *arguments).result()
+        setting = dict(os.environ), tmp_path, tiny_siglip.source
+        return process.submit(_call, *setting, function, *arguments).result()
 
     return call
 
 
-def _call(environment, folder, function, *arguments):
+def _call(environment, folder, siglip_folder, function, *arguments):
     torch.set_num_threads(1)
     os.environ.update(environment)
     os.chdir(folder)
+    crops.shared_siglip = lambda _: siglip.shared_siglip(siglip_folder)
     return function(*arguments)
 
 
@@ -155,7 +163,7 @@ def test_retinanet_trains(on_device):
 def test_the_default_model_detects(on_device, hub):
     photograph = get_sample_data("grace_hopper.jpg", asfileobj=False)
     assert on_device(run_command, "detect", photograph, "--out", "o") == 0
-    assert json.loads(Path("o/predictions.jsonl").read_text())["interactions"]
+    assert json.loads(Path("o/predictions.jsonl").read_text())["instances"]
 
 
 def waits_of_a_step(config):
@@ -169,7 +177,7 @@ def waits_of_a_step(config):
 
 
 @pytest.mark.parametrize("wrapper", ["OptimWrapper", "AmpOptimWrapper"])
-@pytest.mark.parametrize("name", ["three_branch", "vsgat", "geometry"])
+@pytest.mark.parametrize("name", ["three_branch", "vsgat", "geometry", "language"])
 def test_the_host_waits_once_in_a_step(on_device, name, wrapper):
     config = config_of(name, **{"optim_wrapper.type": wrapper, "train_cfg.max_iters": 1})
     places = on_device(waits_of_a_step, config)
