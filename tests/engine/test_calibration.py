@@ -63,3 +63,11 @@ def test_a_finished_checkpoint_is_calibrated_for_testing_and_detecting(mmhoi):
     )
     gains = np.log(after / (1 - after)) - np.log(before / (1 - before))
     assert (gains.min(), gains.max()) == pytest.approx((0, stored_bias("c.pth")), abs=0.01)
+
+
+def test_the_vision_language_head_is_calibrated_too(mmhoi, tiny_siglip):
+    config = write_config("language/unseen.py")
+    small = ("data.count=100", "train_cfg.max_iters=2", "model.detector_checkpoint=None")
+    workers = (f"{stage}_dataloader.num_workers=0" for stage in ("train", "val"))
+    mmhoi("train", config, *OPTIONS, *small, "model.detector=None", *workers)
+    assert stored_bias("w/best_checkpoint") != 0
