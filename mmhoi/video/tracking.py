@@ -16,7 +16,8 @@ STEPS_PER_SECOND = 15  # The Kalman filter's unit of time, which sets how fast s
 REACH = 0.1  # Of the picture's long side; see `_Nearness`.
 LEAST_NEARNESS = 0.2
 WEAKEST = 0.1  # The least score of a box that may carry a track on.
-SAME = 0.3  # The IoU at which a weak box shows the same thing as another box of its class.
+ON_TRACK = 0.3  # The IoU that a weak box needs with the place where a track is expected.
+DUPLICATE = 0.7  # The IoU with a better box from which it is not even someone behind that one.
 CLASS_SPACING = 10**6  # Pixels.
 
 
@@ -100,9 +101,9 @@ class Tracker:
         weak = found.take(rows[np.argsort(-found.scores[rows], kind="stable")])
         boxes, tracks = _apart(weak.boxes, weak.labels), self.byte_track.tracks
         expected = np.reshape([track.get_state_bbox() for track in tracks], (-1, 4))
-        wanted = (box_iou(boxes, expected) > SAME).any(axis=1)
-        wanted &= ~(box_iou(boxes, _apart(selected.boxes, selected.labels)) > SAME).any(axis=1)
-        wanted &= ~np.tril(box_iou(boxes, boxes) > SAME, -1).any(axis=1)
+        wanted = (box_iou(boxes, expected) > ON_TRACK).any(axis=1)
+        wanted &= ~(box_iou(boxes, _apart(selected.boxes, selected.labels)) > DUPLICATE).any(axis=1)
+        wanted &= ~np.tril(box_iou(boxes, boxes) > DUPLICATE, -1).any(axis=1)
         return weak.take(np.flatnonzero(wanted))
 
     def _give_up(self, numbers: np.ndarray) -> None:
