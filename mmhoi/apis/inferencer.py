@@ -42,9 +42,9 @@ Kind = TypeVar("Kind", HOIResult, Episode)
 class HOIInferencer:
     """Finds interactions with one self-contained checkpoint.
 
-    >>> for result in HOIInferencer()("photo.jpg"):
+    >>> for result in HOIInferencer()("photo.jpg", find=["ride bicycle", "waving"]):
     ...     print(result.triplets())
-    [('person', 'wear', 'tie', 0.8)]
+    [('person', 'ride', 'bicycle', 0.9), ('person', 'wave', None, 0.4)]
 
     Args:
         model: ``default``, ``layout``, which judges from boxes and classes alone, or a checkpoint.
@@ -79,6 +79,7 @@ class HOIInferencer:
         self,
         inputs: Inputs,
         *,
+        find: str | Sequence[str] | None = None,
         threshold: float = DEFAULT_THRESHOLD,
         thresholds: PathLike | Mapping[str, float] | None = None,
         boxes: Boxes | None = None,
@@ -96,8 +97,9 @@ class HOIInferencer:
         Args:
             inputs: Paths of pictures, videos and folders; (H, W, 3) uint8 BGR arrays and PIL
                 images; a camera's number, a stream's URL, an iterator of frames or a `Video`.
+            find: Report only these phrases, such as ``wearing a helmet``.
             threshold: The least score to keep.
-            thresholds: Others for some verbs; see `Thresholds`.
+            thresholds: Others for some verbs or phrases; see `Thresholds`.
             boxes: Boxes to use in place of the detector's; see `GivenBoxes`.
             every: Take every so-manyth frame of a video.
             out_dir: Write ``predictions.jsonl`` there, ``episodes.csv`` for videos, with
@@ -108,15 +110,19 @@ class HOIInferencer:
         folder = None if out_dir is None else Path(out_dir)
         sources = list_sources(inputs, folder)
         _refuse_idle_options(sources, batch_size, every, video, csv and folder is None)
-        model, settings = self.model, video or VideoSettings()
+        settings = video or VideoSettings()
+        if settings.refresh != VideoSettings.refresh and not self.model.perception.recalls:
+            raise InputError("refresh is for models that look at crops, as the default one does")
         given = None if boxes is None else GivenBoxes(boxes, sources)
-        vocabulary = given.join(model.vocabulary) if given else model.vocabulary
-        limits = Thresholds(threshold, thresholds, vocabulary.verbs)
+        classes = given.join(self.vocabulary).objects if given else ()
+        model = self.model.asking([find] if isinstance(find, str) else find, classes)
+        vocabulary, phrases = model.vocabulary, {one.text: one.verb for one in model.phrases}
+        limits = Thresholds(threshold, thresholds, vocabulary.verbs, phrases)
         writer = None
         if folder is not None:
             origin = "given boxes" if given else model.perception.describe()
             kept = [Path(f) for f in (boxes, thresholds) if isinstance(f, str | os.PathLike)]
-            run = [self._stamp, limits.to_list(), int(every), repr(settings)]
+            run = [self._stamp, phrases, limits.to_list(), int(every), repr(settings)]
             writer = ResultWriter(folder, sources, kept, vocabulary, origin, run, pictures, csv)
         predictor = Predictor(model, given, settings, writer.journal if writer else None)
         finisher = Finisher(vocabulary, limits, settings)

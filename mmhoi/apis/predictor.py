@@ -1,18 +1,21 @@
 """The step from frames to predictions: in batches, tracked, and never twice."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from mmhoi.apis.frames import End, Frame
 from mmhoi.apis.given_boxes import GivenBoxes
 from mmhoi.apis.journal import Journal
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.video.looks import LookMemory
 from mmhoi.video.settings import VideoSettings
 
 if TYPE_CHECKING:
-    from mmhoi.models import HOIDetector
+    from mmhoi.models.search import Search
     from mmhoi.video.tracking import Tracker
 
 
@@ -30,7 +33,7 @@ class Predictor:
 
     def __init__(
         self,
-        model: "HOIDetector",
+        model: "Search",
         given: GivenBoxes | None,
         settings: VideoSettings,
         journal: Journal | None,
@@ -59,30 +62,31 @@ class Predictor:
 
     def _start_video(self) -> None:
         self.tracker: Tracker | None = None
+        self.looks = LookMemory(self.settings.refresh)
         # Once one frame is new, the later lines of an earlier run have other track numbers.
-        self.may_recall = True
+        self.may_go_on = True
 
     def _predict(self, frames: list[Frame]) -> Iterator[Predicted]:
         given = [self.given[frame] if self.given else None for frame in frames]
         rows = zip(frames, given, strict=True)
         keys = [self.journal.key(*row) if self.journal else None for row in rows]
-        done = [self._recall(*each) for each in zip(frames, given, keys, strict=True)]
+        done = [self._earlier(*each) for each in zip(frames, given, keys, strict=True)]
         new = [row for row, prediction in enumerate(done) if prediction is None]
         found = iter(self._detect([frames[row] for row in new], [given[row] for row in new]))
         for frame, key, earlier in zip(frames, keys, done, strict=True):
             prediction = earlier or replace(next(found), file_name=frame.source.name)
             yield Predicted(frame, prediction, key, was_done=earlier is not None)
 
-    def _recall(
+    def _earlier(
         self, frame: Frame, given: Instances | None, key: str | None
     ) -> ImagePrediction | None:
-        if self.journal is None or key is None or not self.may_recall:
+        if self.journal is None or key is None or not self.may_go_on:
             return None
         earlier = self.journal.recall(key)
         if frame.video is None:
             return earlier
         if earlier is None:
-            self.may_recall = False
+            self.may_go_on = False
         elif given is None:
             self._tracker().replay(frame.video, earlier)
         else:
@@ -96,7 +100,19 @@ class Predictor:
             [frame.image for frame in frames],
             given=[own for own in given if own is not None] or None,
             track=lambda index, found: self._track(frames[index], found),
+            recall=lambda index, *crops: self._look(frames[index], *crops),
         )
+
+    def _look(
+        self,
+        frame: Frame,
+        keys: np.ndarray,
+        boxes: np.ndarray,
+        look: Callable[[np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        if frame.video is None:
+            return look(np.arange(len(keys)))
+        return self.looks.recall(frame.video, keys, boxes, look)
 
     def _track(self, frame: Frame, found: Instances) -> Instances:
         if frame.video is None:

@@ -24,8 +24,7 @@ class Thresholds:
     Args:
         own: Those others, or a JSON file of them, or of `evaluate --per-verb --json`.
         verbs: What the predictions' verbs index.
-        phrases: The typed phrases. A phrase's threshold goes before its verb's.
-        idle_verbs: The model's verbs that no phrase asks for. Their thresholds may stay in a file.
+        phrases: Each typed phrase, with its verb. A phrase's threshold goes before its verb's.
     """
 
     def __init__(
@@ -33,17 +32,17 @@ class Thresholds:
         default: float,
         own: PathLike | Mapping[str, float] | None,
         verbs: Sequence[str],
-        phrases: Sequence[str] = (),
-        idle_verbs: Sequence[str] = (),
+        phrases: Mapping[str, str],
     ) -> None:
         if not 0 <= default <= 1:
             raise InputError(f"the threshold lies from 0 to 1, not at {default}")
         named: dict[str, float] = {}
+        used = [*phrases, *phrases.values()] or verbs
         if isinstance(own, str | os.PathLike):
             with reading(own) as file:
-                named = _by_name(parse_json(file.read_bytes()), [*verbs, *phrases], idle_verbs)
+                named = _by_name(parse_json(file.read_bytes()), used, verbs)
         elif own is not None:
-            named = _by_name(own, [*verbs, *phrases], idle_verbs)
+            named = _by_name(own, used, verbs)
         self.of_verbs = np.array([named.get(name_key(verb), default) for verb in verbs], float)
         self.of_phrases = {p: named[name_key(p)] for p in phrases if name_key(p) in named}
 
@@ -59,12 +58,15 @@ class Thresholds:
         return [self.of_verbs.tolist(), self.of_phrases]
 
 
-def _by_name(data: object, used: Sequence[str], idle: Sequence[str]) -> dict[str, float]:
-    """Return the thresholds under the `name_key` of their verbs and phrases."""
+def _by_name(data: object, used: Sequence[str], verbs: Sequence[str]) -> dict[str, float]:
+    """Return the thresholds under the `name_key` of their verbs and phrases.
+
+    Some may be for ``verbs`` that are not ``used``, so that one file serves every search.
+    """
     if not isinstance(data, Mapping) or not all(isinstance(key, str) for key in data):
         raise InputError('thresholds are an object such as {"hold": 0.2}')
     evaluated = {k.removeprefix(_EVALUATED): v for k, v in data.items() if k.startswith(_EVALUATED)}
-    known = {name_key(name): name for name in (*used, *idle) if name_key(name) != _IDLE}
+    known = {name_key(name): name for name in (*used, *verbs) if name_key(name) != _IDLE}
     named: dict[str, float] = {}
     for name, value in (evaluated or data).items():
         if evaluated and name_key(name) == _IDLE:

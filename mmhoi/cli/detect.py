@@ -23,6 +23,7 @@ VIDEO_FLAGS = {
     "smoothing": "over how long scores are averaged",
     "max_gap": "the longest absence that a track and an episode outlast",
     "min_duration": "the shortest episode",
+    "refresh": "how long a look at a pair serves while it stays in place",
 }
 
 
@@ -35,6 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_model_arguments(parser)
     parser.add_argument("--model", metavar="M", help="default, layout or a checkpoint")
+    parser.add_argument(
+        "--find",
+        nargs="+",
+        action="extend",
+        metavar="PHRASE",
+        help='report only these, such as "ride bicycle" or "wearing a helmet"',
+    )
     parser.add_argument(
         "--threshold",
         type=float,
@@ -73,6 +81,7 @@ def run(args: argparse.Namespace) -> int:
         print("This model judges from boxes and classes alone, not from pixels.")
     events = load_inferencer(args).events(
         [_input(text) for text in args.inputs],
+        find=args.find,
         threshold=args.threshold,
         thresholds=args.thresholds,
         boxes=args.boxes,
@@ -121,8 +130,10 @@ def _episode_summary(episode: "Episode") -> str:
 
 def _summary(result: "HOIResult", args: argparse.Namespace) -> str:
     if triplets := result.triplets():
+        phrases = result.prediction.phrases if args.find else None
         best = [
-            f"{' '.join(filter(None, names))} {score:.2f}" for *names, score in triplets[:SHOWN]
+            f"{' '.join(filter(None, names)) if phrases is None else phrases[row]} {score:.2f}"
+            for row, (*names, score) in enumerate(triplets[:SHOWN])
         ]
         more = [f"and {len(triplets) - SHOWN} more"] if len(triplets) > SHOWN else []
         return ", ".join(best + more)
@@ -130,7 +141,7 @@ def _summary(result: "HOIResult", args: argparse.Namespace) -> str:
     if not set(labels) & set(vocabulary.subjects):
         wanted = " or ".join(vocabulary.objects[subject] for subject in vocabulary.subjects)
         return f"no interactions: found no {wanted}"
-    if len(labels) == 1:
+    if len(labels) == 1 and not args.find:
         return f"no interactions: found one {vocabulary.objects[labels[0]]}, and nothing else"
     if args.thresholds:
         return "no interactions that reach their thresholds"

@@ -50,7 +50,7 @@ class Perception:
             if given is None:
                 instances = self.select(instances)
             if self.encoder is not None:
-                memory = {"recall": partial(recall, index)} if recall and self._recalls else {}
+                memory = {"recall": partial(recall, index)} if recall and self.recalls else {}
                 features = self.encoder(picture, instances, found.maps, **memory)
                 instances = replace(instances, features=features)
             results.append(instances)
@@ -76,7 +76,8 @@ class Perception:
         return self.encoder is not None and self.encoder.reads_maps
 
     @property
-    def _recalls(self) -> bool:
+    def recalls(self) -> bool:
+        """Whether the encoder can be spared a second look at a pair in a video."""
         forward = self.encoder and self.encoder.forward
         return forward is not None and "recall" in inspect.signature(forward).parameters
 
