@@ -15,8 +15,8 @@ from benchmarks.cached_model import predict, resamples
 from benchmarks.vcoco_roles import MISS, THRESHOLD, average_precision
 from mmhoi.apis import HOIInferencer
 from mmhoi.models import HOIDetector
-from mmhoi.models.phrases import parse_phrase
 from mmhoi.structures.picture_file import PictureFile
+from mmhoi.text.phrases import parse_phrase
 
 REWORDED = {
     "applaud": "clapping hands",

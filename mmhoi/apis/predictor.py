@@ -15,7 +15,7 @@ from mmhoi.video.looks import LookMemory
 from mmhoi.video.settings import VideoSettings
 
 if TYPE_CHECKING:
-    from mmhoi.models.search import Search
+    from mmhoi.text.search import Search
     from mmhoi.video.tracking import Tracker
 
 

@@ -6,21 +6,21 @@ colour transforms, which touch only ``img``, fit in between.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
-import mmcv
 import numpy as np
 import torch
 from mmcv.transforms import BaseTransform
 from mmengine.structures import InstanceData
 
+from mmhoi.datasets.picture_steps import HideObjects, ResizeLongSide, Results
 from mmhoi.errors import InputError
 from mmhoi.limits import MAX_INSTANCES
 from mmhoi.registry import TRANSFORMS
 from mmhoi.structures.data_sample import HOIDataSample
 from mmhoi.structures.images import check_size, read_image
 
-Results = dict[str, Any]
+TRANSFORMS.register_module(module=ResizeLongSide)
+TRANSFORMS.register_module(module=HideObjects)
 
 
 @TRANSFORMS.register_module()
@@ -43,24 +43,6 @@ class LoadDetectorImage(BaseTransform):
         results["img_shape"] = results["height"], results["width"]
         results = LoadImage().transform(results)
         return {**results, "ori_shape": results["img_shape"]}
-
-
-@TRANSFORMS.register_module()
-@dataclass
-class ResizeLongSide(BaseTransform):
-    """Scale the picture and its boxes so that its long side has ``size`` pixels."""
-
-    size: int = 640
-
-    def transform(self, results: Results) -> Results:
-        old = np.array(results["img_shape"][::-1])
-        new = np.maximum(np.rint(old * self.size / old.max()), 1).astype(int)
-        # Bilinear sampling alone aliases when it shrinks a large photograph.
-        interpolation = "area" if old.max() > 2 * self.size else "bilinear"
-        results["img"] = mmcv.imresize(results["img"], tuple(new), interpolation=interpolation)
-        results["img_shape"] = results["img"].shape[:2]
-        results["bboxes"] = results["bboxes"] * np.tile(new / old, 2)
-        return results
 
 
 @TRANSFORMS.register_module()
@@ -132,18 +114,6 @@ class SampleNegatives(BaseTransform):
 
 def _with_pairs(results: Results, kept: np.ndarray) -> Results:
     return results | {key: results[key][kept] for key in ("pairs", "positive", "ignored")}
-
-
-@TRANSFORMS.register_module()
-class HideObjects(BaseTransform):
-    """Paint over every box that is no pair's subject: the object-blind control."""
-
-    def transform(self, results: Results) -> Results:
-        results["img"] = image = results["img"].copy()
-        for box in np.delete(results["bboxes"], results["pairs"][:, 0], axis=0):
-            (x1, y1), (x2, y2) = np.floor(box[:2]).clip(0).astype(int), np.ceil(box[2:]).astype(int)
-            image[y1:y2, x1:x2] = 127
-        return results
 
 
 @TRANSFORMS.register_module()

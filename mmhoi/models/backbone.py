@@ -104,15 +104,9 @@ class Backbone(FixedNorms):
 
     def forward(self, images: Sequence[Tensor]) -> Maps:
         """Return the maps of (3, H, W) BGR pictures, padded at the right and the bottom."""
-        pixels = stack_batch([self._normalise(image) for image in images])
+        pixels = stack_batch([normalised(image, self.pixels) for image in images])
         levels = self.body(pixels.contiguous(memory_format=torch.channels_last))
         return Maps(levels[self.level], self.stride)
-
-    def _normalise(self, image: Tensor) -> Tensor:
-        image = image.flip(0).float() if self.pixels._channel_conversion else image.float()
-        if not self.pixels._enable_normalize:
-            return image
-        return (image - self.pixels.mean) / self.pixels.std
 
     def _find_level(self) -> tuple[int, int]:
         """Return the index and width of the map to use, and freeze what lies beyond it."""
@@ -128,6 +122,12 @@ class Backbone(FixedNorms):
             parameter.requires_grad_(parameter.grad is not None)
             parameter.grad = None
         return level, levels[level].shape[1]
+
+
+def normalised(image: Tensor, settings: ImgDataPreprocessor) -> Tensor:
+    """Return a (3, H, W) BGR picture with the channel order and the scale of a preprocessor."""
+    image = image.flip(0).float() if settings._channel_conversion else image.float()
+    return (image - settings.mean) / settings.std if settings._enable_normalize else image
 
 
 def _cut_resnet(resnet: ResNet, stride: int) -> list[nn.Module]:

@@ -22,7 +22,6 @@ from mmhoi.models.heads import HeadOutput, HOIHead, LanguageHead
 from mmhoi.models.interactions import predictions_of
 from mmhoi.models.losses import averaged_over_ranks, mean
 from mmhoi.models.scorer import Scorer
-from mmhoi.models.search import Search
 from mmhoi.models.transfer import joined_weights, kindred_verbs, rows_by_name
 from mmhoi.models.word_vectors import load_word_vectors
 from mmhoi.perception import Encoder, Perception
@@ -38,6 +37,7 @@ from mmhoi.structures.groups import map_by_key
 from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import Vocabulary
+from mmhoi.text.search import Search
 
 Data = dict[str, Any]  # What `collate` returns, or one image's share of it.
 
@@ -223,6 +223,23 @@ class HOIDetector(BaseModel):
             classes: The names of the boxes that will be given, which this model need not know.
         """
         return Search(self, phrases, classes)
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether it can be asked for any phrase."""
+        return isinstance(self.network.head, LanguageHead)
+
+    @property
+    def allowed(self) -> np.ndarray:
+        """`Scorer.allowed`."""
+        return self.network.allowed.cpu().numpy()
+
+    def cannot_find(self, phrase: str) -> str:
+        """Say why a phrase is refused."""
+        return (
+            f"this model reads no text, and {phrase!r} is none of its verbs followed by one of "
+            "its classes. `mmhoi classes` lists those; the default model takes any phrase"
+        )
 
     # From pictures to interactions.
 

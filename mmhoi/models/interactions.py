@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from mmhoi.structures.data_sample import HOIDataSample
+from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import ImagePrediction
 
 
@@ -19,15 +20,6 @@ def predictions_of(
 
 
 def _prediction(sample: HOIDataSample, scores: np.ndarray, allowed: np.ndarray) -> ImagePrediction:
-    pairs, verbs = np.nonzero(allowed)
-    return ImagePrediction(
-        file_name=sample.file_name,
-        boxes=sample.ori_boxes,
-        labels=sample.instances.labels,
-        box_scores=sample.instances.scores,
-        subjects=sample.pairs.indices[pairs, 0],
-        objects=sample.pairs.indices[pairs, 1],
-        verbs=verbs,
-        scores=scores[pairs, verbs],
-        tracks=sample.tracks,
-    )
+    own = sample.instances
+    found = Instances(sample.ori_boxes, own.labels, own.scores, tracks=sample.tracks)
+    return found.interacting(sample.pairs.indices, scores, allowed, sample.file_name)

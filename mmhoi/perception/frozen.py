@@ -1,6 +1,7 @@
 """What detectors and encoders share."""
 
 import hashlib
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,10 @@ class Frozen(nn.Module):
     def device(self) -> torch.device:
         """Where the model was moved, even if this part has no weights."""
         return self._probe.device
+
+    @torch.no_grad()
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return super().__call__(*args, **kwargs)
 
     def train(self, mode: bool = True) -> "Frozen":
         return super().train(False)

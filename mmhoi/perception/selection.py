@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torchvision.ops import batched_nms
 
+from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.instances import Instances
 
 
@@ -28,11 +27,21 @@ class InstanceSelection:
         acts = np.isin(found.labels, subjects)
         sure = found.scores > np.where(acts, self.subject_threshold, self.object_threshold)
         kept = np.flatnonzero(usable & sure)
-        candidates = (found.boxes[kept], found.scores[kept], found.labels[kept])
-        kept = kept[batched_nms(*map(torch.from_numpy, candidates), self.nms_iou).numpy()]
+        kept = kept[np.argsort(-found.scores[kept], kind="stable")]
+        kept = kept[_unsuppressed(found.boxes[kept], found.labels[kept], self.nms_iou)]
         if found.tracks is not None:
             kept = np.union1d(kept, np.flatnonzero(usable & (found.tracks >= 0)))
             kept = kept[np.argsort(-found.scores[kept], kind="stable")]
         labels = found.labels[kept]
         rank_in_class = np.tril(labels[:, None] == labels).sum(axis=1)
         return found.take(kept[rank_in_class <= self.max_per_class][: self.max_per_image])
+
+
+def _unsuppressed(boxes: np.ndarray, labels: np.ndarray, iou: float) -> np.ndarray:
+    """Return which of (N, 4) boxes, best first, are left by non-maximum suppression per class."""
+    covers = np.triu((box_iou(boxes, boxes) > iou) & (labels[:, None] == labels), 1)
+    left = np.ones(len(boxes), bool)
+    for row in np.flatnonzero(covers.any(axis=1)):
+        if left[row]:
+            left &= ~covers[row]
+    return left

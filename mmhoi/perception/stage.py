@@ -4,16 +4,19 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from mmhoi.errors import InputError
-from mmhoi.perception.detectors.base import BoxDetector, Detections
-from mmhoi.perception.encoders.base import Encoder
+from mmhoi.perception.detections import Detections
 from mmhoi.perception.selection import InstanceSelection
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names
+
+if TYPE_CHECKING:
+    from mmhoi.perception.detectors import BoxDetector
+    from mmhoi.perception.encoders import Encoder
 
 # Gets a picture's place in its batch and all its boxes; returns those to go on, with `tracks`.
 Tracker = Callable[[int, Instances], Instances]
@@ -24,11 +27,10 @@ class Perception:
     """From pictures to the instances that a head sees, in the model's own classes."""
 
     vocabulary: Vocabulary
-    detector: BoxDetector | None
+    detector: "BoxDetector | None"
     selection: InstanceSelection
-    encoder: Encoder | None
+    encoder: "Encoder | None"
 
-    @torch.no_grad()
     def __call__(
         self,
         pictures: Sequence[np.ndarray],
@@ -81,7 +83,7 @@ class Perception:
         forward = self.encoder and self.encoder.forward
         return forward is not None and "recall" in inspect.signature(forward).parameters
 
-    def required_detector(self) -> BoxDetector:
+    def required_detector(self) -> "BoxDetector":
         """Return the detector, which this model must have."""
         if self.detector is None:
             raise InputError("detecting needs model.detector_checkpoint, or a boxes_file")
@@ -100,7 +102,7 @@ class Perception:
         detections = zip(given, self.required_detector()(pictures), strict=True)
         return [Detections(instances, found.maps) for instances, found in detections]
 
-    def _check_classes(self, detector: BoxDetector) -> None:
+    def _check_classes(self, detector: "BoxDetector") -> None:
         """Refuse a detector that could never find some class that takes part in interactions."""
         used = {*self.vocabulary.subjects, *(thing for _, thing in self.vocabulary.combinations)}
         names = [self.vocabulary.objects[index] for index in sorted(used - {NO_OBJECT})]

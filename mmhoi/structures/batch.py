@@ -1,11 +1,13 @@
 """The instances and pairs of several images, laid end to end so that heads need no loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from mmhoi.structures.joining import FEATURE, FEATURE_IMAGES
 
 
 class Edges(NamedTuple):
@@ -67,6 +69,24 @@ class HOIBatch:
     positive: Tensor
     ignored: Tensor
     true_triplets: tuple[Tensor, Tensor]
+
+    @classmethod
+    def from_named(cls, tensors: Mapping[str, Tensor]) -> "HOIBatch":
+        """Return a batch without labels, from the arrays of `join_images` as tensors."""
+        names = [name.removeprefix(FEATURE) for name in tensors if name.startswith(FEATURE)]
+        no_labels = tensors["objectless"][:, None][:, :0]
+        no_rows = tensors["pair_images"][:0]
+        grouped = {
+            "subjects": (tensors["subjects"], tensors["subject_of"]),
+            "edges": Edges(*(tensors[f"edge_{name}"] for name in Edges._fields)),
+            "named_features": {name: tensors[FEATURE + name] for name in names},
+            "feature_images": {name: tensors[FEATURE_IMAGES + name] for name in names},
+            "positive": no_labels,
+            "ignored": no_labels,
+            "true_triplets": (no_rows, no_rows),
+        }
+        parts: dict[str, Any] = {**tensors, **grouped}
+        return cls(**{field.name: parts[field.name] for field in fields(cls)})
 
     @property
     def features(self) -> Tensor:

@@ -1,16 +1,15 @@
 """From the pipeline's samples to one `HOIBatch`. It runs in the loader's workers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from mmhoi.structures.batch import Edges, HOIBatch
+from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.data_sample import HOIDataSample
-from mmhoi.structures.groups import expand_ranges
-from mmhoi.structures.vocabulary import NO_OBJECT
+from mmhoi.structures.joining import Paired, join_images
 
 
 def collate(items: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -21,61 +20,31 @@ def collate(items: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 def batch_of(samples: Sequence[HOIDataSample]) -> HOIBatch:
     """Join samples on the CPU. Without labels, ``positive`` and ``ignored`` get no columns."""
-    instances, pairs = [one.instances for one in samples], [one.pairs for one in samples]
-    labels = np.concatenate([one.labels for one in instances])
-    counts = np.array([len(one.labels) for one in instances])
-    pair_images = _owners([one.indices for one in pairs]).numpy()
-    ends = np.concatenate([one.indices for one in pairs])
-    objectless = ends[:, 1] == NO_OBJECT
-    ends = np.where(objectless[:, None], ends[:, :1], ends)
-    ends += (counts.cumsum() - counts)[pair_images, None]
+    batch = unlabelled_batch([paired(sample) for sample in samples])
+    if "positive" not in samples[0].pairs:
+        return batch
     positive, ignored = (
-        np.concatenate([one.get(key) for one in pairs])
-        if key in pairs[0]
-        else np.zeros((len(ends), 0), bool)
+        np.concatenate([sample.pairs.get(key) for sample in samples])
         for key in ("positive", "ignored")
     )
-    features = {name: [one.features[name] for one in samples] for name in samples[0].features}
-    return HOIBatch(
-        sizes=torch.tensor([sample.img_shape[::-1] for sample in samples], dtype=torch.float32),
-        instance_counts=torch.from_numpy(counts),
-        boxes=_joined([one.bboxes for one in instances]).float(),
-        labels=torch.from_numpy(labels),
-        scores=_joined([one.scores for one in instances]).float(),
-        instance_images=_owners([one.labels for one in instances]),
-        pairs=torch.from_numpy(ends),
-        pair_images=torch.from_numpy(pair_images),
-        objectless=torch.from_numpy(objectless),
-        object_labels=torch.from_numpy(np.where(objectless, NO_OBJECT, labels[ends[:, 1]])),
-        subjects=_tensors(*np.unique(ends[:, 0], return_inverse=True)),
-        edges=complete_graphs(counts, labels),
-        named_features={name: _joined(arrays) for name, arrays in features.items()},
-        feature_images={name: _owners(arrays) for name, arrays in features.items()},
+    pairs, verbs = np.nonzero(positive & ~batch.objectless.numpy()[:, None])
+    return replace(
+        batch,
         positive=torch.from_numpy(positive),
         ignored=torch.from_numpy(ignored),
-        true_triplets=_tensors(*np.nonzero(positive & ~objectless[:, None])),
+        true_triplets=(torch.from_numpy(pairs.copy()), torch.from_numpy(verbs.copy())),
     )
 
 
-def complete_graphs(counts: np.ndarray, labels: np.ndarray) -> Edges:
-    """Return the edges of graphs that have (B,) ``counts`` nodes, of (N,) classes."""
-    degrees = np.repeat(counts - 1, counts)
-    i, j = expand_ranges(np.repeat(counts.cumsum() - counts, counts), degrees)
-    j += j >= i  # No loops.
-    classes = labels.max(initial=0) + 1
-    kinds, kind_of = np.unique(labels[i] * classes + labels[j], return_inverse=True)
-    arrays = np.c_[i, j], degrees.cumsum() - degrees, np.c_[np.divmod(kinds, classes)], kind_of
-    return Edges(*map(torch.from_numpy, arrays))
+def unlabelled_batch(images: Sequence[Paired]) -> HOIBatch:
+    """Join images that have no labels."""
+    arrays = join_images(images)
+    return HOIBatch.from_named({name: torch.from_numpy(array) for name, array in arrays.items()})
 
 
-def _joined(arrays: Sequence[np.ndarray]) -> Tensor:
-    return torch.from_numpy(np.concatenate(arrays))
-
-
-def _owners(arrays: Sequence[np.ndarray]) -> Tensor:
-    """Return, for each row of the joined arrays, the index of the array that it came from."""
-    return torch.from_numpy(np.repeat(np.arange(len(arrays)), list(map(len, arrays))))
-
-
-def _tensors(first: np.ndarray, second: np.ndarray) -> tuple[Tensor, Tensor]:
-    return torch.from_numpy(first.copy()), torch.from_numpy(second.copy())
+def paired(sample: HOIDataSample) -> Paired:
+    """Return a sample's plain arrays."""
+    found, pairs = sample.instances, sample.pairs.indices
+    return Paired(
+        sample.img_shape, found.bboxes, found.labels, found.scores, pairs, sample.features
+    )

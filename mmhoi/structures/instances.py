@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 
@@ -38,6 +39,23 @@ class Instances:
         """Return some of the boxes, without features."""
         tracks = None if self.tracks is None else self.tracks[rows]
         return Instances(self.boxes[rows], self.labels[rows], self.scores[rows], tracks=tracks)
+
+    def interacting(
+        self, pairs: np.ndarray, scores: np.ndarray, allowed: np.ndarray, file_name: str = ""
+    ) -> ImagePrediction:
+        """Return the interactions of (P, 2) pairs: those of the (P, V) scores that are allowed."""
+        rows, verbs = np.nonzero(allowed)
+        return ImagePrediction(
+            file_name=file_name,
+            boxes=self.boxes,
+            labels=self.labels,
+            box_scores=self.scores,
+            subjects=pairs[rows, 0],
+            objects=pairs[rows, 1],
+            verbs=verbs,
+            scores=scores[rows, verbs],
+            tracks=self.tracks,
+        )
 
 
 class Pairing:

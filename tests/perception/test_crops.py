@@ -6,8 +6,8 @@ from PIL import Image
 
 from mmhoi.errors import InputError
 from mmhoi.perception.encoders import CropEncoder
-from mmhoi.perception.encoders.regions import choose_regions
 from mmhoi.perception.encoders.siglip import Siglip
+from mmhoi.perception.regions import choose_regions
 from mmhoi.structures.instances import Instances
 from tests.model_makers import VOCABULARY
 

@@ -13,11 +13,11 @@ from mmhoi.models.backbone import Maps
 from mmhoi.models.heads.base import HeadOutput, HOIHead
 from mmhoi.models.heads.layout_prior import LayoutPrior, Prior, cells, first_rows
 from mmhoi.models.losses import verb_loss
-from mmhoi.models.phrases import captions
 from mmhoi.registry import MODELS
 from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.hico import hico_vocabulary
 from mmhoi.structures.vocabulary import Vocabulary, join_names
+from mmhoi.text.phrases import captions
 
 PARTS = ("prior", "adapter")
 INTERACTS_WEIGHT = 0.25

@@ -99,6 +99,10 @@ class LayoutPrior(nn.Module):
         verbs = interacts + self.verbs(pairs) + ANY_VERB
         return Prior(pairs, interacts.masked_fill(alone, 0), verbs.masked_fill(alone, ALONE))
 
+    def likelihood(self, batch: HOIBatch) -> Tensor:
+        """Return (P,): how likely each pair is to interact at all."""
+        return self(batch).interacts[:, 0].sigmoid()
+
     def fingerprint(self) -> str:
         """Return a hash of the weights that decide ``interacts``, which the verbs' do not."""
         weights = [one for name, one in self.state_dict().items() if not name.startswith("verbs.")]

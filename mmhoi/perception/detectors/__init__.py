@@ -1,6 +1,8 @@
 """Detectors: pictures in; boxes, classes and named maps out."""
 
-from mmhoi.perception.detectors.base import BoxDetector, BoxMap, Detections
+import mmhoi.registry  # noqa: F401 - supplies the ops without which mmdet.models does not import
+from mmhoi.perception.detections import BoxMap, Detections
+from mmhoi.perception.detectors.base import BoxDetector
 from mmhoi.perception.detectors.huggingface import TransformersDetector
 from mmhoi.perception.detectors.mmdetection import MMDetDetector
 

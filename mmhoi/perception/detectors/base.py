@@ -1,30 +1,14 @@
 """What every detector is."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from torch import Tensor
 from torchvision.ops import box_convert, box_iou
 
+from mmhoi.perception.detections import BoxMap, Detections
 from mmhoi.perception.frozen import Frozen
-from mmhoi.structures.instances import Instances
-
-# Reads (N, D) features at any (N, 4) boxes of one picture, given in its own pixels.
-BoxMap = Callable[[Tensor], Tensor]
-
-
-@dataclass(frozen=True, eq=False)
-class Detections:
-    """All that a detector found in one picture.
-
-    Attributes:
-        maps: By name. Heads that read the detector's features get those of ``box``.
-    """
-
-    instances: Instances
-    maps: Mapping[str, BoxMap] = field(default_factory=dict)
 
 
 class BoxDetector(Frozen):

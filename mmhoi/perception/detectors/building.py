@@ -17,7 +17,8 @@ from mmhoi.compat.strict_loading import building, load_weights
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.hub import HUB_PREFIX, is_pinned
-from mmhoi.perception.detectors.base import BoxDetector, Detections
+from mmhoi.perception.detections import Detections
+from mmhoi.perception.detectors.base import BoxDetector
 from mmhoi.perception.detectors.huggingface import TransformersDetector
 from mmhoi.perception.detectors.mmdetection import MMDetDetector
 from mmhoi.perception.detectors.weights import read_detector_weights
@@ -95,9 +96,14 @@ class PinnedDetector(BoxDetector):
         return self.loaded(pictures)
 
 
+def loaded_detector(detector: BoxDetector | None) -> BoxDetector | None:
+    """Return a pinned detector's own model; any other is returned as it is."""
+    return detector.loaded if isinstance(detector, PinnedDetector) else detector
+
+
 def mmdet_model_of(detector: BoxDetector | None) -> BaseDetector | None:
     """Return the MMDetection model inside a detector, if there is one."""
-    detector = detector.loaded if isinstance(detector, PinnedDetector) else detector
+    detector = loaded_detector(detector)
     return detector.model if isinstance(detector, MMDetDetector) else None
 
 

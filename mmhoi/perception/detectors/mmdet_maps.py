@@ -8,7 +8,8 @@ from mmdet.structures import DetDataSample
 from torch import Tensor, nn
 from torchvision.ops import roi_align
 
-from mmhoi.perception.detectors.base import BoxMap, query_map
+from mmhoi.perception.detections import BoxMap
+from mmhoi.perception.detectors.base import query_map
 from mmhoi.recording import recorded
 
 PROBE_SIDE = 320  # SSD's last layers fit no smaller picture.

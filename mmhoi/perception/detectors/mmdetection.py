@@ -18,7 +18,8 @@ from mmhoi.building import Config
 from mmhoi.compat.embedded_config import without_training_keys
 from mmhoi.compat.ssd import repair_ssd
 from mmhoi.errors import InputError
-from mmhoi.perception.detectors.base import BoxDetector, Detections
+from mmhoi.perception.detections import Detections
+from mmhoi.perception.detectors.base import BoxDetector
 from mmhoi.perception.detectors.mmdet_maps import best_features
 from mmhoi.perception.detectors.mmdet_pipeline import steps_of
 from mmhoi.recording import recorded

@@ -1,16 +1,12 @@
 """What every encoder is."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
-from mmhoi.perception.detectors.base import BoxMap
+from mmhoi.perception.detections import BoxMap
 from mmhoi.perception.frozen import Frozen
 from mmhoi.structures.instances import Instances
-
-# Gets the (K, 2) tracks and (K, 2, 4) boxes of some pairs, and a function that embeds some of
-# them; returns the (K, D) embeddings, of which it may remember some from earlier frames.
-Recall = Callable[[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]], np.ndarray]
 
 
 class Encoder(Frozen):

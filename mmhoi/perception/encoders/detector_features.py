@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from mmhoi.perception.detectors.base import BoxMap
+from mmhoi.perception.detections import BoxMap
 from mmhoi.perception.encoders.base import Encoder
 from mmhoi.structures.instances import Instances
 

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 import transformers
-from PIL import Image
 from torch import Tensor, nn
 from tqdm import tqdm
 
 from mmhoi.errors import InputError
 from mmhoi.hub import model_file
+from mmhoi.perception.regions import crop_pixels
 
 FILES = ("config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors")
 SENTENCES_AT_ONCE = 8
@@ -43,12 +43,14 @@ class Siglip:
         """The vision transformer."""
         return self._load().vision_model
 
+    @property
+    def side(self) -> int:
+        """That of the square pictures which it reads."""
+        return self.picture_tower.config.image_size  # type: ignore[union-attr, return-value]
+
     def pixels(self, picture: np.ndarray, regions: np.ndarray) -> Tensor:
         """Return the (K, 3, side, side) input for (K, 4) regions of a BGR picture."""
-        side = self.picture_tower.config.image_size  # type: ignore[union-attr]
-        crops = (Image.fromarray(picture[y1:y2, x1:x2, ::-1]) for x1, y1, x2, y2 in regions)
-        resized = np.stack([crop.resize((side, side), Image.Resampling.BILINEAR) for crop in crops])
-        return torch.from_numpy(resized).permute(0, 3, 1, 2) / 127.5 - 1
+        return scaled_pixels(torch.from_numpy(crop_pixels(picture, regions, self.side)))
 
     def embed_pixels(self, pixels: Tensor, device: torch.device) -> Tensor:
         """Return (K, D) vectors of length 1."""
@@ -89,6 +91,11 @@ class Siglip:
         if missing := sorted(report["missing_keys"]):
             raise InputError(f"{self.source}: no SigLIP model, as it lacks {missing[0]}")
         return model.float().requires_grad_(False).eval()
+
+
+def scaled_pixels(crops: Tensor) -> Tensor:
+    """Return the (K, 3, side, side) input of the picture tower, from `crop_pixels`."""
+    return crops.permute(0, 3, 1, 2).float() / 127.5 - 1
 
 
 @cache

@@ -7,7 +7,8 @@ from benchmarks.graphs import VOCABULARY, graph_batch, random_instances
 from benchmarks.twins import PerEdgeVSGAT
 from mmhoi.models.heads import VSGATHead
 from mmhoi.models.heads.graph_attention import EdgeLinear
-from mmhoi.structures.collate import complete_graphs
+from mmhoi.structures.batch import Edges
+from mmhoi.structures.joining import complete_graphs
 
 ABLATIONS = [
     {},
@@ -98,10 +99,8 @@ def test_the_crowd_discount_sets_each_images_share_of_the_loss(discount):
 
 
 def test_the_graph_is_complete_and_directed_with_no_loops():
-    edges = complete_graphs(np.array([2, 0, 1, 3]), labels := np.array([0, 4, 1, 0, 4, 4]))
+    edges = Edges(**complete_graphs(np.array([2, 0, 1, 3]), labels := np.array([0, 4, 1, 0, 4, 4])))
     triangle = [[i, j] for i in (3, 4, 5) for j in (3, 4, 5) if i != j]
     assert edges.ends.tolist() == [[0, 1], [1, 0], *triangle]
     assert edges.offsets.tolist() == [0, 1, 2, 2, 4, 6]
-    assert (
-        len(edges.kinds) == 3 and (edges.kinds[edges.kind_of].numpy() == labels[edges.ends]).all()
-    )
+    assert len(edges.kinds) == 3 and (edges.kinds[edges.kind_of] == labels[edges.ends]).all()

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.models.heads import LanguageHead
-from mmhoi.models.phrases import Phrase, parse_phrase
 from mmhoi.perception import Perception
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, NameTable, Vocabulary
+from mmhoi.text.phrases import parse_phrase
 
 if TYPE_CHECKING:
+    from mmhoi.deploy.model import ExportedModel
     from mmhoi.models.hoi_detector import HOIDetector
 
 COMMON_VERBS = 16  # Those that are tried on a class that the model lacks.
@@ -28,7 +28,10 @@ class Search:
     """
 
     def __init__(
-        self, model: "HOIDetector", phrases: Sequence[str] | None, classes: Sequence[str] = ()
+        self,
+        model: "HOIDetector | ExportedModel",
+        phrases: Sequence[str] | None,
+        classes: Sequence[str] = (),
     ) -> None:
         own = model.vocabulary
         objects = tuple(NameTable([*own.objects, *classes]).names)
@@ -38,7 +41,7 @@ class Search:
         verbs = NameTable(own.verbs)
         self.asked = [(verbs[phrase.verb], phrase.label) for phrase in self.phrases]
         self.model, self.vocabulary = model, replace(own, objects=objects)
-        if not isinstance(model.network.head, LanguageHead):
+        if not model.reads_text:
             self._refuse_unknown()
         elif self.phrases:
             asked = tuple(dict.fromkeys(self.asked))
@@ -69,17 +72,10 @@ class Search:
         return replace(found.take(rows), phrases=texts[asked])
 
     def _refuse_unknown(self) -> None:
-        allowed = self.model.network.allowed.cpu().numpy()
+        allowed = self.model.allowed
         for phrase, (verb, label) in zip(self.phrases, self.asked, strict=True):
             if verb >= allowed.shape[1] or not allowed[min(label, len(allowed) - 2), verb]:
-                raise InputError(_cannot_find(phrase))
-
-
-def _cannot_find(phrase: Phrase) -> str:
-    return (
-        f"this model reads no text, and {phrase.text!r} is none of its verbs followed by one of "
-        "its classes. `mmhoi classes` lists those; the default model takes any phrase"
-    )
+                raise InputError(self.model.cannot_find(phrase.text))
 
 
 def _with_common_verbs(own: Vocabulary, objects: tuple[str, ...]) -> Vocabulary:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from mmhoi.structures.boxes import box_iou
 
@@ -50,6 +51,12 @@ def choose_regions(
     shown = fit.any(axis=1)
     best = fit[shown].argmax(axis=1) if owners else np.zeros(0, np.int64)
     return Regions(frames[owners], pairs[owners], np.column_stack([pairs[shown], best]))
+
+
+def crop_pixels(picture: np.ndarray, regions: np.ndarray, side: int) -> np.ndarray:
+    """Return the (K, side, side, 3) RGB bytes of (K, 4) regions of a BGR picture."""
+    crops = (Image.fromarray(picture[y1:y2, x1:x2, ::-1]) for x1, y1, x2, y2 in regions)
+    return np.stack([crop.resize((side, side), Image.Resampling.BILINEAR) for crop in crops])
 
 
 def _frames(ends: np.ndarray, size: tuple[int, int]) -> np.ndarray:

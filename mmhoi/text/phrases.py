@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from unicodedata import normalize
 
 from mmhoi.errors import InputError
-from mmhoi.models.inflection import base_verb, participle, singular
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names
+from mmhoi.text.inflection import base_verb, participle, singular
 
 ARTICLES = ("a", "an", "the")
 OPENINGS = ("person", "people", "someone", "somebody", "man", "woman", "who", "is", "are")

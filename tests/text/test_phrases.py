@@ -1,7 +1,7 @@
 import pytest
 
 from mmhoi.errors import InputError
-from mmhoi.models.phrases import caption, parse_phrase
+from mmhoi.text.phrases import caption, parse_phrase
 
 CLASSES = ("person", "dog", "hot_dog", "cell_phone", "knife", "skis", "Hard Hat")
 

@@ -1,0 +1,1 @@
+"""Typed phrases: their grammar, their captions, and the search for them. No PyTorch."""
