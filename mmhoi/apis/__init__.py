@@ -1,4 +1,4 @@
-"""Inference from Python. PyTorch is imported only when `HOIInferencer` is."""
+"""Inference from Python. Each name is imported when it is first used."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -5,6 +5,7 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from mmhoi.compat.pointers import resolved
+from mmhoi.deploy.manifest import MANIFEST, read_manifest
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.structures.vocabulary import Vocabulary
@@ -20,8 +21,16 @@ def checkpoint_path(model: PathLike | None) -> PathLike:
     return SHIPPED.get(model, model) if isinstance(model, str) else model
 
 
+def exported_folder(model: PathLike | None) -> Path | None:
+    """Return the folder that a name stands for, if it names one or an export's manifest."""
+    path = Path(checkpoint_path(model))
+    return path if path.is_dir() else path.parent if path.name == MANIFEST else None
+
+
 def read_vocabulary(model: PathLike | None) -> Vocabulary:
     """Return a model's classes. Its weights are not read, and nothing in it is run."""
+    if folder := exported_folder(model):
+        return read_manifest(folder).vocabulary
     path = resolved(Path(checkpoint_path(model)))
     if not path.is_file():
         raise InputError(f"{model}: no such checkpoint; the shipped ones are default and layout")

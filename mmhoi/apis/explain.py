@@ -42,6 +42,8 @@ def explain(
     Returns:
         The files written, each with a caption.
     """
+    if not isinstance(inferencer.model, HOIDetector):
+        raise InputError("an exported model cannot be explained; name its checkpoint")
     head = inferencer.model.network.head
     drawers = {LanguageHead: _crop, ThreeBranchHead: _saliency, VSGATHead: _attention}
     draw = next((own for kind, own in drawers.items() if isinstance(head, kind)), None)

@@ -10,26 +10,20 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
-import torch
-from mmengine.device import get_device
 from tqdm import tqdm
 
-from mmhoi.apis.checkpoints import checkpoint_path
 from mmhoi.apis.delivery import deliver
 from mmhoi.apis.finisher import Finisher
 from mmhoi.apis.frames import End, Frame, frame_count, read_frames
 from mmhoi.apis.given_boxes import Boxes, GivenBoxes
+from mmhoi.apis.loading import load_model, model_stamp
 from mmhoi.apis.predictor import Predictor
 from mmhoi.apis.results import HOIResult
 from mmhoi.apis.sources import Input, Source, list_sources
 from mmhoi.apis.thresholds import Thresholds
 from mmhoi.apis.writer import ResultWriter
-from mmhoi.compat.checkpoints import read_checkpoint
-from mmhoi.compat.pointers import resolved
 from mmhoi.errors import InputError
-from mmhoi.files import PathLike, file_stamp
-from mmhoi.models.checkpoint import model_from_checkpoint
-from mmhoi.perception.detectors.default import default_detector
+from mmhoi.files import PathLike
 from mmhoi.video.episodes import Episode
 from mmhoi.video.settings import VideoSettings
 from mmhoi.visualization.filtering import DEFAULT_THRESHOLD
@@ -40,28 +34,22 @@ Kind = TypeVar("Kind", HOIResult, Episode)
 
 
 class HOIInferencer:
-    """Finds interactions with one self-contained checkpoint.
+    """Finds interactions with one self-contained model.
 
     >>> for result in HOIInferencer()("photo.jpg", find=["ride bicycle", "waving"]):
     ...     print(result.triplets())
     [('person', 'ride', 'bicycle', 0.9), ('person', 'wave', None, 0.4)]
 
     Args:
-        model: ``default``, ``layout``, which judges from boxes and classes alone, or a checkpoint.
-            A model with no detector of its own gets the hub's DETR.
+        model: ``default``, ``layout``, which judges from boxes and classes alone, a checkpoint,
+            or a folder of `mmhoi export`. A model with no detector of its own gets the hub's DETR.
         device: Such as ``cpu`` or ``cuda:1``; by default a GPU if there is one.
     """
 
     def __init__(self, model: PathLike | None = None, device: str | None = None) -> None:
-        source = checkpoint_path(model)
-        checkpoint = read_checkpoint(source)
-        self.device = _usable(device or get_device())
-        self.model = model_from_checkpoint(checkpoint, source)
-        self.model.detector = self.model.detector or default_detector()
-        self.model.to(self.device)
+        self.model = load_model(model, device)
         self.vocabulary = self.model.vocabulary
-        file = resolved(Path(source))
-        self._stamp = file_stamp(file) if file.is_file() else str(source)
+        self._stamp = model_stamp(model)
 
     def __call__(self, inputs: Inputs, **options: Any) -> list[HOIResult]:
         """Return one result for each picture and video frame. The options are `events`'."""
@@ -158,12 +146,3 @@ def _with_bar(items: Iterable[Frame | End], total: int | None) -> Iterator[Frame
 def _only(kind: type[Kind], events: Events) -> Generator[Kind, None, None]:
     with closing(events):
         yield from (event for event in events if isinstance(event, kind))
-
-
-def _usable(device: str) -> torch.device:
-    try:
-        return torch.zeros(1, device=device).device
-    except (RuntimeError, AssertionError) as error:
-        raise InputError(
-            f"cannot use the device {device!r}: {str(error).splitlines()[0]}"
-        ) from None

@@ -13,6 +13,7 @@ COMMANDS = {
     "detect": "find interactions in pictures and videos",
     "explain": "show what a model looked at",
     "classes": "list a model's objects, verbs and combinations",
+    "export": "write a model as ONNX graphs, which run without PyTorch",
     "compare": "train and test configs over several seeds, and tabulate them",
     "calibrate": "fit a checkpoint's bias for unseen combinations",
     "extract": "fill the feature cache ahead of training",
@@ -23,23 +24,37 @@ COMMANDS = {
     "browse": "draw annotations on their pictures, as one HTML page",
     "prelabel": "turn predictions into an import for a labelling tool",
 }
+FULL_INSTALL = ("torch", "mmcv", "mmdet", "mmengine", "onnx")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand, and return the exit status."""
     argv = sys.argv[1:] if argv is None else argv
+    try:
+        return _run(argv)
+    except (InputError, OSError) as error:
+        problem = str(error)
+    except ModuleNotFoundError as error:
+        if error.name not in FULL_INSTALL:
+            raise
+        problem = (
+            f"this needs {error.name}, which the light install lacks. Name an exported folder as "
+            "the --model, or install mmhoi with its dependencies"
+        )
+    except KeyboardInterrupt:
+        return 130
+    print(f"mmhoi {argv[0]}: error: {problem}", file=sys.stderr)
+    return 1
+
+
+def _run(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog="mmhoi", description="Human-object interactions.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        subparser = subparsers.add_parser(name, help=summary, description=summary.capitalize())
+        description = summary[0].upper() + summary[1:]
+        subparser = subparsers.add_parser(name, help=summary, description=description)
         if name in argv[:1]:  # No command pays for another's imports.
             command = import_module(f"mmhoi.cli.{name}")
             command.add_arguments(subparser)
     args = parser.parse_args(argv)
-    try:
-        return command.run(args) or 0
-    except (InputError, OSError) as error:
-        print(f"mmhoi {args.command}: error: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
+    return command.run(args) or 0

@@ -11,7 +11,7 @@ from mmhoi.structures.vocabulary import name_key
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", metavar="M", help="default, layout or a checkpoint")
+    parser.add_argument("--model", metavar="M", help="default, layout, a checkpoint or an export")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="pictures, videos or folders; a camera's number; a stream's URL",
     )
     add_model_arguments(parser)
-    parser.add_argument("--model", metavar="M", help="default, layout or a checkpoint")
+    parser.add_argument("--model", metavar="M", help="default, layout, a checkpoint or an export")
     parser.add_argument(
         "--find",
         nargs="+",

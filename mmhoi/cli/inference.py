@@ -18,6 +18,11 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--boxes", metavar="FILE", help="a predictions file whose boxes replace the detector's"
     )
+    add_imports_argument(parser)
+
+
+def add_imports_argument(parser: argparse.ArgumentParser) -> None:
+    """Add the flag whose modules `import_modules` takes."""
     parser.add_argument(
         "--imports", action="append", default=[], metavar="MODULE", help="registers your own parts"
     )
@@ -27,9 +32,14 @@ def load_inferencer(args: argparse.Namespace) -> "HOIInferencer":
     """Return the inferencer of ``args.model``."""
     from mmhoi.apis import HOIInferencer
 
-    for module in args.imports:
+    import_modules(args.imports)
+    return HOIInferencer(args.model, args.device)
+
+
+def import_modules(modules: list[str]) -> None:
+    """Import the user's own parts."""
+    for module in modules:
         try:
             import_module(module)
         except ImportError as error:
             raise InputError(f"--imports {module}: {error}") from None
-    return HOIInferencer(args.model, args.device)

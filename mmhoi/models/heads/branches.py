@@ -18,6 +18,8 @@ CHUNK = 64  # Boxes at a time; a full-size RoI takes 0.8 MB before its first blo
 
 def in_chunks(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
     """Apply a function to `CHUNK` rows at a time."""
+    if torch.jit.is_tracing():  # An exported model is given its pairs a chunk at a time.
+        return function(*inputs)
     parts = zip(*(tensor.split(CHUNK) for tensor in inputs), strict=True)
     return torch.cat([function(*part) for part in parts])
 
@@ -88,7 +90,7 @@ class AppearanceBranch(nn.Module):
 
         fc1 = in_chunks(pooled, torch.cat([images[:, None], boxes], dim=1))
         # The scale of a borrowed stage's features depends on the detector that it is from.
-        return F.layer_norm(fc1, fc1.shape[1:]) if isinstance(self.blocks, LastStage) else fc1
+        return F.layer_norm(fc1, [self.box_channels]) if isinstance(self.blocks, LastStage) else fc1
 
 
 class SpatialBranch(nn.Module):

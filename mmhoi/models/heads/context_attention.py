@@ -56,6 +56,9 @@ class ContextAttention(nn.Module):
         values = pointwise(maps.features, self.value.weight, self.value.bias).relu_()
         values = _cells(pointwise(values, self.output.weight)).contiguous()  # (B, L, C)
         shares = inside / inside.sum(dim=1, keepdim=True)
+        if torch.jit.is_tracing():  # A graph holds no loop, and scores one image.
+            outputs = (attention[:, :, None] * values + self.output.bias).relu()  # (R, L, C)
+            return (shares[:, None] @ outputs).squeeze(1)
         with torch.autocast(keys.device.type, enabled=False):
             return _PooledReLU.apply(attention, values.float(), self.output.bias, images, shares)
 

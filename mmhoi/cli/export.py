@@ -1,0 +1,56 @@
+"""`mmhoi export`."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mmhoi.apis.frames import read_picture
+from mmhoi.apis.loading import load_checkpoint
+from mmhoi.apis.sources import list_sources
+from mmhoi.cli.inference import add_imports_argument, import_modules
+from mmhoi.errors import InputError
+from mmhoi.notices import printable
+
+MOST_PICTURES = 24
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="default, layout or a checkpoint")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--find",
+        nargs="+",
+        action="extend",
+        metavar="PHRASE",
+        help='build these in, such as "ride bicycle"; the export then finds only them',
+    )
+    parser.add_argument(
+        "--calibrate",
+        type=Path,
+        nargs="+",
+        action="extend",
+        metavar="PICTURES",
+        help=f"make it int8, calibrated on {MOST_PICTURES} pictures of these files or folders",
+    )
+    add_imports_argument(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    pictures = calibration_pictures(args.calibrate) if args.calibrate else []
+    from mmhoi.export import export_model
+
+    import_modules(args.imports)
+    for finding in export_model(load_checkpoint(args.model, "cpu"), args.out, args.find, pictures):
+        print(finding)
+    print(printable(f"Wrote {args.out}, for mmhoi detect --model"))
+
+
+def calibration_pictures(paths: Sequence[Path]) -> list[np.ndarray]:
+    """Read pictures from all over some files and folders. Videos are left out."""
+    sources = [source for source in list_sources(paths) if not source.is_video]
+    if not sources:
+        raise InputError(f"--calibrate {paths[0]}: holds no picture")
+    rows = np.linspace(0, len(sources) - 1, min(len(sources), MOST_PICTURES)).round().astype(int)
+    return [read_picture(sources[row]).image for row in rows]

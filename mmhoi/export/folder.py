@@ -1,0 +1,68 @@
+"""An export from start to end: traced, checked, and only then given its name."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import get_args
+
+import numpy as np
+
+from mmhoi.deploy.manifest import MANIFEST, GraphName, graph_path, write_manifest
+from mmhoi.deploy.model import ExportedModel
+from mmhoi.errors import InputError
+from mmhoi.export.check import check_float32, check_int8
+from mmhoi.export.graphs import GraphWriter
+from mmhoi.export.int8 import quantize
+from mmhoi.files import PathLike
+from mmhoi.models import HOIDetector
+from mmhoi.outputs import check_outputs, output_path, remove_output
+
+INT8_TRIALS = 4  # Pictures on which int8 is held against PyTorch.
+
+
+def export_model(
+    model: HOIDetector,
+    out: PathLike,
+    find: Sequence[str] | None = None,
+    calibration: Sequence[np.ndarray] = (),
+) -> list[str]:
+    """Write a model on the CPU into a folder, and return what its self-check found.
+
+    Args:
+        find: Phrases to build in. The export then answers those.
+        calibration: BGR pictures like those that it will see. With any, it is made int8.
+    """
+    out = Path(out)
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: is a file; name a folder to write into")
+    check_outputs(_files_in(out), "model")
+    search = model.asking(find)
+    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.is_dir())
+    with TemporaryDirectory(prefix=".partial-", dir=nearest) as name:
+        scratch = Path(name)
+        manifest = GraphWriter(search.model, scratch).write([one.text for one in search.phrases])
+        write_manifest(manifest, scratch)
+        findings = [check_float32(search.model, ExportedModel(scratch, "cpu"))]
+        if len(calibration):
+            quantize(scratch, calibration)
+            tried = calibration[:: -(-len(calibration) // INT8_TRIALS)]
+            findings.append(check_int8(search.model, ExportedModel(scratch, "cpu"), tried))
+        _move(scratch, out)
+    return findings
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """Return every file that an export may have, the manifest last."""
+    return [*(graph_path(folder, name) for name in get_args(GraphName)), folder / MANIFEST]
+
+
+def _move(scratch: Path, out: Path) -> None:
+    """The old manifest goes first and the new one comes last, so two exports never mix."""
+    remove_output(out / MANIFEST, "model")
+    for new, final in zip(_files_in(scratch), _files_in(out), strict=True):
+        if new.exists():
+            with output_path(final, "model") as path:
+                shutil.move(new, path)
+        else:
+            remove_output(final, "model")

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from mmhoi.deploy.model import ExportedModel
+from mmhoi.errors import InputError
+from mmhoi.export import export_model
+from mmhoi.export.examples import example_instances, example_picture
+from mmhoi.models.heads import GeometryHead
+from tests.export_makers import assert_same, language_model, model_with, two_level_faster_rcnn
+from tests.model_makers import SMALL_THREE_BRANCH, small_detector
+
+VSGAT = dict(type="VSGATHead", channels=16)
+EVERY_GRAPH = dict(graphs=["visual", "semantic", "unified", "combined"], attention=False)
+RESIZED = [dict(type="LoadImage"), dict(type="ResizeLongSide", size=64), dict(type="HideObjects")]
+MODELS = {
+    "vsgat on detr": lambda folder: model_with(
+        folder, small_detector("detr"), head=VSGAT, word_channels=6, unseen_bias=1.5
+    ),
+    "every graph on faster r-cnn": lambda folder: model_with(
+        folder, two_level_faster_rcnn(), head=VSGAT | EVERY_GRAPH, word_channels=6
+    ),
+    "three branches": lambda folder: model_with(
+        folder,
+        head=SMALL_THREE_BRANCH["head"]
+        | dict(layout=True, softmax_attention=True, pretrained_blocks=True),
+        backbone=dict(stride=8),
+        pipeline=[*RESIZED, dict(type="PackHOIInputs")],
+    ),
+    "geometry": lambda folder: model_with(folder, head=dict(type="GeometryHead", channels=8)),
+    "frequency": lambda folder: model_with(folder, head=dict(type="FrequencyHead")),
+    "language": language_model,
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_an_export_gives_the_interactions_of_pytorch(name, tmp_path, tiny_siglip):
+    model = MODELS[name](tmp_path)
+    export_model(model, tmp_path / "out")
+    exported = ExportedModel(tmp_path / "out")
+    for size in ((90, 140), (150, 70)):
+        picture = example_picture(*size)[::-1].copy()
+        assert_same(exported.detect([picture])[0], model.detect([picture])[0])
+        for count in (0, 1, 2, 100):
+            given = [example_instances(count, picture, model.vocabulary)]
+            (expected,) = model.detect([picture], given=given)
+            assert_same(exported.detect([picture], given=given)[0], expected)
+    assert np.ptp(expected.scores) > 0.05
+
+
+class CountingHead(GeometryHead):
+    """A trace keeps the number that `int` takes out of a tensor."""
+
+    def scores(self, output):
+        return super().scores(output) / int(len(output.logits["verb"]) + 0.0)
+
+
+def test_an_export_that_differs_is_not_kept(tmp_path):
+    model = model_with(tmp_path, head=dict(type=CountingHead))
+    with pytest.raises(InputError, match=r"differs from PyTorch.*scores for 1 boxes"):
+        export_model(model, tmp_path / "out")
+    assert [path.name for path in tmp_path.iterdir()] == ["detector.pth"]
+
+
+def test_other_parts_are_refused_by_name(tmp_path):
+    head, flipped = (
+        dict(type="FrequencyHead"),
+        [dict(type="RandomMirror"), dict(type="PackHOIInputs")],
+    )
+    with pytest.raises(InputError, match="cannot export the detector RetinaNet"):
+        export_model(model_with(tmp_path, small_detector("retinanet"), head=head), tmp_path / "a")
+    with pytest.raises(InputError, match="step RandomMirror"):
+        export_model(model_with(tmp_path, head=head, pipeline=flipped), tmp_path / "a")
