@@ -18,6 +18,7 @@ LEAST_NEARNESS = 0.2
 WEAKEST = 0.1  # The least score of a box that may carry a track on.
 ON_TRACK = 0.3  # The IoU that a weak box needs with the place where a track is expected.
 DUPLICATE = 0.7  # The IoU with a better box from which it is not even someone behind that one.
+PART, DOUBTFUL = 0.5, 0.85  # A part lies this much within a box, at under this share of its score.
 CLASS_SPACING = 10**6  # Pixels.
 
 
@@ -58,14 +59,17 @@ class Tracker:
     def number_detected(
         self, frame: VideoFrame, selected: Instances, found: Instances
     ) -> Instances:
-        """Return the ``selected`` boxes, and those weak ones of ``found`` that carry a track on."""
+        """Return the ``selected`` boxes, and those weak ones of ``found`` that carry a track on.
+
+        A selected box that looks like a part of a better one counts as weak.
+        """
         weak = self._weak(selected, found)
         both = Instances(
             np.concatenate([selected.boxes, weak.boxes]),
             np.concatenate([selected.labels, weak.labels]),
             np.concatenate([selected.scores, weak.scores]),
         )
-        strong = np.arange(len(both.boxes)) < len(selected.boxes)
+        strong = np.append(~_are_parts(selected), np.zeros(len(weak.boxes), bool))
         tracks = self._update(frame, both.boxes, both.labels, strong)
         return replace(both.take(np.flatnonzero(tracks >= 0)), tracks=tracks[tracks >= 0])
 
@@ -143,6 +147,18 @@ class Tracker:
             tracks[row] = track.tracker_id = self.next_number
             self.next_number += 1
         return tracks
+
+
+def _are_parts(found: Instances) -> np.ndarray:
+    """Tell which boxes may show an arm or a half of another. Their tracks would steal from it."""
+    boxes = _apart(found.boxes, found.labels)
+    low, high = (
+        np.maximum(boxes[:, None, :2], boxes[:, :2]),
+        np.minimum(boxes[:, None, 2:], boxes[:, 2:]),
+    )
+    shared = (high - low).clip(0).prod(axis=2)
+    within = shared > PART * np.minimum(shared.diagonal()[:, None], shared.diagonal())
+    return (within & (found.scores[:, None] < DOUBTFUL * found.scores)).any(axis=1)
 
 
 def _apart(boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -172,6 +172,15 @@ def test_weak_boxes_carry_a_track_on_but_start_none(layout):
     assert [tracks(result) for result in layout(Video([picture()] * 30, fps=10))] == [[1]] * 30
 
 
+@pytest.mark.parametrize(("score", "expected"), [(0.81, [1]), (0.95, [1, 2])])
+def test_a_doubtful_part_of_a_person_starts_no_track(layout, score, expected):
+    boxes = np.array([RIDER["bbox"], [40, 4, 52, 20]])
+    labels = np.full(2, layout.vocabulary.objects.index("person"))
+    found = [Instances.from_boxes(boxes, labels, np.array([1, score]))]
+    layout.model.detector = ScriptedDetector(layout.vocabulary.objects, found)
+    assert tracks(layout(Video([picture()]))[0]) == expected
+
+
 def test_a_track_outlasts_a_second_out_of_sight_at_any_rate(layout):
     boxes = [
         [] if 10 <= n < 20 else [dict(label="person", bbox=[2 * n, 4, 2 * n + 12, 44])]
