@@ -9,6 +9,7 @@ model = dict(
         type="ThreeBranchHead",
         pretrained_blocks=True,
         layout=True,
+        pool_object=True,
         negatives_per_positive=None,
         dropout=0.1,
     ),

@@ -1,6 +1,6 @@
 # CADG-JSD for a few hundred photographs, on a CPU: smaller pictures, narrower layers, and nothing
 # pretrained is changed. `model.loss_hooks=[]` gives the plain model. See docs/three-branch.md.
-# 4 images on each of 2 ranks; 6 epochs.
+# 4 images on each of 2 ranks; 5 epochs.
 _base_ = ["cadg_jsd_detr_r50.py"]
 
 # A folder with train.json, val.json and test.json, as `mmhoi split` writes it; one file is split
@@ -30,5 +30,5 @@ param_scheduler = [
     dict(type="LinearLR", start_factor=0.01, by_images=True, end=300),
     dict(type="CosineAnnealingLR", by_epoch=False),
 ]
-train_cfg = dict(max_epochs=6, val_interval=2)
+train_cfg = dict(max_epochs=5, val_interval=2)
 default_hooks = dict(logger=dict(interval=10), checkpoint=dict(interval=100))

@@ -7,8 +7,9 @@ model = dict(
         type="ThreeBranchHead",
         pretrained_blocks=True,
         layout=True,
+        pool_object=True,
         negatives_per_positive=None,
-        verb_balance=0.5,
+        verb_balance=0.6,
         dropout=0.1,
     ),
 )

@@ -48,10 +48,24 @@ def table_10_blocks(map_channels: int, channels: int, count: int) -> nn.Sequenti
     return blocks
 
 
+def cell_shares(boxes: Tensor, parts: Tensor, side: int) -> Tensor:
+    """Return (R, side, side): the share of each (R, 4) part in each cell of a grid on its box."""
+    steps = torch.linspace(0, 1, side + 1, device=boxes.device)
+    edges = boxes[:, :2, None] + steps * (boxes[:, 2:] - boxes[:, :2])[..., None]  # (R, xy, side+1)
+    ends = edges[..., 1:].minimum(parts[:, 2:, None])
+    lengths = (ends - edges[..., :-1].maximum(parts[:, :2, None])).clamp(min=0)
+    across, down = (lengths / lengths.sum(dim=2, keepdim=True).clamp(min=1e-6)).unbind(dim=1)
+    return down[:, :, None] * across[:, None, :]
+
+
 class AppearanceBranch(nn.Module):
     """Stages P0 to P2 of Table 10, on the union box or on the human box.
 
+    Args:
+        pool_part: Let ``fc1`` also hold the mean of the cells under one part of each box.
+
     Attributes:
+        block_channels: The width of the blocks' output.
         box_channels: D, the width of ``fc1``.
     """
 
@@ -63,34 +77,48 @@ class AppearanceBranch(nn.Module):
         roi_size: int,
         softmax: bool,
         dropout: float,
+        pool_part: bool,
     ) -> None:
         super().__init__()
         self.roi_size = roi_size
+        self.pool_part = pool_part
         self.blocks = blocks
-        self.box_channels = blocks.channels if isinstance(blocks, LastStage) else channels
+        self.block_channels = blocks.channels if isinstance(blocks, LastStage) else channels
+        self.box_channels = (1 + pool_part) * self.block_channels
         self.context = ContextAttention(map_channels, channels, softmax, self.box_channels)
         self.dropout = nn.Dropout(dropout)
         self.layers = _two_layers(self.box_channels + channels, channels)
 
     def forward(
-        self, maps: Maps, boxes: Tensor, images: Tensor, sizes: Tensor
+        self, maps: Maps, boxes: Tensor, images: Tensor, sizes: Tensor, parts: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Return ``fc1`` (R, D), ``[fc1, fc3]`` (R, D + C) and ``fc4`` (R, C) of (R, 4) boxes."""
-        appearance = self.pool(maps, boxes, images)
+        appearance = self.pool(maps, boxes, images, parts)
         joined = torch.cat([appearance, self.context(appearance, images, maps, sizes)], dim=1)
         return appearance, joined, self.layers(self.dropout(joined))
 
-    def pool(self, maps: Maps, boxes: Tensor, images: Tensor) -> Tensor:
-        """RoIAlign and stage P0."""
+    def pool(
+        self, maps: Maps, boxes: Tensor, images: Tensor, parts: Tensor | None = None
+    ) -> Tensor:
+        """RoIAlign and stage P0. The (R, 4) ``parts`` are by default the whole boxes."""
         features = maps.features.float().contiguous()
 
-        def pooled(rois: Tensor) -> Tensor:
+        def pooled(rois: Tensor, parts: Tensor) -> Tensor:
             crops = roi_align(features, rois, self.roi_size, 1 / maps.stride, 2, aligned=True)
-            return self.blocks(crops).mean(dim=(2, 3))
+            cells = self.blocks(crops)
+            means = [cells.mean(dim=(2, 3))]
+            if self.pool_part:
+                shares = cell_shares(rois[:, 1:], parts, cells.shape[-1])
+                means.append((cells * shares[:, None]).sum(dim=(2, 3)))
+            return torch.cat([self._normalise(mean) for mean in means], dim=1)
 
-        fc1 = in_chunks(pooled, torch.cat([images[:, None], boxes], dim=1))
-        # The scale of a borrowed stage's features depends on the detector that it is from.
-        return F.layer_norm(fc1, [self.box_channels]) if isinstance(self.blocks, LastStage) else fc1
+        rois = torch.cat([images[:, None], boxes], dim=1)
+        return in_chunks(pooled, rois, boxes if parts is None else parts)
+
+    def _normalise(self, rows: Tensor) -> Tensor:
+        """The scale of a borrowed stage's features depends on the detector that it is from."""
+        is_borrowed = isinstance(self.blocks, LastStage)
+        return F.layer_norm(rows, [self.block_channels]) if is_borrowed else rows
 
 
 class SpatialBranch(nn.Module):
@@ -101,7 +129,7 @@ class SpatialBranch(nn.Module):
 
     def __init__(
         self,
-        human_channels: int,
+        look_channels: int,
         channels: int,
         mask_size: int,
         mask_channels: int,
@@ -122,14 +150,14 @@ class SpatialBranch(nn.Module):
         side = ((mask_size - 4) // 2 - 4) // 2
         self.layout = nn.Sequential(*_layer(LAYOUT_CHANNELS, channels)) if layout else None
         self.dropout = nn.Dropout(dropout)
-        joined = mask_channels // 2 * side**2 + human_channels + layout * channels
+        joined = mask_channels // 2 * side**2 + look_channels + layout * channels
         self.layers = _two_layers(joined, channels)
 
-    def forward(self, subjects: Tensor, objects: Tensor, sizes: Tensor, human: Tensor) -> Tensor:
-        """Return (P, C) features of (P, 4) boxes, given (P, 2) image sizes and (P, D) ``fc1``."""
+    def forward(self, subjects: Tensor, objects: Tensor, sizes: Tensor, looks: Tensor) -> Tensor:
+        """Return (P, C) features of (P, 4) boxes, given (P, 2) image sizes and (P, D) looks."""
         masks = pair_masks(subjects, objects, self.mask_size)
         drawn = self.convolutions(masks.contiguous(memory_format=torch.channels_last))
-        parts = [drawn, self.dropout(human)]
+        parts = [drawn, self.dropout(looks)]
         if self.layout is not None:
             parts.append(self.layout(layout_features(subjects, objects, sizes)))
         return self.layers(torch.cat(parts, dim=1))

@@ -18,6 +18,8 @@ from mmhoi.registry import MODELS
 from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.vocabulary import Vocabulary
 
+OPTIONAL_LAYERS = ("pretrained_blocks", "layout", "pool_object")
+
 
 @MODELS.register_module()
 class ThreeBranchHead(HOIHead):
@@ -36,9 +38,11 @@ class ThreeBranchHead(HOIHead):
         score_union: False gives Table 6's "HSp" inference.
         pretrained_blocks: Use copies of the backbone's last stage, if it has one, as RoI blocks.
         layout: Give the spatial branch the boxes' `layout_features` too.
+        pool_object: Also pool the union's blocks over the object's box alone, for the union and
+            the spatial branch. The mean over the whole union hides a small object.
         dropout: The share of the appearance that is hidden from each branch's FC layers.
         verb_balance: A true label weighs its verb's rarity to this power. The score is a product
-            of two branches, and so counts a verb's frequency twice; with 0.5 it counts once.
+            of two branches, and so counts a verb's frequency twice; about 0.5 undoes that.
     """
 
     verb_weights: Tensor
@@ -58,6 +62,7 @@ class ThreeBranchHead(HOIHead):
         score_union: bool = True,
         pretrained_blocks: bool = False,
         layout: bool = False,
+        pool_object: bool = False,
         dropout: float = 0.0,
         verb_balance: float = 0.0,
         last_stage: Callable[[], LastStage] | None = None,
@@ -74,11 +79,17 @@ class ThreeBranchHead(HOIHead):
         make_blocks = last_stage if pretrained_blocks and last_stage else new_blocks
         self.union, self.human = (
             AppearanceBranch(
-                make_blocks(), map_channels, channels, roi_size, softmax_attention, dropout
+                make_blocks(),
+                map_channels,
+                channels,
+                roi_size,
+                softmax_attention,
+                dropout,
+                pool_part,
             )
-            for _ in range(2)
+            for pool_part in (pool_object, False)
         )
-        looks = self.human.box_channels
+        looks = (1 + pool_object) * self.human.box_channels
         self.spatial = SpatialBranch(looks, channels, mask_size, mask_channels, layout, dropout)
         branches = {"union": channels, "human": channels, "spatial": channels}
         self.classifiers = nn.ModuleDict(
@@ -89,7 +100,7 @@ class ThreeBranchHead(HOIHead):
         odds = max(min(negatives, negatives_per_positive or negatives), 1)
         for classifier in self.classifiers.values():
             nn.init.constant_(classifier.bias, -math.log(odds))  # type: ignore[arg-type]
-        self.pair_channels = {**branches, "union_early": looks + channels}
+        self.pair_channels = {**branches, "union_early": self.union.box_channels + channels}
         weights = _rarity(vocabulary) ** verb_balance
         self.register_buffer("verb_weights", weights, persistent=False)
 
@@ -97,18 +108,18 @@ class ThreeBranchHead(HOIHead):
         subjects, objects = batch.boxes[batch.pairs].unbind(dim=1)
         sizes = batch.sizes[batch.pair_images]
         unions = with_margin(union_boxes(subjects, objects), self.union_margin, sizes)
-        _, early, union = self.union(maps, unions, batch.pair_images, batch.sizes)
+        fc1, early, union = self.union(maps, unions, batch.pair_images, batch.sizes, objects)
 
         people, person_of = batch.subjects
         looks, _, human = self.human(
             maps, batch.boxes[people], batch.instance_images[people], batch.sizes
         )
+        object_looks = fc1[:, self.union.block_channels :]  # No columns without `pool_object`.
+        looks = torch.cat([looks.index_select(0, person_of), object_looks], dim=1)
         features = {
             "union": union,
             "human": human.index_select(0, person_of),
-            "spatial": in_chunks(
-                self.spatial, subjects, objects, sizes, looks.index_select(0, person_of)
-            ),
+            "spatial": in_chunks(self.spatial, subjects, objects, sizes, looks),
         }
         logits = {name: self.classifiers[name](feature) for name, feature in features.items()}
         return HeadOutput(logits, {**features, "union_early": early})
@@ -154,7 +165,7 @@ def with_stored_layers(
     """
     if not head.get("type") == stored.get("type") == "ThreeBranchHead":
         return dict(head)
-    return {**head, **{key: stored.get(key, False) for key in ("pretrained_blocks", "layout")}}
+    return {**head, **{key: stored.get(key, False) for key in OPTIONAL_LAYERS}}
 
 
 def _pairs_of_people(batch: HOIBatch) -> Tensor:

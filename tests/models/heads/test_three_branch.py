@@ -1,9 +1,14 @@
 import pytest
 import torch
+from mmengine.config import Config
 
+from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.engine.start import model_from
 from mmhoi.models import HeadOutput
+from mmhoi.models.checkpoint import model_from_checkpoint
 from mmhoi.models.heads import ThreeBranchHead, branches
 from mmhoi.models.losses import count_labels, sample_labels
+from tests.commands import ROOT
 from tests.model_makers import (
     SMALL_THREE_BRANCH,
     VOCABULARY,
@@ -13,7 +18,9 @@ from tests.model_makers import (
     save_detector,
 )
 
-RECIPE = dict(SMALL_THREE_BRANCH["head"], pretrained_blocks=True, layout=True, dropout=0.1)
+RECIPE = dict(
+    SMALL_THREE_BRANCH["head"], pretrained_blocks=True, layout=True, pool_object=True, dropout=0.1
+)
 
 
 @pytest.fixture(scope="module")
@@ -109,3 +116,31 @@ def test_a_true_label_weighs_its_verbs_rarity_and_a_false_one_weighs_1():
     (pull,) = torch.autograd.grad(model.network.head.loss(output, batch)["loss_spatial"], logits)
     rarity = 16 / 3 / torch.tensor([8, 4, 4])
     torch.testing.assert_close(pull / pull[1, 0], torch.stack([-rarity.sqrt(), torch.ones(3)]))
+
+
+def test_the_object_is_pooled_from_the_cells_that_it_covers():
+    union = torch.tensor([[10.0, 20, 50, 100]]).expand(3, 4)
+    things = torch.tensor([[10.0, 20, 50, 100], [25, 20, 45, 60], [30, 30, 30, 30]])
+    expected = torch.tensor([[[0.25, 0.25]] * 2, [[0.25, 0.75], [0, 0]], [[0, 0]] * 2])
+    torch.testing.assert_close(branches.cell_shares(union, things, 2), expected)
+
+
+@pytest.mark.parametrize("pool_object", [False, True])
+def test_pool_object_tells_apart_two_objects_with_one_union(pool_object):
+    model = make_model(SMALL_THREE_BRANCH, head=dict(RECIPE, pool_object=pool_object)).eval()
+    item = make_item([0, 1, 1], boxes=[[0, 0, 60, 40], [2, 2, 12, 12], [40, 25, 55, 38]])
+    one, other = model(**model.data_preprocessor(collate(item))).logits["union"]
+    assert torch.allclose(one, other, atol=1e-5) != pool_object
+
+
+def test_a_released_checkpoint_scores_as_before_under_a_config_of_the_recipe():
+    path = ROOT / "tests/data/format1/faster_rcnn_three_branch.pth"
+    checkpoint, cfg = read_checkpoint(path), Config.fromfile(ROOT / "configs/baseline_r50.py")
+    stored = checkpoint["meta"]["model"]
+    cfg.merge_from_dict({f"model.{key}": stored[key] for key in ("head", "backbone")})
+    cfg.model.detector = cfg.model.detector_checkpoint = None  # The checkpoint's is a small one.
+    assert cfg.model.head.pretrained_blocks
+    alone = model_from_checkpoint(checkpoint, path)
+    configured = model_from(cfg.model, cfg, checkpoint, str(path), resumes=False).eval()
+    inputs = alone.data_preprocessor(collate(make_item([0, 1, 1], vocabulary=alone.vocabulary)))
+    torch.testing.assert_close(configured(**inputs).logits, alone(**inputs).logits)
