@@ -126,7 +126,7 @@ def _turning_biases(pairs: ScoredPairs, seen: np.ndarray) -> tuple[np.ndarray, n
 
 
 def _logit(scores: np.ndarray) -> np.ndarray:
-    odds = np.maximum(scores, _LEAST_ODDS) / np.maximum(1 - scores, _LEAST_ODDS)
+    odds = np.maximum(scores, _LEAST_ODDS) / np.clip(1 - scores, _LEAST_ODDS, 1)
     return np.where(scores > -np.inf, np.log(odds), -np.inf)
 
 
