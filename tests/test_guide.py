@@ -40,7 +40,7 @@ def label_studio_task(truth, image):
     return dict(id=image, data=source, annotations=[dict(id=image, result=results)])
 
 
-def test_the_guide_leads_to_a_model_that_ignores_bystanders(mmhoi, hub):
+def test_the_guide_leads_to_a_model_that_ignores_bystanders(mmhoi, tiny_siglip):
     write_scenes(Path("photos"), LABELLED + NEW)
     truth = read_annotations("photos/annotations.json")
     Path("export.json").write_text(
@@ -61,9 +61,10 @@ def test_the_guide_leads_to_a_model_that_ignores_bystanders(mmhoi, hub):
     commands = re.findall(
         r"^mmhoi (.*)", guide.replace("mmhoi::custom/detector.py", "small.py"), re.MULTILINE
     )
-    assert len(commands) == 6
-    for command in commands:
-        mmhoi(*shlex.split(command), *["train_cfg.max_epochs=20"] * ("--work-dir head" in command))
+    convert, split, train, test, detect, train_detector, train_with_it = commands
+    assert train_with_it.startswith(train)  # COCO has no robots, so the longer way is needed.
+    for command in (convert, split, train_detector, train_with_it, test, detect):
+        mmhoi(*shlex.split(command))
 
     found, actors, bystanders = read_predictions("results/predictions.jsonl"), [], []
     for image in range(LABELLED, LABELLED + NEW):
