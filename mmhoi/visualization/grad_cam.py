@@ -14,6 +14,7 @@ from mmhoi.recording import recorded
 from mmhoi.structures.batch import HOIBatch
 
 OPACITY = 0.55
+DEPTH = 0.6  # Later layers gather what they know in blank patches, such as the sky's.
 
 
 def grad_cams(
@@ -44,12 +45,14 @@ def caption_cam(
     """Return an (h, w) map from 0 to 1: what each patch adds to a crop's match with a vector."""
     siglip = encoder.siglip
     pixels = siglip.pixels(picture, region[None]).requires_grad_()
-    with torch.enable_grad(), recorded(siglip.picture_tower.post_layernorm) as patches:
+    layers = list(siglip.picture_tower.get_submodule("encoder.layers").children())
+    with torch.enable_grad(), recorded(layers[int(DEPTH * len(layers))]) as layer:
         match = siglip.embed_pixels(pixels, encoder.device)[0] @ direction
-    (gradient,) = torch.autograd.grad(match, patches.output)
-    heat = (gradient * patches.output).sum(dim=2).relu().detach().float().cpu().numpy()
-    heat = heat.reshape(isqrt(heat.size), -1)
-    heat = cv2.GaussianBlur(heat, (0, 0), 1)
+    patches = layer.inputs[0]
+    (gradient,) = torch.autograd.grad(match, patches)
+    adds = (gradient * (patches - patches.mean(dim=1, keepdim=True))).sum(dim=2).relu()
+    heat = adds.detach().float().cpu().numpy().reshape(isqrt(adds.numel()), -1)
+    heat = cv2.GaussianBlur(heat, (0, 0), 0.8)
     return heat / max(heat.max(), 1e-12)
 
 
