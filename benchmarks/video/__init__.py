@@ -3,7 +3,7 @@
 import argparse
 from importlib import import_module
 
-PARTS = ("episodes", "memory")
+PARTS = ("episodes", "memory", "clips")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -42,13 +42,13 @@ class Drawings:
         """Return where a video's drawing and timeline go."""
         return [self.paths[video], _timeline_path(self.paths[video])]
 
-    def add(self, frame: Frame, result: HOIResult, was_done: bool) -> None:
-        """Draw a picture, unless an earlier run has, or the next frame of a video."""
+    def add(self, frame: Frame, result: HOIResult) -> None:
+        """Draw a picture, or the next frame of a video."""
         path, found = self.paths[frame.source], result.prediction
         if frame.video is not None:
             self.video = self.video or _VideoDrawing(path, frame.source.name, self.vocabulary)
             self.video.add(frame.video, result)
-        elif not (was_done and path.exists()):
+        else:
             links = best_links(found, self.vocabulary.objects, self.vocabulary.verbs)
             write_image(draw_links(frame.image, found.boxes, links), path)
 

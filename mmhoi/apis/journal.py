@@ -105,6 +105,7 @@ class Journal:
     def _prediction(self, line: dict) -> ImagePrediction:
         boxes, links = line["instances"], line["interactions"] + line["partial"].get("weak", [])
         has_tracks = "frame" in line or any("track" in box for box in boxes)
+        phrases = [link.get("phrase") for link in links]
         return ImagePrediction(
             file_name=line["file_name"],
             boxes=np.array([box["bbox"] for box in boxes]).reshape(-1, 4),
@@ -115,7 +116,7 @@ class Journal:
             verbs=_indices(self.verbs[link["verb"]] for link in links),
             scores=np.array([link["score"] for link in links]),
             tracks=_indices(box.get("track", NO_TRACK) for box in boxes) if has_tracks else None,
-            phrases=np.array([link.get("phrase") for link in links], object),
+            phrases=np.array(phrases, object) if any(phrases) else None,
         )
 
 

@@ -109,8 +109,8 @@ class ResultWriter:
     def _add_result(self, event: Finished) -> None:
         (frame, _, key, was_done), result, weak = event
         self.lines = self.lines or self._open()
-        if self.drawings:  # First, so that a finished line implies its drawing.
-            self.drawings.add(frame, result, was_done)
+        if self.drawings:
+            self.drawings.add(frame, result)
         if key is not None and not was_done:
             self.journal.add(key, result, weak, self.origin)
         self.lines.write(result.line(detector=self.origin))

@@ -130,7 +130,7 @@ def _episode_summary(episode: "Episode") -> str:
 
 def _summary(result: "HOIResult", args: argparse.Namespace) -> str:
     if triplets := result.triplets():
-        phrases = result.prediction.phrases if args.find else None
+        phrases = result.prediction.phrases
         best = [
             f"{' '.join(filter(None, names)) if phrases is None else phrases[row]} {score:.2f}"
             for row, (*names, score) in enumerate(triplets[:SHOWN])

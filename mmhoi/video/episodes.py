@@ -89,7 +89,7 @@ class EpisodeFinder:
             seen = action.subject in present and action.object in present
             course.advance(time, scores.get(action, 0.0) if seen else None, weight)
         self._mark_seconds()
-        lapsed = [a for a, c in self.courses.items() if c.has_lapsed(time, self.settings.max_gap)]
+        lapsed = [a for a, c in self.courses.items() if c.has_lapsed(time, self.settings)]
         return ended + self._ended(lapsed, time)
 
     def close(self, time: float) -> list[Episode]:
@@ -223,9 +223,10 @@ class _Course:
         elif score is not None and max(score, self.level) < release:
             self.rise = None
 
-    def has_lapsed(self, time: float, max_gap: float) -> bool:
+    def has_lapsed(self, time: float, settings: VideoSettings) -> bool:
         """Tell whether the episode is over, or there is no sign of one."""
-        if self.rise is not None and time - self.rise > max_gap:
+        max_gap = settings.max_gap
+        if self.rise is not None and time - self.rise > max(max_gap, 4 * settings.smoothing):
             self.rise = None
         if self.start is None:
             return time - self.last_scored > max_gap

@@ -1,5 +1,7 @@
 """H.264 in MP4, which browsers play, with each frame at its own time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
@@ -10,6 +12,15 @@ from av.video.reformatter import VideoReformatter
 
 TICK = Fraction(1, 90_000)
 BT_601 = 6  # FFmpeg's number for the colour matrix by which it converts.
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Raise Python's own error for a full disk. That of PyAV cannot be given the file's name."""
+    try:
+        yield
+    except av.FFmpegError as error:
+        raise OSError(error.errno, error.strerror) from None
 
 
 class VideoWriter:
@@ -30,6 +41,7 @@ class VideoWriter:
         self.last_tick = -1
         self.held: av.Packet | None = None
 
+    @_plain_errors()
     def write(self, image: np.ndarray, time: float) -> None:
         """Add a picture that is shown from ``time``, in seconds."""
         if image.shape[1::-1] != self.size:
@@ -40,6 +52,7 @@ class VideoWriter:
         frame.time_base = TICK
         self._mux(self.stream.encode(frame))
 
+    @_plain_errors()
     def close(self, end: float) -> None:
         """Finish the file. Its last picture is shown until ``end``."""
         with self.container:

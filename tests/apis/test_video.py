@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import resource
 import signal
 import threading
 import time
@@ -226,6 +227,19 @@ def test_ctrl_c_in_a_file_leaves_partial_files_and_a_rerun_goes_on(detect, monke
     assert {name: Path("o", name).read_text() for name in names} == whole
     assert files_in("o") == files_in("first")
     assert len(decoded("o/v.mp4")[2]) == 20
+
+
+def test_a_disk_that_fills_under_the_drawing_keeps_the_lines(layout, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (12, 360, 640, 3), np.uint8)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="File too large"):
+            layout(Video(noise), boxes=[RIDING] * 12, out_dir=tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert files_in(tmp_path) == ["episodes.partial.csv", "predictions.partial.jsonl"]
+    assert lines_of(tmp_path / "predictions.partial.jsonl")
 
 
 class Camera:

@@ -49,6 +49,10 @@ def test_a_score_under_the_threshold_carries_an_episode_on_but_starts_none():
     assert spans(lambda t: 0.6 if 1 <= t < 2 else 0.25) == [(1, 10, 10)]
 
 
+def test_long_smoothing_does_not_delay_the_times():
+    assert spans(lambda t: 0.4 * (2 <= t < 8), smoothing=1.5, max_gap=0.5) == [(2, 8, 8.5)]
+
+
 def test_blips_are_smoothed_away():
     def blips(time):
         return 0.6 * (round(10 * time) % 10 == 5)
