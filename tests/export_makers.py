@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from mmhoi.apis.loading import load_checkpoint
+from mmhoi.perception.detectors.building import build_detector
 from mmhoi.structures.vocabulary import NO_OBJECT
 from tests.model_makers import VOCABULARY, make_model, save_detector, small_detector
 
@@ -19,7 +21,11 @@ FEW_BOXES = dict(subject_threshold=0, object_threshold=0, max_per_class=3)
 
 def two_level_faster_rcnn():
     config = small_detector()
-    config["roi_head"]["bbox_roi_extractor"].update(featmap_strides=[8, 16], finest_scale=16)
+    config["neck"]["num_outs"] = 3
+    config["rpn_head"]["anchor_generator"]["strides"] = [8, 16, 32]
+    extractor = config["roi_head"]["bbox_roi_extractor"]
+    extractor.update(featmap_strides=[8, 16], finest_scale=16)
+    extractor["roi_layer"]["sampling_ratio"] = 0
     return config
 
 
@@ -38,6 +44,14 @@ def language_model(folder, **encoder):
     encoder = dict(type="CropEncoder", model="hf://tiny/siglip", min_worth=0, **encoder)
     head = dict(type="LanguageHead", channels=16)
     return model_with(folder, encoder=encoder, head=head, valid_only=True, box_score_power=0)
+
+
+def layout_model(folder):
+    """Return the shipped one, with a small detector."""
+    model, detector = load_checkpoint("layout", "cpu"), small_detector()
+    weights = save_detector(folder / "detector.pth", detector, model.vocabulary.objects)
+    model.detector, _ = build_detector(None, str(weights))
+    return model
 
 
 def assert_same(found, expected):

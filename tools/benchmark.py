@@ -24,6 +24,7 @@ BENCHMARKS = {
     "layout": "the shipped layout model on HICO-DET's annotated test pairs",
     "photographs": "the default and the layout model on V-COCO photographs",
     "phrases": "typed phrases on the photographs of Stanford 40 Actions",
+    "deploy": "the exported default model against PyTorch and transformers",
     "video": "episodes, memory and the cost of tracking",
     "pages": "opening and filtering the pages of browse and report, in Chromium",
     "recipe": "a shipped config's images per second and peak memory",

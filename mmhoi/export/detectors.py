@@ -20,7 +20,7 @@ from mmhoi.errors import InputError
 from mmhoi.export.tracing import Tensors
 from mmhoi.models.backbone import normalised
 from mmhoi.perception.detectors import BoxDetector, MMDetDetector
-from mmhoi.perception.detectors.building import loaded_detector
+from mmhoi.perception.detectors.building import PinnedDetector
 from mmhoi.recording import recorded
 
 LARGEST_GROWTH = math.log(1000 / 16)  # Of a box's side, as a logarithm.
@@ -138,7 +138,7 @@ class TraceableFasterRcnn(TraceableDetector):
 
 def traceable(detector: BoxDetector) -> TraceableDetector:
     """Return the form of a detector that can be exported, or refuse it by name."""
-    own = loaded_detector(detector)
+    own = detector.loaded if isinstance(detector, PinnedDetector) else detector
     if isinstance(own, MMDetDetector):
         if type(own.model) is DETR and _is_stock_detr(own.model):
             return TraceableDetr(own, detector.name)

@@ -147,3 +147,9 @@ def test_calibrating_makes_a_smaller_model_with_nearly_the_same_scores(made, mmh
 
 def test_calibrating_needs_pictures(made, mmhoi):
     assert "missing" in mmhoi("export", "default", "--out", "a", "--calibrate", "missing", status=1)
+
+
+def test_the_light_install_names_only_what_the_full_one_has():
+    lines = (ROOT / "requirements-light.txt").read_text().splitlines()
+    light = [name for line in lines if (name := line.partition("#")[0].strip())]
+    assert light and all(f'"{name}"' in (ROOT / "pyproject.toml").read_text() for name in light)

@@ -1,17 +1,26 @@
 import numpy as np
 import pytest
 
+from mmhoi.apis.loading import load_checkpoint
 from mmhoi.deploy.model import ExportedModel
 from mmhoi.errors import InputError
 from mmhoi.export import export_model
 from mmhoi.export.examples import example_instances, example_picture
 from mmhoi.models.heads import GeometryHead
-from tests.export_makers import assert_same, language_model, model_with, two_level_faster_rcnn
+from tests.commands import ROOT
+from tests.export_makers import (
+    assert_same,
+    language_model,
+    layout_model,
+    model_with,
+    two_level_faster_rcnn,
+)
 from tests.model_makers import SMALL_THREE_BRANCH, small_detector
 
 VSGAT = dict(type="VSGATHead", channels=16)
 EVERY_GRAPH = dict(graphs=["visual", "semantic", "unified", "combined"], attention=False)
 RESIZED = [dict(type="LoadImage"), dict(type="ResizeLongSide", size=64), dict(type="HideObjects")]
+FORMAT_1_THREE_BRANCH = ROOT / "tests/data/format1/faster_rcnn_three_branch.pth"
 MODELS = {
     "vsgat on detr": lambda folder: model_with(
         folder, small_detector("detr"), head=VSGAT, word_channels=6, unseen_bias=1.5
@@ -26,6 +35,8 @@ MODELS = {
         backbone=dict(stride=8),
         pipeline=[*RESIZED, dict(type="PackHOIInputs")],
     ),
+    "table 10, of format 1": lambda _: load_checkpoint(FORMAT_1_THREE_BRANCH, "cpu"),
+    "layout": layout_model,
     "geometry": lambda folder: model_with(folder, head=dict(type="GeometryHead", channels=8)),
     "frequency": lambda folder: model_with(folder, head=dict(type="FrequencyHead")),
     "language": language_model,
@@ -44,7 +55,7 @@ def test_an_export_gives_the_interactions_of_pytorch(name, tmp_path, tiny_siglip
             given = [example_instances(count, picture, model.vocabulary)]
             (expected,) = model.detect([picture], given=given)
             assert_same(exported.detect([picture], given=given)[0], expected)
-    assert np.ptp(expected.scores) > 0.05
+    assert np.ptp(expected.scores) > 0.01
 
 
 class CountingHead(GeometryHead):

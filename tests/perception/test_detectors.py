@@ -10,7 +10,7 @@ from mmhoi import detector_config
 from mmhoi.errors import InputError
 from mmhoi.hub import hub_file
 from mmhoi.models.checkpoint import model_from_checkpoint
-from mmhoi.perception.detectors.building import build_detector
+from mmhoi.perception.detectors.building import PinnedDetector, build_detector, mmdet_model_of
 from mmhoi.perception.detectors.default import DETR_CONFIG, DETR_WEIGHTS, default_detector
 from mmhoi.perception.detectors.weights import read_detector_weights
 from mmhoi.perception.selection import InstanceSelection
@@ -176,3 +176,17 @@ def test_the_original_detr_layout_gives_the_same_weights(hub, tmp_path):
     local, remote = map(read_detector_weights, (str(tmp_path / "detr-r50.pth"), DETR_WEIGHTS))
     torch.testing.assert_close(local.tensors, remote.tensors, rtol=0, atol=0)
     assert (local.classes[11], local.classes[79]) == ("stop sign", "toothbrush")
+
+
+def test_a_pinned_detector_runs_folded_and_lends_its_layers_as_published(tmp_path):
+    saved = torch.load(save_detector(tmp_path / "detector.pth", small_detector("detr")))
+    for name, weight in saved["state_dict"].items():
+        if ".bn" in name and weight.is_floating_point():
+            weight.uniform_(0.5, 1.5)
+    torch.save(saved, tmp_path / "detector.pth")
+    pinned = PinnedDetector(str(tmp_path / "detector.pth"))
+    picture = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
+    (fast,), (plain,) = pinned([picture]), pinned.as_published()([picture])
+    np.testing.assert_allclose(fast.instances.scores, plain.instances.scores, atol=1e-5)
+    assert "bn1.weight" not in pinned.loaded.model.backbone.state_dict()
+    assert "bn1.weight" in mmdet_model_of(pinned).backbone.state_dict()

@@ -8,7 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from mmdet.models import BaseDetector
+import torch
+from mmcv.cnn import fuse_conv_bn
+from mmdet.models import BaseDetector, ResNet
 
 from mmhoi import detector_config
 from mmhoi.building import Config, build_with, takes
@@ -73,8 +75,15 @@ class PinnedDetector(BoxDetector):
     @cached_property
     def loaded(self) -> BoxDetector:
         """The detector itself. A cached property is no child module, so it is never saved."""
-        detector, _ = _pretrained(self.checkpoint, self.config, self.scale)
-        return detector.requires_grad_(False).eval()
+        detector = self.as_published()
+        if isinstance(detector, MMDetDetector) and type(detector.model.backbone) is ResNet:
+            # Its weights never change or get saved, so they can take a faster form.
+            fuse_conv_bn(detector.model.backbone).to(memory_format=torch.channels_last)
+        return detector.requires_grad_(False)
+
+    def as_published(self) -> BoxDetector:
+        """Load the detector with its layers as they were trained."""
+        return _pretrained(self.checkpoint, self.config, self.scale)[0].eval()
 
     @property
     def classes(self) -> Sequence[str]:  # type: ignore[override]
@@ -96,14 +105,9 @@ class PinnedDetector(BoxDetector):
         return self.loaded(pictures)
 
 
-def loaded_detector(detector: BoxDetector | None) -> BoxDetector | None:
-    """Return a pinned detector's own model; any other is returned as it is."""
-    return detector.loaded if isinstance(detector, PinnedDetector) else detector
-
-
 def mmdet_model_of(detector: BoxDetector | None) -> BaseDetector | None:
-    """Return the MMDetection model inside a detector, if there is one."""
-    detector = loaded_detector(detector)
+    """Return the MMDetection model inside a detector, if there is one, to copy layers from."""
+    detector = detector.as_published() if isinstance(detector, PinnedDetector) else detector
     return detector.model if isinstance(detector, MMDetDetector) else None
 
 

@@ -1,0 +1,123 @@
+"""Each way of running takes its turn on each photograph, so that a drifting speed cancels."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import transformers
+from PIL import Image
+
+from benchmarks.deploy.accuracy import score_gap
+from mmhoi.apis import HOIInferencer
+from mmhoi.apis.loading import load_checkpoint
+from mmhoi.hub import model_file
+from mmhoi.models import HOIDetector
+from mmhoi.perception.detectors.building import PinnedDetector
+from mmhoi.perception.encoders import CropEncoder
+from mmhoi.structures.images import read_image
+from mmhoi.structures.instances import Instances
+
+RATIOS = (
+    *(("int8", slower) for slower in ("pytorch", "released", "transformers")),
+    *(("float32", slower) for slower in ("pytorch", "transformers")),
+    ("pytorch", "transformers"),
+)
+
+
+class Pipelines:
+    """The default model's two networks as pipelines of `transformers`, given every advantage.
+
+    DETR runs at our size, the crops come chosen and batched, and no text is embedded or scored.
+    """
+
+    def __init__(self, model: HOIDetector) -> None:
+        detector, encoder = model.detector, model.encoder
+        assert isinstance(detector, PinnedDetector) and isinstance(encoder, CropEncoder)
+        assert detector.scale is not None
+        self.encoder = encoder
+        detr, siglip = (
+            str(model_file(source, "preprocessor_config.json").parent)
+            for source in (detector.checkpoint, encoder.source)
+        )
+        size = dict(zip(("longest_edge", "shortest_edge"), detector.scale, strict=True))
+        processor = transformers.AutoImageProcessor.from_pretrained
+        pipeline: Any = partial(transformers.pipeline, device="cpu")
+        self.detect = pipeline("object-detection", detr, image_processor=processor(detr, size=size))
+        tower = transformers.SiglipVisionModel.from_pretrained(siglip)
+        self.embed = pipeline("image-feature-extraction", tower, image_processor=processor(siglip))
+
+    def __call__(self, file: Path, regions: np.ndarray) -> None:
+        picture = Image.open(file).convert("RGB")
+        self.detect(picture)
+        if crops := [picture.crop(region) for region in regions.tolist()]:
+            self.embed(crops, batch_size=len(crops), pool=True, return_tensors=True)
+
+
+def compare_speed(
+    exports: Mapping[str, Path], files: Sequence[Path], cpu_time: bool
+) -> dict[str, float]:
+    """Return the mean seconds from a photograph's file to its interactions, and their ratios."""
+    ways = {name: HOIInferencer(folder, "cpu") for name, folder in exports.items()}
+    ways = {"pytorch": HOIInferencer("default", "cpu"), "released": _released(), **ways}
+    pipelines = Pipelines(load_checkpoint("default", "cpu"))
+    seconds: dict[str, list[float]] = {name: [] for name in (*ways, "transformers")}
+    crops, gaps = [], []
+    for file in (files[0], *files):  # The first turn loads the weights.
+        found = {}
+        for name, inferencer in ways.items():
+            taken, (result,) = _timed(partial(inferencer, file, threshold=0), cpu_time)
+            seconds[name].append(taken)
+            found[name] = result.prediction
+        own = found["pytorch"]
+        instances = Instances(own.boxes, own.labels, own.box_scores)
+        regions = pipelines.encoder.choose(instances, read_image(file).shape[:2]).boxes
+        seconds["transformers"].append(_timed(partial(pipelines, file, regions), cpu_time)[0])
+        crops.append(len(regions))
+        gaps.append(score_gap(own, found["float32"]))
+    mean = {name: float(np.mean(own[1:])) for name, own in seconds.items()}
+    return {
+        "timed_photographs": len(files),
+        "crops_per_photograph": float(np.mean(crops[1:])),
+        **{f"{name}/seconds": value for name, value in mean.items()},
+        **{f"{fast}/times_as_fast_as_{slow}": mean[slow] / mean[fast] for fast, slow in RATIOS},
+        "float32/gap": max(gaps),
+    }
+
+
+def compare_start(exports: Mapping[str, Path], file: Path, cpu_time: bool) -> dict[str, float]:
+    """Return the seconds of a whole ``mmhoi detect`` on one photograph, and their ratios."""
+    seconds = {}
+    for name, model in {"pytorch": "default", **exports}.items():
+        with TemporaryDirectory() as out:
+            options = [str(file), f"--model={model}", f"--out={out}", "--device=cpu"]
+            command = [sys.executable, "-m", "mmhoi", "detect", *options]
+            run = partial(subprocess.run, command, check=True, capture_output=True)
+            seconds[name], _ = _timed(run, cpu_time)
+    return {
+        **{f"{name}/command_seconds": value for name, value in seconds.items()},
+        **{f"{name}/command_share": seconds[name] / seconds["pytorch"] for name in exports},
+    }
+
+
+def _released() -> HOIInferencer:
+    """Return release 0.1's model: the layout head, on DETR as published, at 1333x800."""
+    inferencer = HOIInferencer("layout", "cpu")
+    detector = inferencer.model.detector
+    assert isinstance(detector, PinnedDetector)
+    detector.scale = (1333, 800)
+    detector.loaded = detector.as_published()
+    return inferencer
+
+
+def _timed(step: Callable[[], Any], cpu_time: bool) -> tuple[float, Any]:
+    clock = (lambda: sum(os.times()[:4])) if cpu_time else time.perf_counter
+    start = clock()
+    result = step()
+    return clock() - start, result
