@@ -7,8 +7,8 @@ import torch
 
 from mmhoi.models import HOIDetector
 from mmhoi.perception.cache import FeatureCache
+from mmhoi.pictures.picture_file import PictureFile
 from mmhoi.structures.collate import collate
-from mmhoi.structures.picture_file import PictureFile
 from mmhoi.structures.predictions import ImagePrediction
 
 BOOTSTRAP_DRAWS = 200

@@ -13,6 +13,8 @@ from matplotlib.cbook import get_sample_data
 from benchmarks import data_root
 from benchmarks.timing import DEVICE
 from mmhoi.apis import HOIInferencer
+from mmhoi.perception.detectors import MMDetDetector
+from mmhoi.perception.detectors.building import PinnedDetector
 
 PHOTOGRAPHS = 12
 
@@ -23,7 +25,9 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         sample
     ]
     inferencer = HOIInferencer("layout")
-    detector, inside = inferencer.model.detector.loaded.model, []
+    pinned = inferencer.model.detector
+    assert isinstance(pinned, PinnedDetector) and isinstance(pinned.loaded, MMDetDetector)
+    detector, inside = pinned.loaded.model, []
     test_step = detector.test_step
 
     def timed_step(data: Any) -> Any:

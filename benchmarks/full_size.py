@@ -12,7 +12,7 @@ from mmengine.config import Config
 
 from mmhoi import config_path
 from mmhoi.registry import RUNNERS
-from mmhoi.structures.coco import COCO_OBJECTS
+from mmhoi.vocabularies.coco import COCO_OBJECTS
 
 VERBS = 117
 PEOPLE = ([40, 60, 150, 380], [330, 40, 170, 400])
@@ -31,7 +31,7 @@ def quiet_runner(name: str, folder: Path, **options: Any) -> Any:
 def full_size_runner(name: str, folder: Path, amp: bool = False) -> Any:
     """Return a runner that trains without end, and neither validates nor saves."""
     _write_data(folder)
-    options = {
+    options: dict[str, object] = {
         "data": {"data_root": str(folder), "ann_file": "a.json", "image_dir": "", "split": None},
         "model.detector_classes": COCO_OBJECTS,
         "default_hooks.checkpoint": None,

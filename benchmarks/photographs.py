@@ -10,10 +10,10 @@ import numpy as np
 from benchmarks import data_root
 from benchmarks.cached_model import predict, resamples
 from benchmarks.vcoco_roles import RoleScorer
-from mmhoi.apis import HOIInferencer
+from mmhoi.apis.loading import load_checkpoint
 from mmhoi.datasets.formats import read_annotations
 from mmhoi.models import HOIDetector
-from mmhoi.structures.picture_file import PictureFile
+from mmhoi.pictures.picture_file import PictureFile
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> dict[str, float]:
     result: dict[str, float] = {"photographs": len(truth)}
     draws = {}
     for name in args.models:
-        model = HOIInferencer(name).model
+        model = load_checkpoint(name, None)
         scorer = RoleScorer(truth, model.vocabulary)
         judged = [scorer.judge(*one) for one in enumerate(predict(model, pictures))]
         figures = scorer.figures(judged, np.arange(len(truth)))

@@ -13,9 +13,9 @@ import numpy as np
 from benchmarks import data_root
 from benchmarks.cached_model import predict, resamples
 from benchmarks.vcoco_roles import MISS, THRESHOLD, average_precision
-from mmhoi.apis import HOIInferencer
+from mmhoi.apis.loading import load_checkpoint
 from mmhoi.models import HOIDetector
-from mmhoi.structures.picture_file import PictureFile
+from mmhoi.pictures.picture_file import PictureFile
 from mmhoi.text.phrases import parse_phrase
 
 REWORDED = {
@@ -89,14 +89,14 @@ def run(args: argparse.Namespace) -> dict[str, object]:
     }
     pictures = [picture for own in photographs.values() for picture in own]
     shows = np.repeat(np.eye(len(REWORDED), dtype=bool), [*map(len, photographs.values())], axis=0)
-    model = HOIInferencer(args.model).model
+    model = load_checkpoint(args.model, None)
     # A phrase's score does not depend on the others, so one pass serves both wordings.
     scores = _best_scores(model, pictures, [*REWORDED, *REWORDED.values()])
     result: dict[str, object] = {"photographs": len(pictures)}
     for name, own in zip(("typed", "reworded"), np.split(scores, 2, axis=1), strict=True):
         result |= {f"{name}/{key}": value for key, value in _figures(own, shows).items()}
     for name in filter(None, (args.model, args.control)):
-        right = _rivals_told_apart(HOIInferencer(name).model, photographs)
+        right = _rivals_told_apart(load_checkpoint(name, None), photographs)
         result |= {f"{name}/rivals_found": len(right), f"{name}/rivals_right": 100 * np.mean(right)}
     return result
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import box_iou
+from mmhoi.structures.names import join_names
 from mmhoi.structures.predictions import ImagePrediction
-from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 # A role scores as the best of its verbs. Any other role is its first word.
 VERBS_OF_ROLE = {

@@ -11,8 +11,9 @@ from mmhoi.datasets.formats import read_annotations
 from mmhoi.datasets.formats.builder import EMPTY, AnnotationBuilder
 from mmhoi.datasets.formats.predictions import prediction_line
 from mmhoi.structures.annotations import ARRAY_FIELDS
+from mmhoi.structures.names import NameTable
 from mmhoi.structures.predictions import ImagePrediction, Predictions
-from mmhoi.structures.vocabulary import NO_OBJECT, NameTable
+from mmhoi.structures.vocabulary import NO_OBJECT
 
 TRUTH_FILE = Path(__file__).parent / "data" / "format1" / "annotations.json"
 PREDICTIONS_FILE = TRUTH_FILE.with_name("predictions.jsonl")

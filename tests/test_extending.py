@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from mmhoi.structures.coco import COCO_OBJECTS
+from mmhoi.vocabularies.coco import COCO_OBJECTS
 from tests.commands import ROOT
 from tests.model_makers import ANY_BOX, small_run
 

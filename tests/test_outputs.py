@@ -6,7 +6,7 @@ from PIL import Image
 
 from mmhoi.errors import InputError
 from mmhoi.outputs import check_outputs, is_output, output_path, remove_output
-from mmhoi.structures.images import write_image
+from mmhoi.pictures.io import write_image
 
 LINE = '{"file_name": "a.jpg", "detector": "detr", "instances": [], "interactions": []}\n'
 

@@ -4,15 +4,17 @@
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mmhoi.datasets.formats import read_annotations, write_annotations
 from mmhoi.files import data_root
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.hico import hico_vocabulary
-from mmhoi.structures.pairs import merge_pairs
-from mmhoi.structures.vocabulary import Vocabulary, join_names
+from mmhoi.structures.merging import merge_pairs
+from mmhoi.structures.names import join_names
+from mmhoi.structures.vocabulary import Vocabulary
+from mmhoi.vocabularies.hico import hico_vocabulary
 
 # Any other role is its first word.
 VERB_OF_ROLE = {
@@ -66,7 +68,8 @@ def with_unknown(annotations: Annotations, unknown: np.ndarray) -> Annotations:
     }
     joined = {key: np.append(getattr(annotations, key), value) for key, value in added.items()}
     order = np.argsort(annotations.box_images[joined["subjects"]], kind="stable")
-    return replace(annotations, **{key: value[order] for key, value in joined.items()})
+    ordered: dict[str, Any] = {key: value[order] for key, value in joined.items()}
+    return replace(annotations, **ordered)
 
 
 def repeated(annotations: Annotations, turn: int) -> Annotations:

@@ -11,9 +11,9 @@ from benchmarks.vcoco_roles import RoleScorer
 from mmhoi.apis.loading import load_checkpoint
 from mmhoi.deploy.model import ExportedModel
 from mmhoi.export.examples import example_instances
+from mmhoi.pictures.io import read_image
+from mmhoi.pictures.picture_file import PictureFile
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.images import read_image
-from mmhoi.structures.picture_file import PictureFile
 from mmhoi.structures.predictions import ImagePrediction
 
 INSTANCE_COUNTS = (0, 1, 2, 100)

@@ -21,7 +21,7 @@ from mmhoi.hub import model_file
 from mmhoi.models import HOIDetector
 from mmhoi.perception.detectors.building import PinnedDetector
 from mmhoi.perception.encoders import CropEncoder
-from mmhoi.structures.images import read_image
+from mmhoi.pictures.io import read_image
 from mmhoi.structures.instances import Instances
 
 RATIOS = (

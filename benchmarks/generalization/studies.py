@@ -54,14 +54,14 @@ def cures(base: str, name: str, features: tuple[str, ...] = ("pair",)) -> dict[s
 
 def labels() -> Study:
     """HICO-DET's real labels, with no pixels."""
-    models = {
+    models: dict[str, Model] = {
         "baseline": (GEOMETRY, {}),
         "object_blind": (GEOMETRY, {"model": {"head": {"object_channels": 0}}}),
         "unseen": (UNSEEN, {}),
         "commonest": (config_path("controls/commonest.py"), {}),
         **{name: (GEOMETRY, adversary(name)) for name in ADVERSARIES},
     }
-    further = {
+    further: dict[str, Model] = {
         "calibrated": (GEOMETRY, CALIBRATED),
         "prior": (UNSEEN, {"model": {"swap_objects": 0}}),
         "swap": (UNSEEN, {"model": {"unseen_prior": 0}}),
@@ -84,7 +84,7 @@ def scenes() -> Study:
 def photographs() -> Study:
     """Ten folds of V-COCO photographs, on a frozen ResNet-50."""
     layout = {"type": "GeometryHead", "object_channels": 0}
-    models = {
+    models: dict[str, Model] = {
         "baseline": (PHOTOGRAPHS, {}),
         "object_blind": (PHOTOGRAPHS, {"model": {"encoder": None, "head": layout}}),
         "unseen": (PHOTOGRAPHS, {"model": {**PRIOR, "swap_objects": 0.25}, **CALIBRATED}),

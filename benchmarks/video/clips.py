@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 def measure() -> dict[str, float]:
     inferencer, figures, total = HOIInferencer(), dict[str, float](), Counter[str]()
     detector = inferencer.model.detector
-    assert detector is not None
+    assert isinstance(detector, BoxDetector)
     for name, (start, end) in CLIPS.items():
         reader = VideoReader(data_root() / "videos" / f"{name}.mp4", name)
         frames = [frame for frame in reader if start <= frame.time < end]

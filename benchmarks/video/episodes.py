@@ -11,7 +11,7 @@ from mmhoi.apis import Episode, HOIInferencer, HOIResult, Video
 from mmhoi.perception.detectors.base import BoxDetector, Detections
 from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.instances import Instances
-from mmhoi.structures.vocabulary import join_names
+from mmhoi.structures.names import join_names
 
 VIDEOS = 16  # Seeds from 0. The settings were chosen on those from 100.
 EVERY = (1, 3)

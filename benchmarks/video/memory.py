@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.video.episodes import ScriptedDetector
 from mmhoi.apis import HOIInferencer
 from mmhoi.structures.instances import Instances
-from mmhoi.structures.vocabulary import join_names
+from mmhoi.structures.names import join_names
 from mmhoi.video.writing import VideoWriter
 
 LENGTHS = (5_000, 50_000)

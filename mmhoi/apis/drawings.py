@@ -10,7 +10,7 @@ from mmhoi.apis.growing_file import complete, partial_path
 from mmhoi.apis.results import HOIResult
 from mmhoi.apis.sources import Source
 from mmhoi.outputs import check_outputs, output_path
-from mmhoi.structures.images import write_image
+from mmhoi.pictures.io import write_image
 from mmhoi.structures.vocabulary import Vocabulary
 from mmhoi.video.episodes import Episode
 from mmhoi.video.reading import VideoFrame

@@ -14,15 +14,19 @@ from mmhoi.files import PathLike
 from mmhoi.models import HOIDetector
 from mmhoi.models.heads import LanguageHead, ThreeBranchHead, VSGATHead
 from mmhoi.perception.encoders import CropEncoder
+from mmhoi.pictures.io import write_image
 from mmhoi.structures.collate import collate
-from mmhoi.structures.images import write_image
+from mmhoi.structures.names import join_names
 from mmhoi.structures.predictions import ImagePrediction
-from mmhoi.structures.vocabulary import NO_OBJECT, join_names
+from mmhoi.structures.vocabulary import NO_OBJECT
 from mmhoi.visualization.drawing import Link, caption, draw_links
 from mmhoi.visualization.filtering import confident
 from mmhoi.visualization.grad_cam import caption_cam, grad_cams, overlay
 
 NEIGHBOURS = 6  # Attention edges drawn for a subject, strongest first.
+
+# What it shows, the picture, the links to draw on it, and their widths.
+Drawing = tuple[str, np.ndarray, list[Link], list[float] | None]
 
 
 def explain(
@@ -72,7 +76,9 @@ def explain(
     return written
 
 
-def _best_rows(found: ImagePrediction, top: int, verb: str | None, verbs: tuple[str, ...]) -> Any:
+def _best_rows(
+    found: ImagePrediction, top: int, verb: str | None, verbs: tuple[str, ...]
+) -> np.ndarray:
     """Return the best interaction of each of the best pairs."""
     rows = np.arange(len(found.scores))
     if verb is not None:
@@ -86,7 +92,7 @@ def _best_rows(found: ImagePrediction, top: int, verb: str | None, verbs: tuple[
 
 def _crop(
     model: HOIDetector, data: dict[str, Any], image: np.ndarray, link: Link, verb: int
-) -> Iterator[tuple[str, np.ndarray, list[Link], Any]]:
+) -> Iterator[Drawing]:
     """The region that the encoder saw, where it fits the verb's caption, and the prior's score."""
     (sample,), head, encoder = data["data_samples"], model.network.head, model.encoder
     assert isinstance(head, LanguageHead) and isinstance(encoder, CropEncoder)
@@ -108,7 +114,7 @@ def _crop(
 
 def _saliency(
     model: HOIDetector, data: dict[str, Any], image: np.ndarray, link: Link, verb: int
-) -> Iterator[tuple[str, np.ndarray, list[Link], Any]]:
+) -> Iterator[Drawing]:
     """The ADG paper's Figures 5 to 7."""
     sample = data["data_samples"][0].clone()
     sample.pairs = sample.pairs[np.flatnonzero((sample.pairs.indices == link[:2]).all(axis=1))]
@@ -123,7 +129,7 @@ def _saliency(
 @torch.no_grad()
 def _attention(
     model: HOIDetector, data: dict[str, Any], image: np.ndarray, link: Link, verb: int
-) -> Iterator[tuple[str, np.ndarray, list[Link], Any]]:
+) -> Iterator[Drawing]:
     """For each graph, the weights with which the subject hears the other instances."""
     batch, head = model.data_preprocessor(data)["batch"], model.network.head
     assert isinstance(head, VSGATHead)

@@ -9,7 +9,7 @@ from mmhoi.apis.results import HOIResult
 from mmhoi.apis.thresholds import Thresholds
 from mmhoi.notices import notify
 from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.video.episodes import FLOOR, Episode, EpisodeFinder
+from mmhoi.video.episodes import FLOOR, Episode, EpisodeSegmenter
 from mmhoi.video.reading import VideoFrame
 from mmhoi.video.settings import VideoSettings
 from mmhoi.visualization.filtering import confident
@@ -35,7 +35,7 @@ class Finisher:
         self.vocabulary = vocabulary
         self.thresholds = thresholds
         self.settings = settings
-        self.finder: EpisodeFinder | None = None
+        self.segmenter: EpisodeSegmenter | None = None
         self.time, self.dropped = 0.0, 0  # Up to the end of the last frame.
 
     def __call__(self, item: Predicted | End) -> list[Event]:
@@ -48,21 +48,25 @@ class Finisher:
 
     def end_video(self, time: float) -> list[Episode]:
         """Close the open episodes, if a video is under way."""
-        finder, self.finder = self.finder, None
-        if finder is None:
+        segmenter, self.segmenter = self.segmenter, None
+        if segmenter is None:
             return []
         if self.dropped:
-            notify(f"{finder.file_name}: dropped {self.dropped:,} frames while the model was busy")
-        return finder.close(time)
+            notify(
+                f"{segmenter.file_name}: dropped {self.dropped:,} frames while the model was busy"
+            )
+        return segmenter.close(time)
 
     def _follow(self, item: Predicted, frame: VideoFrame) -> list[Event]:
         found, vocabulary = item.prediction, self.vocabulary
-        self.finder = self.finder or EpisodeFinder(found.file_name, vocabulary, self.settings)
+        self.segmenter = self.segmenter or EpisodeSegmenter(
+            found.file_name, vocabulary, self.settings
+        )
         self.time, self.dropped = frame.end, frame.dropped
         found = confident(found, vocabulary.verbs, FLOOR * self.thresholds(found))
         thresholds = self.thresholds(found)
-        ended = self.finder.update(frame, found, thresholds)
+        ended = self.segmenter.update(frame, found, thresholds)
         kept = found.scores >= thresholds
-        moment = frame.index, frame.time, self.finder.ongoing(), frame.dropped
+        moment = frame.index, frame.time, self.segmenter.ongoing(), frame.dropped
         result = HOIResult(found.take(kept), vocabulary, frame.image.shape[1::-1], *moment)
         return [*ended, Finished(item, result, replace(result, prediction=found.take(~kept)))]

@@ -10,7 +10,7 @@ from PIL import Image
 
 from mmhoi.apis.sources import Source, Video
 from mmhoi.errors import InputError
-from mmhoi.structures.images import check_pixels, from_pil, read_image
+from mmhoi.pictures.io import check_pixels, from_pil, read_image
 from mmhoi.video.cuts import mark_cuts
 from mmhoi.video.live import camera_frames, newest
 from mmhoi.video.reading import VideoFrame, VideoReader

@@ -19,8 +19,9 @@ from mmhoi.notices import notify
 from mmhoi.structures.conventions import check_convention
 from mmhoi.structures.image_names import ImageIndex
 from mmhoi.structures.instances import Instances
+from mmhoi.structures.names import NameTable, name_key
 from mmhoi.structures.predictions import NO_FRAME, NO_TRACK
-from mmhoi.structures.vocabulary import NameTable, Vocabulary, name_key
+from mmhoi.structures.vocabulary import Vocabulary
 
 Box = Mapping[str, object]
 Boxes = PathLike | Iterable[Box] | Iterable[Iterable[Box]] | Iterable[Iterable[Iterable[Box]]]

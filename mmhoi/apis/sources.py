@@ -15,7 +15,7 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.notices import notify
 from mmhoi.outputs import is_output
-from mmhoi.structures.images import IMAGE_SUFFIXES
+from mmhoi.pictures.io import IMAGE_SUFFIXES
 from mmhoi.video.reading import DEFAULT_FPS
 
 VIDEO_SUFFIXES = (

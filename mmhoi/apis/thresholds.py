@@ -11,8 +11,8 @@ from msgspec import Meta
 from mmhoi.datasets.formats.parsing import parse_json, reading, typed
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
+from mmhoi.structures.names import name_key
 from mmhoi.structures.predictions import ImagePrediction
-from mmhoi.structures.vocabulary import name_key
 
 _EVALUATED = "verb/threshold/"  # What such keys start with in `evaluate --per-verb --json`.
 _IDLE = name_key("no_interaction")

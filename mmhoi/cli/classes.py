@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from mmhoi.apis.checkpoints import read_vocabulary
 from mmhoi.notices import printable
-from mmhoi.structures.vocabulary import name_key
+from mmhoi.structures.names import name_key
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from mmhoi.datasets.formats import write_annotations
 from mmhoi.datasets.formats.image_files import with_sizes_from
 from mmhoi.outputs import check_outputs, output_path
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.boxes import merge_boxes
+from mmhoi.structures.merging import with_boxes_merged
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     if args.only_images_in:
         annotations = with_sizes_from(annotations, args.only_images_in)
     if args.for_detector:
-        annotations = annotations.with_boxes_merged(merge_boxes(annotations))
+        annotations = with_boxes_merged(annotations)
     with output_path(args.out, "annotations") as scratch:
         write_annotations(annotations, scratch)
     print(

@@ -23,8 +23,8 @@ from mmhoi.evaluation.scoring import (
 from mmhoi.evaluation.trade_off import TradeOff, trade_off
 from mmhoi.outputs import check_outputs
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.hico import ImageLabels
 from mmhoi.structures.predictions import Predictions
+from mmhoi.vocabularies.hico import ImageLabels
 
 _TITLES = {"hico": "HICO-DET mAP", "vcoco": "V-COCO AP", "recall": "Recall on the true pairs"}
 

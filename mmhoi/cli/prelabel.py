@@ -13,8 +13,8 @@ from mmhoi.datasets.formats.predictions import read_predictions, read_sizes
 from mmhoi.errors import InputError
 from mmhoi.notices import notify
 from mmhoi.outputs import check_outputs, output_path
+from mmhoi.pictures.io import picture_size
 from mmhoi.structures.conventions import check_convention
-from mmhoi.structures.images import picture_size
 from mmhoi.structures.predictions import NO_FRAME, Predictions
 from mmhoi.visualization.filtering import DEFAULT_THRESHOLD
 

@@ -10,8 +10,8 @@ from mmhoi.datasets.formats.options import CHOICES
 from mmhoi.errors import InputError
 from mmhoi.evaluation.hico import PROTOCOLS
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.hico import ZERO_SHOT_PROTOCOLS, ImageLabels
 from mmhoi.structures.predictions import Predictions
+from mmhoi.vocabularies.hico import ZERO_SHOT_PROTOCOLS, ImageLabels
 
 READING_OPTIONS = ("subset", "coco", "only_images_in", "box_base", "verbs", "names")
 

@@ -21,8 +21,8 @@ from mmhoi.datasets.splits import NO_TWINS, PARTS, novel_split, random_split
 from mmhoi.errors import InputError
 from mmhoi.notices import notify
 from mmhoi.outputs import check_outputs, output_path, remove_output
+from mmhoi.pictures.io import picture_fault
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.images import picture_fault
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

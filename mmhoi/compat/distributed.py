@@ -21,6 +21,9 @@ DATA_PARALLEL = (
     "MMSeparateDistributedDataParallel",
 )
 SET_BY_THE_RUNNER = ("module", "device_ids", "output_device")
+OPTIONS = set(inspect.signature(DistributedDataParallel).parameters)
+# PyTorch renamed it, and warns of the old name.
+SYNC_BUFFERS = "forward_sync_buffers" if "forward_sync_buffers" in OPTIONS else "broadcast_buffers"
 
 
 @contextmanager
@@ -42,7 +45,7 @@ def wrapper_options(
     kind = options.pop("type", DATA_PARALLEL[0])
     if getattr(kind, "__name__", kind).rpartition(".")[2] not in DATA_PARALLEL:
         raise InputError(f"model_wrapper_cfg.type is {kind}; only {DATA_PARALLEL[0]} can be used")
-    known = set(inspect.signature(DistributedDataParallel).parameters) - set(SET_BY_THE_RUNNER)
+    known = OPTIONS - set(SET_BY_THE_RUNNER)
     if unknown := sorted(set(options) - known):
         raise InputError(f"model_wrapper_cfg.{unknown[0]} cannot take effect; leave it out")
     if config.get("sync_bn") is not None:
@@ -53,4 +56,5 @@ def wrapper_options(
 def replicate(module: nn.Module, wrapper: type[Wrapper], **options: Any) -> Wrapper:
     """Wrap a module for data-parallel training on this rank's device."""
     devices = [torch.cuda.current_device()] if torch.cuda.is_available() else None
-    return wrapper(module=module, device_ids=devices, **{"broadcast_buffers": False, **options})
+    defaults = {} if "broadcast_buffers" in options else {SYNC_BUFFERS: False}
+    return wrapper(module=module, device_ids=devices, **{**defaults, **options})

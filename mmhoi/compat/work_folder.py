@@ -8,6 +8,7 @@ from typing import Any
 
 from mmengine.dist import barrier
 from mmengine.hooks import Hook
+from mmengine.runner import Runner
 
 from mmhoi.compat.checkpoints import POINTERS, follow_pointer
 
@@ -33,7 +34,7 @@ class WorkFolderHook(Hook):
 
     priority = "HIGHEST"
 
-    def before_train(self, runner: Any) -> None:
+    def before_train(self, runner: Runner) -> None:
         barrier()  # Until every rank has read its checkpoint.
         if runner.rank == 0:
             folder = Path(runner.work_dir)
@@ -67,7 +68,7 @@ def _log_folders(folder: Path) -> list[Path]:
     return [path for path in named if (path / f"{path.name}.log").is_file()]
 
 
-def _config_copies(runner: Any, folder: Path) -> list[Path]:
+def _config_copies(runner: Runner, folder: Path) -> list[Path]:
     """Return the configs that runs have left, which equal one in a log folder, less this run's."""
     logged = {path.read_bytes() for log in _log_folders(folder) for path in log.rglob("config.py")}
     own = Path(runner.cfg.filename or "").resolve()
@@ -75,14 +76,14 @@ def _config_copies(runner: Any, folder: Path) -> list[Path]:
     return [path for path in others if path.read_bytes() in logged]
 
 
-def _move_aside(runner: Any, folder: Path, target: Path) -> None:
+def _move_aside(runner: Runner, folder: Path, target: Path) -> None:
     logs = [path for path in _log_folders(folder) if path != Path(runner.log_dir)]
     target.mkdir()
     for path in [*_checkpoints(folder), *_config_copies(runner, folder), *logs]:
         path.rename(target / path.name)
 
 
-def _copy_config(runner: Any, folder: Path) -> None:
+def _copy_config(runner: Runner, folder: Path) -> None:
     """Put the config where MMDetection's users look for it, unless a file of theirs is there."""
     copy = folder / f"{Path(runner.cfg.filename or 'config').stem}.py"
     if not copy.exists() or copy in _config_copies(runner, folder):

@@ -10,7 +10,7 @@ from mmhoi.datasets.picture_check import refuse_faulty_pictures
 from mmhoi.datasets.transforms import LoadImage
 from mmhoi.files import cache_dir
 from mmhoi.registry import DATASETS, TRANSFORMS
-from mmhoi.structures.boxes import merge_boxes
+from mmhoi.structures.merging import with_boxes_merged
 
 # isort: split
 from mmdet.datasets import CocoDataset  # It imports only after mmhoi.registry.
@@ -37,7 +37,7 @@ class BoxDataset(CocoDataset):
         reading = {"pipeline": [LoadImage()], "lazy_init": True}
         source = DATASETS.build({"_scope_": "mmhoi", "type": dataset, **reading, **settings})
         refuse_faulty_pictures([source])
-        annotations = source.annotations.with_boxes_merged(merge_boxes(source.annotations))
+        annotations = with_boxes_merged(source.annotations)
         self.paths = {
             str(name): source.image_path(image) for image, name in enumerate(annotations.file_names)
         }

@@ -13,7 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mmhoi.files import PathLike, atomic_path, cache_dir, file_stamp
-from mmhoi.structures.images import read_image
+from mmhoi.pictures.io import read_image
 
 _SIDE = 16
 _NEAR = 4  # Grey levels by which saving or resizing moves a thumbnail's cell.
@@ -36,24 +36,26 @@ def find_twins(paths: Sequence[PathLike]) -> np.ndarray:
     records = _records(paths)
     _, first, kinds = np.unique(records["pixels"], return_index=True, return_inverse=True)
     copies = np.column_stack([first[kinds], np.arange(len(paths))])
-    near = first[_near_couples(records["thumbnail"][first].astype(np.int16))]
+    near = first[_near_pairs(records["thumbnail"][first].astype(np.int16))]
     # A still camera's frames each resemble the next. So long a chain is no one photograph.
     groups = join_groups(np.arange(len(paths)), near)
     near = near[np.bincount(groups)[groups[near[:, 0]]] <= max(5, len(first) / 20)]
     return np.vstack([copies[copies[:, 0] != copies[:, 1]], near])
 
 
-def join_groups(groups: np.ndarray, couples: np.ndarray) -> np.ndarray:
-    """Join the (N,) groups of the two rows of each of (K, 2) couples, keeping the groups' order."""
-    if not len(couples):
+def join_groups(groups: np.ndarray, row_pairs: np.ndarray) -> np.ndarray:
+    """Join the (N,) groups of the two rows in each of (K, 2) ``row_pairs``, in order."""
+    if not len(row_pairs):
         return groups
     from scipy.sparse import coo_array, csgraph  # A slow import that most commands do not need.
 
-    graph = coo_array((np.ones(len(couples)), tuple(groups[couples].T)), (groups.max() + 1,) * 2)
+    graph = coo_array(
+        (np.ones(len(row_pairs)), tuple(groups[row_pairs].T)), (groups.max() + 1,) * 2
+    )
     return csgraph.connected_components(graph, directed=False)[1][groups].astype(np.int64)
 
 
-def _near_couples(thumbnails: np.ndarray) -> np.ndarray:
+def _near_pairs(thumbnails: np.ndarray) -> np.ndarray:
     from scipy.spatial import KDTree
 
     # Flat pictures and noise all have the same thumbnail.
@@ -62,9 +64,9 @@ def _near_couples(thumbnails: np.ndarray) -> np.ndarray:
     points = coarse.reshape(-1, 16)
     _, found = KDTree(points).query(points, _NEIGHBOURS, p=np.inf, distance_upper_bound=_NEAR)
     one, place = np.nonzero((found < len(rows)) & (found != np.arange(len(rows))[:, None]))
-    couples = rows[np.column_stack([one, found[one, place]])]
-    gaps = np.abs(thumbnails[couples[:, 0]] - thumbnails[couples[:, 1]])
-    return couples[(gaps.max(axis=1) <= 3 * _NEAR) & (gaps.mean(axis=1) <= _NEAR / 2)]
+    row_pairs = rows[np.column_stack([one, found[one, place]])]
+    gaps = np.abs(thumbnails[row_pairs[:, 0]] - thumbnails[row_pairs[:, 1]])
+    return row_pairs[(gaps.max(axis=1) <= 3 * _NEAR) & (gaps.mean(axis=1) <= _NEAR / 2)]
 
 
 def _records(paths: Sequence[PathLike]) -> np.ndarray:

@@ -5,7 +5,9 @@ import numpy as np
 from mmhoi.datasets.splits import NO_TWINS, SEEN, TEST, TESTVAL, novel_split
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.vocabulary import NO_OBJECT, name_key
+from mmhoi.structures.merging import training_vocabulary
+from mmhoi.structures.names import name_key
+from mmhoi.structures.vocabulary import NO_OBJECT
 
 FOLDS = 10
 NO_FOLD = -1
@@ -34,7 +36,7 @@ def combination_folds(annotations: Annotations, seed: int) -> np.ndarray:
     The large ones are dealt first, each to the emptiest of the folds with fewest of its verb.
     """
     vocabulary = annotations.vocabulary
-    sizes = np.array(annotations.training_vocabulary().train_counts)
+    sizes = np.array(training_vocabulary(annotations).train_counts)
     verbs, objects = np.array(vocabulary.combinations, np.int64).reshape(-1, 2).T
     occurs = (sizes > 0) & (objects != NO_OBJECT)
     dealt = np.flatnonzero(occurs & (np.bincount(verbs, occurs)[verbs] > 1))

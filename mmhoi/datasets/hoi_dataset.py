@@ -16,11 +16,13 @@ from mmhoi.datasets.transforms import LoadImage
 from mmhoi.datasets.truth import MATCH_IOU, Truth
 from mmhoi.errors import InputError
 from mmhoi.files import data_root as default_data_root
+from mmhoi.pictures.picture_file import PictureFile
 from mmhoi.registry import DATASETS, TRANSFORMS
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.instances import Instances, Pairing
-from mmhoi.structures.picture_file import PictureFile
-from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names
+from mmhoi.structures.merging import training_vocabulary
+from mmhoi.structures.names import join_names
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 if TYPE_CHECKING:
     from mmhoi.perception.cache import CachedInstances, FeatureCache
@@ -90,7 +92,7 @@ class HOIDataset(Dataset):
         self.source = AnnotationSource(root, **source)
         self.parts = self.source.load(parts, given, image_dirs if self.may_have_twins else ())
         pooled = _pooled(list(self.parts.values()))
-        self.vocabulary = given or pooled.training_vocabulary()
+        self.vocabulary = given or training_vocabulary(pooled)
         self.annotations = pooled.in_vocabulary(self.vocabulary)
         self.pairing = Pairing(self.vocabulary)
         valid = self.annotations.vocabulary.table(True, False).T[:, : len(self.vocabulary.verbs)]

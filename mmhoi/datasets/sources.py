@@ -14,10 +14,11 @@ from mmhoi.datasets.splits import NO_TWINS, novel_split, random_split
 from mmhoi.datasets.unrel import unrel_subsets
 from mmhoi.datasets.zero_shot import set_aside
 from mmhoi.errors import InputError
+from mmhoi.pictures.io import picture_fault
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.hico import has_hico_classes
-from mmhoi.structures.images import picture_fault
+from mmhoi.structures.merging import training_vocabulary
 from mmhoi.structures.vocabulary import Vocabulary
+from mmhoi.vocabularies.hico import has_hico_classes
 
 HOLDOUT_SHARE = 0.1
 
@@ -117,5 +118,5 @@ def _holdout(whole: Annotations, seed: int, twins: np.ndarray) -> dict[str, Anno
     photographs = join_groups(np.arange(len(whole)), twins)
     held = np.isin(photographs, photographs[shuffled[:count]])
     if whole.vocabulary.train_counts is None:
-        whole = replace(whole, vocabulary=whole.training_vocabulary())
+        whole = replace(whole, vocabulary=training_vocabulary(whole))
     return {"train": whole.select(~held), "val": whole.select(held)}

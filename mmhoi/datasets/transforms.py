@@ -15,9 +15,9 @@ from mmengine.structures import InstanceData
 from mmhoi.datasets.picture_steps import HideObjects, ResizeLongSide, Results
 from mmhoi.errors import InputError
 from mmhoi.limits import MAX_INSTANCES
+from mmhoi.pictures.io import check_size, read_image
 from mmhoi.registry import TRANSFORMS
 from mmhoi.structures.data_sample import HOIDataSample
-from mmhoi.structures.images import check_size, read_image
 
 TRANSFORMS.register_module(module=ResizeLongSide)
 TRANSFORMS.register_module(module=HideObjects)

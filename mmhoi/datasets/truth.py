@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.boxes import box_iou, merge_boxes
+from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.instances import Instances
-from mmhoi.structures.pairs import merge_pairs
+from mmhoi.structures.merging import merge_boxes, merge_pairs
 from mmhoi.structures.vocabulary import NO_OBJECT
 
 MATCH_IOU = 0.5

@@ -6,7 +6,8 @@ from itertools import compress
 import numpy as np
 
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.vocabulary import Vocabulary, join_names, name_key
+from mmhoi.structures.names import join_names, name_key
+from mmhoi.structures.vocabulary import Vocabulary
 
 # UnRel's name, and HICO-DET's. Every other name is the same in both, or has no counterpart.
 HICO_NAMES = {"bike": "bicycle", "plane": "airplane", "sofa": "couch", "table": "dining_table"}

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.hico import unseen_classes
+from mmhoi.vocabularies.hico import unseen_classes
 
 
 def set_aside(annotations: Annotations, protocol: str) -> Annotations:

@@ -18,8 +18,8 @@ from mmhoi.limits import MAX_INSTANCES
 from mmhoi.perception.stage import Perception
 from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.joining import Paired, join_images
+from mmhoi.structures.names import NameTable
 from mmhoi.structures.predictions import ImagePrediction
-from mmhoi.structures.vocabulary import NameTable
 from mmhoi.text.search import MIN_CROPS, Search
 
 
@@ -41,8 +41,10 @@ class ExportedModel:
         self.steps = [_step(config, folder) for config in manifest.picture_steps]
         reader = None if manifest.crops else self.graphs.get("encoder")
         self.detector = ExportedDetector(manifest.detector, self.graphs["detector"], reader)
-        self.encoder: ExportedCrops | ExportedFeatures | None = reader and ExportedFeatures()
-        if manifest.crops:
+        self.encoder: ExportedCrops | ExportedFeatures | None = None
+        if reader:
+            self.encoder = ExportedFeatures()
+        elif manifest.crops:
             graphs = self.graphs["encoder"], self.graphs.get("ranker")
             self.encoder = ExportedCrops(self.vocabulary, manifest.crops, *graphs)
 
@@ -58,7 +60,9 @@ class ExportedModel:
         verbs = np.arange(len(self.vocabulary.verbs))
         return np.array([np.isin(verbs, row) for row in self.manifest.allowed_verbs])
 
-    def asking(self, phrases: Sequence[str] | None, classes: Sequence[str] = ()) -> Search:
+    def asking(
+        self, phrases: Sequence[str] | None, classes: Sequence[str] = ()
+    ) -> "Search[ExportedModel]":
         """Return a model that finds these phrases, or with None those that were built in."""
         phrases = (self.manifest.phrases or None) if phrases is None else phrases
         search = Search(self, phrases, () if len(self.texts) else classes)
@@ -88,7 +92,7 @@ class ExportedModel:
         pairs = Pairing(self.vocabulary)(found.labels)
         if not len(pairs):
             return found.interacting(pairs, np.zeros((0, 0), np.float32), np.zeros((0, 0), bool))
-        shown = {"img": picture, "img_shape": picture.shape[:2]}
+        shown: Results = {"img": picture, "img_shape": picture.shape[:2]}
         shown |= {"bboxes": found.boxes, "pairs": pairs}
         for step in self.steps:
             shown = step(shown)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import torch
 from mmengine.hooks import Hook
+from mmengine.runner import Runner
 
 from mmhoi.compat.checkpoints import follow_pointer, read_checkpoint
 from mmhoi.compat.work_folder import CHECKPOINT_NAME
@@ -48,7 +49,7 @@ class AtomicCheckpointHook(Hook):
         self.rule = rule
         self._due = False
 
-    def before_train(self, runner: Any) -> None:
+    def before_train(self, runner: Runner) -> None:
         if runner.rank == 0:
             for leftover in Path(runner.work_dir).glob(".partial-*"):
                 leftover.unlink()
@@ -58,7 +59,7 @@ class AtomicCheckpointHook(Hook):
             info = read_checkpoint(pointer)["message_hub"]["runtime_info"]
         runner.message_hub.update_info_dict({k: info.get(k) for k in ("best_score", "best_ckpt")})
 
-    def after_train_iter(self, runner: Any, batch_idx: int, **_: Any) -> None:
+    def after_train_iter(self, runner: Runner, batch_idx: int, **_: Any) -> None:
         if self.by_epoch:
             return
         self._due |= self.every_n_train_iters(runner, self.interval)
@@ -67,22 +68,22 @@ class AtomicCheckpointHook(Hook):
         if (self._due and stepped) or self.is_last_train_iter(runner):
             self._save(runner, "iter", runner.iter + 1)
 
-    def after_train_epoch(self, runner: Any) -> None:
+    def after_train_epoch(self, runner: Runner) -> None:
         due = self.every_n_epochs(runner, self.interval) or self.is_last_train_epoch(runner)
         if self.by_epoch and due:
             self._save(runner, "epoch", runner.epoch + 1)
 
-    def after_train(self, runner: Any) -> None:
+    def after_train(self, runner: Runner) -> None:
         if runner.train_loop.stop_training:
             self._save(runner, *self._progress(runner))
 
-    def after_bad_input(self, runner: Any) -> None:
+    def after_bad_input(self, runner: Runner) -> None:
         """Save the last whole step, on whichever rank met the input: the others may be waiting."""
         unsaved = 0 if runner.iter == runner.max_iters else runner.iter % runner.accumulation
         if runner.iter > unsaved:
             self._save(runner, "iter", runner.iter - unsaved, writer=runner.rank)
 
-    def after_val_epoch(self, runner: Any, metrics: dict[str, float]) -> None:
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, float]) -> None:
         if self.save_best is None or isinstance(runner._train_loop, dict | None):
             return
         hub, older = runner.message_hub, runner.message_hub.get_info("best_ckpt")
@@ -105,10 +106,10 @@ class AtomicCheckpointHook(Hook):
         lesser = self.rule == "less" or (self.rule is None and "loss" in key)
         return math.isnan(rival) or (score < rival if lesser else score > rival)
 
-    def _progress(self, runner: Any) -> tuple[str, int]:
+    def _progress(self, runner: Runner) -> tuple[str, int]:
         return ("epoch", runner.epoch) if self.by_epoch else ("iter", runner.iter)
 
-    def _save(self, runner: Any, unit: str, count: int, writer: int = 0) -> None:
+    def _save(self, runner: Runner, unit: str, count: int, writer: int = 0) -> None:
         hub, name, self._due = runner.message_hub, f"{unit}_{count}.pth", False
         _check_weights(runner, name)
         names = [*(kept for kept in hub.get_info("kept_ckpts", []) if kept != name), name]
@@ -131,14 +132,14 @@ def _chosen_metric(wanted: str, metrics: Mapping[str, float]) -> str:
     return wanted
 
 
-def _check_weights(runner: Any, name: str) -> None:
+def _check_weights(runner: Runner, name: str) -> None:
     weights = (weight for weight in runner.model.parameters() if weight.requires_grad)
     finite = [weight.isfinite().all() for weight in weights]
     if finite and not torch.stack(finite).all():
         raise InputError(f"training stopped: NaN weights, so {name} was not saved")
 
 
-def _point(runner: Any, pointer: str, name: str, obsolete: list[str]) -> None:
+def _point(runner: Runner, pointer: str, name: str, obsolete: list[str]) -> None:
     folder = Path(runner.work_dir)
     with atomic_path(folder / pointer) as scratch:
         scratch.write_text(str(folder / name), encoding="utf-8")

@@ -1,8 +1,7 @@
 """Early stopping whose patience survives a restart."""
 
-from typing import Any
-
 from mmengine.hooks import EarlyStoppingHook
+from mmengine.runner import Runner
 
 from mmhoi.errors import InputError
 from mmhoi.registry import HOOKS
@@ -15,17 +14,17 @@ class ResumableEarlyStoppingHook(EarlyStoppingHook):
     wait_count: int
     best_score: float
 
-    def before_run(self, runner: Any) -> None:
+    def before_run(self, runner: Runner) -> None:
         """Unlike MMEngine's, do not build the training loop: this may be a test run."""
 
-    def before_train(self, runner: Any) -> None:
+    def before_train(self, runner: Runner) -> None:
         fresh = self.wait_count, self.best_score
         self.wait_count, self.best_score = runner.message_hub.get_info("early_stopping", fresh)
         if self.wait_count and self.wait_count >= self.patience:
             runner.logger.info("This run has stopped early; to go on, raise the patience")
             runner.train_loop.stop_training = True
 
-    def after_val_epoch(self, runner: Any, metrics: dict[str, float]) -> None:
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, float]) -> None:
         if metrics and self.monitor not in metrics:
             raise InputError(
                 f"early stopping monitors {self.monitor!r}, which validation does not give. "

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from mmengine.dist import all_gather_object
 from mmengine.hooks import Hook
+from mmengine.runner import Runner
 
 from mmhoi.evaluation.leak_probe import MAX_SAMPLES, probe_leak
 from mmhoi.models import PairSamples
@@ -28,7 +29,7 @@ class LeakProbeHook(Hook):
         self.parts: list[list[torch.Tensor]] = []
         self.images = self.samples = 0
 
-    def before_val_epoch(self, runner: Any) -> None:
+    def before_val_epoch(self, runner: Runner) -> None:
         self.parts, self.images, self.samples = [], 0, 0
         self.rank, self.world_size = runner.rank, runner.world_size
         self.handle = runner.model.network.register_forward_hook(self._collect)
@@ -44,7 +45,7 @@ class LeakProbeHook(Hook):
         self.parts.append([column.cpu() for column in columns])
         self.images, self.samples = self.images + len(batch.sizes), self.samples + len(pairs)
 
-    def after_val_epoch(self, runner: Any, metrics: dict[str, float]) -> None:
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, float]) -> None:
         self.handle.remove()
         parts = [part for own in all_gather_object(self.parts) for part in own]
         columns = [torch.cat(column) for column in zip(*parts, strict=True)]

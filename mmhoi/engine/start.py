@@ -16,7 +16,7 @@ from mmhoi.models.checkpoint import Checkpoint, load_stored_weights, stored_mode
 from mmhoi.models.heads.three_branch import with_stored_layers
 from mmhoi.notices import printable
 from mmhoi.registry import MODELS
-from mmhoi.structures.vocabulary import join_names
+from mmhoi.structures.names import join_names
 
 FROM_CHECKPOINT = ("vocabulary", "word_channels")  # Unless the config sets them.
 CALIBRATION = ("unseen_bias", "unseen_prior")

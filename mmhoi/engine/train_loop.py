@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from mmengine.runner import BaseLoop
+from mmengine.runner import BaseLoop, Runner
 
 from mmhoi.compat.log_history import shorten_log_history
 from mmhoi.datasets.sampler import ResumableSampler
@@ -36,7 +36,7 @@ class HOITrainLoop(BaseLoop):
 
     def __init__(
         self,
-        runner: Any,
+        runner: Runner,
         dataloader: Any,
         max_images: int | None = None,
         max_epochs: int | None = None,

@@ -6,11 +6,12 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from mmengine.hooks import Hook
+from mmengine.runner import Runner
 
 from mmhoi.outputs import check_outputs
+from mmhoi.pictures.io import read_image, write_image
 from mmhoi.registry import HOOKS
 from mmhoi.structures.data_sample import HOIDataSample
-from mmhoi.structures.images import read_image, write_image
 from mmhoi.visualization.side_by_side import beside_truth
 
 
@@ -30,19 +31,19 @@ class HOIVisualizationHook(Hook):
         self.show_dir = show_dir
         self.targets: list[Path] = []
 
-    def before_test(self, runner: Any) -> None:
+    def before_test(self, runner: Runner) -> None:
         if self.show_dir:
             dataset = runner.test_dataloader.dataset
             self.targets = _targets(Path(self.show_dir), dataset.annotations.file_names.tolist())
             check_outputs(self.targets, "drawing", map(dataset.image_path, range(len(dataset))))
 
     def after_val_iter(
-        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
         self._log(runner, batch_idx, outputs, runner.iter)
 
     def after_test_iter(
-        self, runner: Any, batch_idx: int, data_batch: Any = None, outputs: Any = None
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
         self._log(runner, batch_idx, outputs, batch_idx)
         for sample in outputs if self.show_dir else ():
@@ -52,7 +53,7 @@ class HOIVisualizationHook(Hook):
             drawing = beside_truth(drawing, pixels, truth, sample.img_id)
             write_image(drawing, self.targets[sample.img_id])
 
-    def _log(self, runner: Any, batch: int, samples: Sequence[HOIDataSample], step: int) -> None:
+    def _log(self, runner: Runner, batch: int, samples: Sequence[HOIDataSample], step: int) -> None:
         if self.draw and batch % self.interval == 0 and runner.rank == 0:
             image = read_image(samples[0].img_path, samples[0].apply_exif)
             name = PurePath(samples[0].file_name).stem

@@ -11,15 +11,16 @@ from mmhoi.evaluation.misplaced import refuse_misplaced_boxes
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.groups import rows_of_groups
 from mmhoi.structures.image_names import ImageIndex
+from mmhoi.structures.names import join_names
 from mmhoi.structures.predictions import Predictions
 from mmhoi.structures.tool_names import match_tool_names
-from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 _UNKNOWN = "{!r} is not a class of the truth (--allow-unknown accepts such names)"
 
 
 @dataclass(frozen=True, eq=False)
-class Detections:
+class AlignedPredictions:
     """D predicted interactions, in the order of the truth's images.
 
     Attributes:
@@ -53,20 +54,20 @@ class Detections:
         """(D,) indices of the truth's combinations, or -1."""
         return self.vocabulary.class_ids(self.verbs, self.object_labels)
 
-    def select(self, rows: np.ndarray) -> "Detections":
+    def select(self, rows: np.ndarray) -> "AlignedPredictions":
         """Return these interactions, given by index or by mask."""
         names = ("images", "subjects", "objects", "verbs", "scores")
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
 
-def align(truth: Annotations, predictions: Predictions) -> Detections:
+def align(truth: Annotations, predictions: Predictions) -> AlignedPredictions:
     """Join images and classes by name. The order of the lines then no longer matters."""
     images = _true_images(truth, predictions)
     predictions.refuse(np.isnan(predictions.scores), "interactions", "score", "is NaN")
     refuse_misplaced_boxes(truth, predictions, images)
     names = Vocabulary(predictions.object_names, predictions.verb_names, (), ())
     vocabulary = truth.vocabulary.extended(names)
-    found = Detections(
+    found = AlignedPredictions(
         vocabulary=vocabulary,
         boxes=predictions.boxes,
         labels=np.append(

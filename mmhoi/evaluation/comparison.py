@@ -148,11 +148,11 @@ class Comparison:
     def runs_csv(self) -> str:
         """Return a row for each model and seed."""
         keys = self.keys()
-        rows = (
-            (model, seed, *(run.get(key, np.nan) for key in keys))
+        rows: list[Sequence[str | float]] = [
+            [model, seed, *(run.get(key, np.nan) for key in keys)]
             for model, runs in self.runs.items()
             for seed, run in zip(self.seeds, runs, strict=True)
-        )
+        ]
         return _csv([("model", "seed", *keys), *rows])
 
     def _sizes(self) -> str:

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.evaluation.alignment import Detections
+from mmhoi.evaluation.alignment import AlignedPredictions
 from mmhoi.files import PathLike
 from mmhoi.outputs import output_path
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import aligned_iou
-from mmhoi.structures.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
-from mmhoi.structures.hico import has_hico_classes, hico_class_ids, hico_vocabulary
 from mmhoi.structures.image_order import coco_id, official_order
-from mmhoi.structures.vocabulary import join_names
+from mmhoi.structures.names import join_names
+from mmhoi.vocabularies.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
+from mmhoi.vocabularies.hico import has_hico_classes, hico_class_ids, hico_vocabulary
 
 _INCLUSIVE = np.array([0, 0, 1, 1])  # Both evaluators count the last pixel in.
 _NO_BOX = [float("nan")] * 4
@@ -29,7 +29,7 @@ _INT8, _INT32, _UINT32, _DOUBLE, _MATRIX, _COMPRESSED = 1, 5, 6, 9, 14, 15
 _CELL_CLASS, _DOUBLE_CLASS = 1, 6
 
 
-def export_hico(truth: Annotations, found: Detections, path: PathLike) -> None:
+def export_hico(truth: Annotations, found: AlignedPredictions, path: PathLike) -> None:
     """Write ``all_boxes``: a (600, images) cell of (N, 9) rows of human, object and score."""
     if not has_hico_classes(truth.vocabulary):
         raise InputError("the official all_boxes file is for HICO-DET's classes alone")
@@ -70,7 +70,7 @@ def _element(tag: int, data: bytes) -> bytes:
     return struct.pack("<II", tag, len(data)) + data + bytes(-len(data) % 8)
 
 
-def export_vcoco(truth: Annotations, found: Detections, path: PathLike) -> None:
+def export_vcoco(truth: Annotations, found: AlignedPredictions, path: PathLike) -> None:
     """Write the official pickle: a list of plain dicts, in which NaN is no detection.
 
     A dict has room for one object per role, so a person with several takes several dicts.

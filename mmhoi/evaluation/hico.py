@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.evaluation.alignment import Detections
+from mmhoi.evaluation.alignment import AlignedPredictions
 from mmhoi.evaluation.average_precision import (
     ARANGE_GRID,
     MATLAB_GRID,
@@ -15,16 +15,17 @@ from mmhoi.evaluation.average_precision import (
 )
 from mmhoi.evaluation.matching import match_pairs
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.groups import rank_in_group
-from mmhoi.structures.hico import (
+from mmhoi.structures.groups import look_up_cells, rank_in_group
+from mmhoi.structures.image_names import ImageIndex
+from mmhoi.structures.names import join_names
+from mmhoi.structures.vocabulary import Vocabulary
+from mmhoi.vocabularies.hico import (
     ImageLabels,
     has_hico_classes,
     hico_class_ids,
     hico_vocabulary,
     unseen_classes,
 )
-from mmhoi.structures.image_names import ImageIndex
-from mmhoi.structures.vocabulary import Vocabulary, join_names, look_up_cells
 
 PROTOCOLS = {"official": MATLAB_GRID, "qpic": ARANGE_GRID}
 RARE_BELOW = 10
@@ -42,7 +43,7 @@ class HicoResult:
     """
 
     truth: Annotations
-    found: Detections
+    found: AlignedPredictions
     matches: np.ndarray
     ranking: Ranking
     default: np.ndarray
@@ -67,7 +68,7 @@ class HicoResult:
 
 def score_hico(
     truth: Annotations,
-    found: Detections,
+    found: AlignedPredictions,
     protocol: str = "official",
     image_labels: ImageLabels | None = None,
 ) -> HicoResult:
@@ -95,7 +96,7 @@ def train_counts(vocabulary: Vocabulary) -> np.ndarray | None:
     return None if vocabulary.train_counts is None else np.array(vocabulary.train_counts)
 
 
-def _as_qpic_sees_them(truth: Annotations, found: Detections) -> Detections:
+def _as_qpic_sees_them(truth: Annotations, found: AlignedPredictions) -> AlignedPredictions:
     """Keep the top 100 of each image that has boxes.
 
     QPIC's 1-based boxes with +1 in their widths have the IoU of our continuous ones.

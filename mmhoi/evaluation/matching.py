@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mmhoi.evaluation.alignment import Detections
+from mmhoi.evaluation.alignment import AlignedPredictions
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import indexed_iou
-from mmhoi.structures.groups import Overlap, couples
+from mmhoi.structures.groups import Overlap, inner_join
 
 MIN_OVERLAP = 0.5
 NO_MATCH = -1
@@ -19,7 +19,7 @@ def best_match(
     The first of equal rows wins. Below ``least`` the result is ``NO_MATCH``.
     """
     matches = np.full(len(keys), NO_MATCH)
-    for rows, true_rows in couples(keys, true_keys):
+    for rows, true_rows in inner_join(keys, true_keys):
         overlaps = overlap(rows, true_rows)
         near = np.flatnonzero(overlaps >= least)
         rows, true_rows, overlaps = rows[near], true_rows[near], overlaps[near]
@@ -31,8 +31,8 @@ def best_match(
     return matches
 
 
-def pair_overlap(found: Detections, truth: Annotations) -> Overlap:
-    """Return the smaller of the subject IoU and the object IoU, as a function of index couples.
+def pair_overlap(found: AlignedPredictions, truth: Annotations) -> Overlap:
+    """Return the smaller of the subject IoU and the object IoU, as a function of index pairs.
 
     Below ``MIN_OVERLAP`` it is only an upper bound: the second IoU is then not needed.
     """
@@ -51,7 +51,7 @@ def pair_overlap(found: Detections, truth: Annotations) -> Overlap:
 
 
 def match_pairs(
-    found: Detections, kinds: np.ndarray, truth: Annotations, true_kinds: np.ndarray
+    found: AlignedPredictions, kinds: np.ndarray, truth: Annotations, true_kinds: np.ndarray
 ) -> np.ndarray:
     """Return each detection's best true interaction of its image and its kind (-1 or more)."""
     span = max(kinds.max(initial=0), true_kinds.max(initial=0)) + 2

@@ -8,7 +8,7 @@ from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import aligned_iou
 from mmhoi.structures.conventions import find_mistake
-from mmhoi.structures.groups import couples
+from mmhoi.structures.groups import inner_join
 from mmhoi.structures.predictions import Predictions
 from mmhoi.structures.vocabulary import NO_OBJECT
 
@@ -56,7 +56,7 @@ def refuse_misplaced_boxes(truth: Annotations, found: Predictions, images: np.nd
     boxes, sizes = found.boxes[np.concatenate(rows)], truth.sizes[owners]
     acting = np.setdiff1d(np.append(truth.subjects, truth.objects), NO_OBJECT)
     wanted = acting[np.isin(truth.box_images[acting], owners)]
-    blocks = list(couples(truth.box_images[wanted], owners))
+    blocks = list(inner_join(truth.box_images[wanted], owners))
     true_rows, own_rows = np.hstack([np.empty((2, 0), np.int64), *map(np.stack, blocks)])
 
     def overlaps(candidates: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmhoi.evaluation.alignment import Detections
+from mmhoi.evaluation.alignment import AlignedPredictions
 from mmhoi.evaluation.hico import HicoResult
 from mmhoi.evaluation.matching import NO_MATCH, match_pairs
 from mmhoi.structures.annotations import Annotations
@@ -146,7 +146,7 @@ def _predicted(result: HicoResult, row: int) -> Pair:
     return _pair(result.found, row)._replace(score=float(result.found.scores[row]))
 
 
-def _pair(source: Annotations | Detections, row: int) -> Pair:
+def _pair(source: Annotations | AlignedPredictions, row: int) -> Pair:
     subject, name = source.boxes[source.subjects[row]], source.vocabulary.verbs[source.verbs[row]]
     if (thing := source.objects[row]) == NO_OBJECT:
         return Pair(subject.round(1).tolist(), None, name)

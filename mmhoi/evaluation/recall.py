@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.evaluation.alignment import Detections
+from mmhoi.evaluation.alignment import AlignedPredictions
 from mmhoi.evaluation.matching import MIN_OVERLAP, pair_overlap
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.groups import couples, rank_in_group
-from mmhoi.structures.pairs import MergedPairs
+from mmhoi.structures.groups import inner_join, rank_in_group
+from mmhoi.structures.merging import MergedPairs
 
 CUTOFFS = {"predcls": (1, 5), "preddet": (5, 10)}
 _DEPTH = 10  # No verb further down its pair's list can count.
@@ -112,7 +112,9 @@ def _hits_per_verb(
     }
 
 
-def scores_of_pairs(truth: Annotations, pairs: MergedPairs, found: Detections) -> np.ndarray:
+def scores_of_pairs(
+    truth: Annotations, pairs: MergedPairs, found: AlignedPredictions
+) -> np.ndarray:
     """Give each true pair the (P, V) scores of the predicted pair that overlaps it best.
 
     Classes only settle a tie. A pair that nothing overlaps by 0.5 gets -inf.
@@ -126,7 +128,7 @@ def scores_of_pairs(truth: Annotations, pairs: MergedPairs, found: Detections) -
     images = truth.interaction_images[first_members]
     takers, givers = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     best = np.zeros(len(pairs))
-    for pair, candidate in couples(images, found.images[examples]):
+    for pair, candidate in inner_join(images, found.images[examples]):
         rows, true_rows = examples[candidate], first_members[pair]
         overlaps = overlap(rows, true_rows)
         alike = (found.object_labels[rows] == truth.object_labels[true_rows]).astype(int)
@@ -136,6 +138,6 @@ def scores_of_pairs(truth: Annotations, pairs: MergedPairs, found: Detections) -
         takers.append(pair[merit == best[pair]])
         givers.append(distinct[candidate[merit == best[pair]]])
     taker = np.concatenate(takers)
-    for links, rows in couples(np.concatenate(givers), keys):
+    for links, rows in inner_join(np.concatenate(givers), keys):
         np.maximum.at(scores, (taker[links], found.verbs[rows]), found.scores[rows])
     return scores

@@ -6,7 +6,7 @@ import numpy as np
 
 from mmhoi.errors import InputError
 from mmhoi.evaluation.alignment import (
-    Detections,
+    AlignedPredictions,
     align,
     refuse_unknown_labels,
     refuse_unknown_verbs,
@@ -16,10 +16,10 @@ from mmhoi.evaluation.hico import score_hico
 from mmhoi.evaluation.recall import ScoredPairs, recall_of_scores, scores_of_pairs
 from mmhoi.evaluation.vcoco import score_vcoco
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
-from mmhoi.structures.hico import ImageLabels
-from mmhoi.structures.pairs import merge_pairs
+from mmhoi.structures.merging import merge_pairs
 from mmhoi.structures.predictions import Predictions
+from mmhoi.vocabularies.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
+from mmhoi.vocabularies.hico import ImageLabels
 
 METRICS = ("hico", "vcoco", "recall")
 
@@ -41,7 +41,7 @@ class Evaluation:
 
     summary: dict[str, float]
     per_class: dict[str, dict[str, float]]
-    found: Detections
+    found: AlignedPredictions
     true_pairs: int
     class_sizes: dict[str, int]
     ranking: Ranking | None = None
@@ -104,7 +104,7 @@ def refuse_unknown_classes(truth: Annotations, predictions: Predictions, metric:
 
 def _hico(
     truth: Annotations,
-    found: Detections,
+    found: AlignedPredictions,
     protocol: str,
     zero_shot: str | None,
     image_labels: ImageLabels | None,
@@ -124,7 +124,7 @@ def _hico(
     )
 
 
-def _vcoco(truth: Annotations, found: Detections) -> Evaluation:
+def _vcoco(truth: Annotations, found: AlignedPredictions) -> Evaluation:
     result, verbs = score_vcoco(truth, found), list(found.vocabulary.verbs)
     return Evaluation(
         summary=result.summary(),
@@ -138,7 +138,7 @@ def _vcoco(truth: Annotations, found: Detections) -> Evaluation:
     )
 
 
-def _recall(truth: Annotations, found: Detections) -> Evaluation:
+def _recall(truth: Annotations, found: AlignedPredictions) -> Evaluation:
     pairs = merge_pairs(truth)
     scored = ScoredPairs.of(truth, pairs, scores_of_pairs(truth, pairs, found))
     sizes = dict(zip(truth.vocabulary.verbs, scored.true.sum(axis=0).tolist(), strict=False))

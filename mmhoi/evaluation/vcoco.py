@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.evaluation.alignment import Detections
+from mmhoi.evaluation.alignment import AlignedPredictions
 from mmhoi.evaluation.average_precision import Ranking, percent_means, rank
 from mmhoi.evaluation.matching import MIN_OVERLAP, NO_MATCH, best_match, match_pairs
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import indexed_iou
-from mmhoi.structures.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
-from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names
+from mmhoi.structures.names import join_names
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+from mmhoi.vocabularies.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
 
 _PAPERS_ROLES = [verb for verb in VCOCO_ROLE_VERBS if verb != "point_instr"]
 # Each key's mode and classes.
@@ -35,7 +36,7 @@ class VcocoResult:
         precisions: (V,) AP from 0 to 1 for each mode; NaN for a verb that it does not score.
     """
 
-    found: Detections
+    found: AlignedPredictions
     ranking: Ranking
     precisions: dict[str, np.ndarray]
 
@@ -49,7 +50,7 @@ class VcocoResult:
         return summary
 
 
-def score_vcoco(truth: Annotations, found: Detections) -> VcocoResult:
+def score_vcoco(truth: Annotations, found: AlignedPredictions) -> VcocoResult:
     """Score as the official code does; or, on a truth without agent labels, by pairs alone."""
     vocabulary = found.vocabulary
     is_role, is_action = _among(vocabulary, VCOCO_ROLE_VERBS), _among(vocabulary, list(VCOCO_ROLES))
@@ -83,7 +84,7 @@ def _among(vocabulary: Vocabulary, verbs: Sequence[str]) -> np.ndarray:
     return join_names(vocabulary.verbs, verbs) >= 0
 
 
-def match_people(truth: Annotations, found: Detections) -> tuple[np.ndarray, np.ndarray]:
+def match_people(truth: Annotations, found: AlignedPredictions) -> tuple[np.ndarray, np.ndarray]:
     """Return each detection's person box or ``NO_MATCH``, and whether it is dropped.
 
     It is dropped if its best person, even at IoU 0, has no V-COCO annotation.
@@ -100,7 +101,7 @@ def match_people(truth: Annotations, found: Detections) -> tuple[np.ndarray, np.
 
 
 def _match_roles(
-    truth: Annotations, found: Detections, people: np.ndarray, any_object: np.ndarray
+    truth: Annotations, found: AlignedPredictions, people: np.ndarray, any_object: np.ndarray
 ) -> np.ndarray:
     """Match on person, verb and object box; where (T,) ``any_object``, on the first two."""
 

@@ -38,7 +38,8 @@ class TraceableDetector:
     def __init__(self, detector: MMDetDetector, name: str) -> None:
         self.model = detector.model
         resize = _resize_of(detector)
-        self.settings = DetectorSettings(name, detector.classes, resize.scale, resize.keep_ratio)
+        classes = tuple(detector.classes)
+        self.settings = DetectorSettings(name, classes, resize.scale, resize.keep_ratio)
 
     def detect(self, picture: Tensor) -> tuple[Tensors, Tensors]:
         """Return ``boxes``, ``labels`` and ``scores``, and the maps, of (H, W, 3) BGR bytes."""

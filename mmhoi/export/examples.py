@@ -6,7 +6,7 @@ import cv2
 import matplotlib
 import numpy as np
 
-from mmhoi.structures.images import read_image
+from mmhoi.pictures.io import read_image
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.vocabulary import Vocabulary
 

@@ -53,7 +53,7 @@ class LastStage(FixedNorms):
         self.stages = nn.Sequential(*copy.deepcopy(stages)).requires_grad_(not frozen)
         for norm in self.batch_norms():
             norm.requires_grad_(False)
-        self.stages.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.stages.to(memory_format=torch.channels_last)
         self.train()
 
     def forward(self, crops: Tensor) -> Tensor:

@@ -37,7 +37,7 @@ from mmhoi.structures.groups import map_by_key
 from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.text.search import Search
+from mmhoi.text.search import MIN_CROPS, Search
 
 Data = dict[str, Any]  # What `collate` returns, or one image's share of it.
 
@@ -196,12 +196,16 @@ class HOIDetector(BaseModel):
         words = _word_vectors(None, self._settings["word_channels"], vocabulary)
         return self._build_head(self._settings["head"], self.network.backbone, words, vocabulary)
 
-    def for_classes(self, vocabulary: Vocabulary, min_crops: int = 0) -> "HOIDetector":
-        """Return a model with a `LanguageHead` that scores just these combinations, untrained."""
+    def for_classes(self, vocabulary: Vocabulary, typed: bool = False) -> "HOIDetector":
+        """Return a model with a `LanguageHead` that scores just these combinations, untrained.
+
+        Args:
+            typed: The user has asked for them, so they are looked for harder, and expected.
+        """
         assert isinstance(self.encoder, CropEncoder)
         encoder = {**self.perception_settings["encoder"]}
-        encoder["max_crops"] = max(self.encoder.max_crops, min_crops)
-        settings = self._settings | {"encoder": encoder, "valid_only": True}
+        encoder["max_crops"] = max(self.encoder.max_crops, MIN_CROPS if typed else 0)
+        settings: dict[str, Any] = self._settings | {"encoder": encoder, "valid_only": True}
         settings |= dict.fromkeys(("unseen_bias", "unseen_prior", "swap_objects"), 0)
         with torch.random.fork_rng(devices=[]):
             model = HOIDetector(
@@ -213,10 +217,16 @@ class HOIDetector(BaseModel):
         model.detector = self.detector
         model.perception_settings = self.perception_settings | {"encoder": encoder}
         weights = model.head_weights_from(self.vocabulary, self.network.head.state_dict())
-        model.network.head.load_state_dict(weights)
+        head = model.network.head
+        assert isinstance(head, LanguageHead)
+        head.load_state_dict(weights)
+        if typed:
+            head.expect(self.vocabulary.join_combinations(vocabulary) < 0)
         return model.to(self.encoder.device).eval()
 
-    def asking(self, phrases: Sequence[str] | None, classes: Sequence[str] = ()) -> Search:
+    def asking(
+        self, phrases: Sequence[str] | None, classes: Sequence[str] = ()
+    ) -> "Search[HOIDetector]":
         """Return a model that finds only these phrases, or with None all that this one finds.
 
         Args:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mmhoi.errors import InputError
 from mmhoi.hub import model_file
-from mmhoi.structures.vocabulary import name_key
+from mmhoi.structures.names import name_key
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 MULTILINGUAL = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

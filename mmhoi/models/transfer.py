@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mmhoi.structures.vocabulary import Vocabulary, join_names
+from mmhoi.structures.names import join_names
+from mmhoi.structures.vocabulary import Vocabulary
 
 # So many made-up classes of each kind are added to a head, to see which of its axes grow.
 PROBES = {"verbs": 1, "objects": 5, "combinations": 11}

@@ -13,7 +13,7 @@ from torch import Tensor
 from mmhoi.errors import InputError
 from mmhoi.hub import HUB_PREFIX
 from mmhoi.models.text_encoder import encode_names
-from mmhoi.structures.vocabulary import name_key
+from mmhoi.structures.names import name_key
 
 HEADER = re.compile(rb"[ \t]*\d+ (\d+)[ \t]*(\r\n?|\n)")
 NUMBER = re.compile(rb"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)

@@ -14,8 +14,8 @@ from torch.utils.data import DataLoader, Dataset
 from mmhoi.files import cache_dir, file_stamp
 from mmhoi.perception.shards import Arrays, Shards, digest
 from mmhoi.perception.stage import Perception
+from mmhoi.pictures.picture_file import PictureFile
 from mmhoi.structures.instances import Instances
-from mmhoi.structures.picture_file import PictureFile
 
 SHARD_PICTURES = 256
 SHARD_SECONDS = 30  # The most work that a kill can cost.

@@ -56,7 +56,8 @@ def choose_regions(
 def crop_pixels(picture: np.ndarray, regions: np.ndarray, side: int) -> np.ndarray:
     """Return the (K, side, side, 3) RGB bytes of (K, 4) regions of a BGR picture."""
     crops = (Image.fromarray(picture[y1:y2, x1:x2, ::-1]) for x1, y1, x2, y2 in regions)
-    return np.stack([crop.resize((side, side), Image.Resampling.BILINEAR) for crop in crops])
+    squares = (crop.resize((side, side), Image.Resampling.BILINEAR) for crop in crops)
+    return np.stack([np.asarray(square) for square in squares])
 
 
 def _frames(ends: np.ndarray, size: tuple[int, int]) -> np.ndarray:

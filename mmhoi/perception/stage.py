@@ -12,7 +12,8 @@ from mmhoi.errors import InputError
 from mmhoi.perception.detections import Detections
 from mmhoi.perception.selection import InstanceSelection
 from mmhoi.structures.instances import Instances
-from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names
+from mmhoi.structures.names import join_names
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 if TYPE_CHECKING:
     from mmhoi.perception.detectors import BoxDetector

@@ -9,8 +9,8 @@ import numpy as np
 
 from mmhoi.errors import InputError
 from mmhoi.structures.groups import rows_of_groups
-from mmhoi.structures.pairs import merge_pairs
-from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names, shift_indices
+from mmhoi.structures.names import join_names
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, shift_indices
 
 IMAGE_FIELDS = ("file_names", "sizes")
 BOX_FIELDS = ("boxes", "labels", "box_images", "crowd", "unlabelled")
@@ -98,17 +98,6 @@ class Annotations:
         """Return every image and box, and the interactions where (T,) ``keep`` is True."""
         return replace(self, **self._rows(INTERACTION_FIELDS, keep))
 
-    def with_boxes_merged(self, stand_ins: np.ndarray) -> "Annotations":
-        """Replace each box by its (B,) stand-in, as `merge_boxes` gives them."""
-        kept, new_index = np.unique(stand_ins, return_inverse=True)
-        new_index = np.append(new_index, NO_OBJECT)
-        return replace(
-            self,
-            **self._rows(BOX_FIELDS, kept),
-            subjects=new_index[self.subjects],
-            objects=new_index[self.objects],
-        )
-
     def in_vocabulary(self, vocabulary: Vocabulary) -> "Annotations":
         """Re-index by name. What ``vocabulary`` lacks is appended after its own classes."""
         joined = vocabulary.extended(self.vocabulary)
@@ -118,14 +107,6 @@ class Annotations:
             labels=join_names(self.vocabulary.objects, joined.objects)[self.labels],
             verbs=join_names(self.vocabulary.verbs, joined.verbs)[self.verbs],
         )
-
-    def training_vocabulary(self) -> Vocabulary:
-        """Return the vocabulary, with the counts of these merged pairs as ``train_counts``."""
-        size = len(self.vocabulary.combinations)
-        counted = ~self.ignored & (self.classes >= 0)
-        triplets = np.unique((merge_pairs(self).pair_of * size + self.classes)[counted])
-        counts = np.bincount(triplets % max(size, 1), minlength=size)
-        return replace(self.vocabulary, train_counts=tuple(counts.tolist()))
 
     @classmethod
     def concatenate(cls, parts: Sequence["Annotations"]) -> "Annotations":

@@ -1,15 +1,10 @@
 """Box geometry in NumPy. Boxes are continuous x1, y1, x2, y2."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mmhoi.structures.groups import find_leaders
 from mmhoi.structures.vocabulary import NO_OBJECT
-
-if TYPE_CHECKING:
-    from mmhoi.structures.annotations import Annotations
 
 
 def aligned_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -44,17 +39,3 @@ def turned_bounds(
     points = np.array([complex(x, y) for x in (x1, x2) for y in (y1, y2)]) - complex(*pivot)
     points = points * np.exp(1j * np.radians(degrees)) + complex(*pivot)
     return points.real.min(), points.imag.min(), points.real.max(), points.imag.max()
-
-
-def merge_boxes(annotations: "Annotations", iou: float = 0.7) -> np.ndarray:
-    """Return the (B,) index of the box that stands for each box, of its image and class."""
-    boxes, classes = annotations.boxes, len(annotations.vocabulary.objects)
-    kinds = 2 * annotations.crowd + annotations.unlabelled
-    keys = (annotations.box_images * classes + annotations.labels) * 4 + kinds
-    stand_ins = find_leaders(keys, lambda i, j: indexed_iou(boxes, i, boxes, j), iou)
-    # Two people who hug may share a box, yet they stay two.
-    ends = np.stack([annotations.subjects, annotations.objects])
-    ends = ends[:, annotations.objects != NO_OBJECT]
-    melted = ends[:, stand_ins[ends[0]] == stand_ins[ends[1]]]
-    stand_ins[melted] = melted
-    return stand_ins

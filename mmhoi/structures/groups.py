@@ -6,12 +6,19 @@ from typing import TypeVar
 
 import numpy as np
 
-# Couples compared at a time: it bounds the memory, and a block stays in the CPU's cache.
+# Index pairs compared at a time: it bounds the memory, and a block stays in the CPU's cache.
 BLOCK = 1 << 15
 
 Overlap = Callable[[np.ndarray, np.ndarray], np.ndarray]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def look_up_cells(table: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return ``table[rows, columns]``, several times faster. Column -1 is the last."""
+    cells = rows * table.shape[1] + columns
+    # With the last column moved one row up, the cell before a row's first is that row's last.
+    return np.column_stack([table[:, :-1], np.roll(table[:, -1], -1)]).ravel()[cells]
 
 
 def starts_of(counts: np.ndarray | list[int]) -> np.ndarray:
@@ -53,8 +60,8 @@ def rank_in_group(sorted_keys: np.ndarray) -> np.ndarray:
     return np.arange(len(sorted_keys)) - np.searchsorted(sorted_keys, sorted_keys)
 
 
-def couples(left: np.ndarray, right: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield blocks of all index couples ``(i, j)`` with ``left[i] == right[j]``.
+def inner_join(left: np.ndarray, right: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield blocks of all index pairs ``(i, j)`` with ``left[i] == right[j]``.
 
     They come sorted by ``i``, then ``j``, and all those of one ``i`` are in one block.
     """
@@ -84,7 +91,7 @@ def find_leaders(keys: np.ndarray, overlap: Overlap, threshold: float) -> np.nda
     Only leaders attract rows, so a chain of near boxes in a crowd does not melt into one.
     """
     leaders = list(range(len(keys)))
-    for later, earlier in couples(keys, keys):
+    for later, earlier in inner_join(keys, keys):
         later, earlier = later[earlier < later], earlier[earlier < later]
         near = overlap(later, earlier) >= threshold
         for row, other in zip(later[near].tolist(), earlier[near].tolist(), strict=True):

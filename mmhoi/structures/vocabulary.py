@@ -1,12 +1,14 @@
 """The classes of a dataset or a model."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from mmhoi.structures.groups import look_up_cells
+from mmhoi.structures.names import NameTable, join_names
 
 NO_OBJECT = -1
 
@@ -14,45 +16,6 @@ NO_OBJECT = -1
 def shift_indices(objects: np.ndarray, shift: np.ndarray | int) -> np.ndarray:
     """Add ``shift`` to box indices, leaving ``NO_OBJECT`` as it is."""
     return np.where(objects == NO_OBJECT, NO_OBJECT, objects + shift)
-
-
-def look_up_cells(table: np.ndarray, rows: np.ndarray, objects: np.ndarray) -> np.ndarray:
-    """Return ``table[rows, objects]``, several times faster. ``NO_OBJECT`` is the last column."""
-    cells = rows * table.shape[1] + objects
-    # With the last column moved one row up, the cell before a row's first is that row's last.
-    return np.column_stack([table[:, :-1], np.roll(table[:, -1], -1)]).ravel()[cells]
-
-
-def name_key(name: str) -> str:
-    """Return what two spellings of a class share: case, spaces and underscores do not matter."""
-    return re.sub(r"[\s_]+", "", normalize("NFKC", name)).casefold()
-
-
-def join_names(names: Iterable[str], known: Sequence[str]) -> np.ndarray:
-    """Return each name's index in ``known``, or -1."""
-    index = {name_key(name): position for position, name in enumerate(known)}
-    return np.array([index.get(name_key(name), -1) for name in names], dtype=np.int64)
-
-
-class NameTable(dict[str, int]):
-    """Numbers names as they are looked up. ``names`` holds the first spelling of each."""
-
-    def __init__(self, names: Iterable[str] = ()) -> None:
-        self.names: list[str] = []
-        self._by_key: dict[str, int] = {}
-        for name in names:
-            self.__missing__(name)
-
-    def __missing__(self, name: str) -> int:
-        index = self[name] = self._by_key.setdefault(name_key(name), len(self.names))
-        if index == len(self.names):
-            self.names.append(name)
-        return index
-
-
-def _union(names: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
-    known = {name_key(name) for name in names}
-    return names + tuple(name for name in more if name_key(name) not in known)
 
 
 @dataclass(frozen=True)
@@ -74,7 +37,7 @@ class Vocabulary:
     combinations: tuple[tuple[int, int], ...]
     train_counts: tuple[int, ...] | None = None
 
-    def table(self, values: Any, fill: Any) -> np.ndarray:
+    def table(self, values: ArrayLike, fill: float) -> np.ndarray:
         """Spread one value per combination over a (verbs, objects + 1) table.
 
         The last column is that of ``NO_OBJECT``, so -1 indexes it.
@@ -103,17 +66,18 @@ class Vocabulary:
 
     def extended(self, other: "Vocabulary") -> "Vocabulary":
         """Append what only ``other`` has, so that every index of this one stays valid."""
-        objects, verbs = _union(self.objects, other.objects), _union(self.verbs, other.verbs)
-        object_ids = [*join_names(other.objects, objects).tolist(), NO_OBJECT]
-        verb_ids = join_names(other.verbs, verbs).tolist()
-        theirs = [(verb_ids[verb], object_ids[thing]) for verb, thing in other.combinations]
-        combinations = tuple(dict.fromkeys([*self.combinations, *theirs]))
-        counts = dict(zip(theirs, other.train_counts or (), strict=False))
+        objects, verbs = NameTable(self.objects), NameTable(self.verbs)
+        new_object = [*(objects[name] for name in other.objects), NO_OBJECT]
+        new_verb = [verbs[name] for name in other.verbs]
+        added = [(new_verb[verb], new_object[thing]) for verb, thing in other.combinations]
+        combinations = tuple(dict.fromkeys([*self.combinations, *added]))
+        # Where both count a combination, this vocabulary's count stands.
+        counts = dict(zip(added, other.train_counts or (), strict=False))
         counts.update(zip(self.combinations, self.train_counts or (), strict=False))
         return Vocabulary(
-            objects=objects,
-            verbs=verbs,
-            subjects=tuple(sorted({*self.subjects, *(object_ids[n] for n in other.subjects)})),
+            objects=tuple(objects.names),
+            verbs=tuple(verbs.names),
+            subjects=tuple(sorted({*self.subjects, *(new_object[n] for n in other.subjects)})),
             combinations=combinations,
             train_counts=tuple(counts.get(pair, 0) for pair in combinations) if counts else None,
         )

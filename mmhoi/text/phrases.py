@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from unicodedata import normalize
 
 from mmhoi.errors import InputError
-from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary, join_names
+from mmhoi.structures.names import join_names
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 from mmhoi.text.inflection import base_verb, participle, singular
 
 ARTICLES = ("a", "an", "the")

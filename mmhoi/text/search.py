@@ -2,25 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
 
 from mmhoi.errors import InputError
 from mmhoi.perception import Perception
+from mmhoi.structures.names import NameTable
 from mmhoi.structures.predictions import ImagePrediction
-from mmhoi.structures.vocabulary import NO_OBJECT, NameTable, Vocabulary
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 from mmhoi.text.phrases import parse_phrase
 
 if TYPE_CHECKING:
     from mmhoi.deploy.model import ExportedModel
     from mmhoi.models.hoi_detector import HOIDetector
 
+Model = TypeVar("Model", bound="HOIDetector | ExportedModel")
+
 COMMON_VERBS = 16  # Those that are tried on a class that the model lacks.
 MIN_CROPS = 8  # Whoever types a phrase wants every likely answer looked at.
 
 
-class Search:
+class Search(Generic[Model]):
     """`HOIDetector.asking`: its `detect` gives labels and verbs that index ``vocabulary``.
 
     A head that reads text is built anew for just the phrases, with the weights that it has for
@@ -29,7 +32,7 @@ class Search:
 
     def __init__(
         self,
-        model: "HOIDetector | ExportedModel",
+        model: Model,
         phrases: Sequence[str] | None,
         classes: Sequence[str] = (),
     ) -> None:
@@ -46,11 +49,10 @@ class Search:
         elif self.phrases:
             asked = tuple(dict.fromkeys(self.asked))
             self.vocabulary = Vocabulary(objects, tuple(verbs.names), own.subjects, asked)
-            self.model = model.for_classes(self.vocabulary, MIN_CROPS)
-            self.model.network.head.expect(own.join_combinations(self.vocabulary) < 0)
+            self.model = self._rebuilt(typed=True)
         elif objects != own.objects:
             self.vocabulary = _with_common_verbs(own, objects)
-            self.model = model.for_classes(self.vocabulary)
+            self.model = self._rebuilt(typed=False)
 
     @property
     def perception(self) -> Perception:
@@ -70,6 +72,10 @@ class Search:
         rows, asked = np.nonzero((found.verbs[:, None] == verbs) & (objects[:, None] == labels))
         texts = np.array([phrase.text for phrase in self.phrases], dtype=object)
         return replace(found.take(rows), phrases=texts[asked])
+
+    def _rebuilt(self, typed: bool) -> Model:
+        """Only a model in PyTorch reads text."""
+        return cast(Model, cast("HOIDetector", self.model).for_classes(self.vocabulary, typed))
 
     def _refuse_unknown(self) -> None:
         allowed = self.model.allowed

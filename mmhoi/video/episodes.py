@@ -58,7 +58,7 @@ class Episode:
         return Action(subject, self.verb, thing, self.phrase)
 
 
-class EpisodeFinder:
+class EpisodeSegmenter:
     """Follows the interactions of one video. It keeps only what is going on, or has just been."""
 
     def __init__(self, file_name: str, vocabulary: Vocabulary, settings: VideoSettings) -> None:

@@ -11,7 +11,7 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from mmhoi.errors import InputError
-from mmhoi.structures.images import check_pixels
+from mmhoi.pictures.io import check_pixels
 
 DEFAULT_FPS = 25.0
 NO_TIMESTAMPS = av.format.Flags.no_timestamps

@@ -1,6 +1,7 @@
 """The plot of `mmhoi compare`."""
 
 from collections.abc import Mapping, Sequence
+from typing import TypedDict
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,6 +14,11 @@ from mmhoi.notices import printable
 # Each model's curves, seed by seed, as `Curve.sampled` gives them.
 Curves = Mapping[str, Sequence[Sequence[Sequence[float]]]]
 _MARKERS = "osD^vPX<>h"
+
+
+class _Style(TypedDict):
+    color: str
+    marker: str
 
 
 def plot_comparison(comparison: Comparison, curves: Curves, key: str) -> Figure:
@@ -54,5 +60,5 @@ def _draw_differences(axes: Axes, comparison: Comparison, key: str) -> None:
     axes.set_title("Each seed, and the 95% interval")
 
 
-def _style(number: int) -> dict[str, str]:
+def _style(number: int) -> _Style:
     return {"color": f"C{number}", "marker": _MARKERS[number % len(_MARKERS)]}

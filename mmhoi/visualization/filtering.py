@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from mmhoi.structures.names import join_names
 from mmhoi.structures.predictions import ImagePrediction
-from mmhoi.structures.vocabulary import join_names
 
 DEFAULT_THRESHOLD = 0.3
 

@@ -18,8 +18,8 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike, file_stamp
 from mmhoi.notices import notify
 from mmhoi.outputs import is_output, output_path, remove_output
+from mmhoi.pictures.io import check_size, picture_size, read_image
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.images import check_size, picture_size, read_image
 
 SIDE = 720  # A copy's long side, at most.
 

@@ -5,6 +5,7 @@ from mmhoi.datasets import splits
 from mmhoi.datasets.formats import read_annotations
 from mmhoi.datasets.splits import novel_split, random_split
 from mmhoi.errors import InputError
+from mmhoi.structures.merging import training_vocabulary
 from tests.annotation_makers import LEFT, RIGHT, make_truth, random_rows, rows_of
 
 RIDE = ("ride", "horse", LEFT, RIGHT)
@@ -34,7 +35,7 @@ def check_novel(whole, parts):
     assert set(train.verbs) == set(whole.verbs)
     assert set(train.object_labels) == set(whole.object_labels)
     assert len(train) / len(trainval) == pytest.approx(7, abs=0.2)
-    assert {part.vocabulary for part in parts.values()} == {train.training_vocabulary()}
+    assert {part.vocabulary for part in parts.values()} == {training_vocabulary(train)}
 
 
 def test_the_novel_split_holds_out_whole_classes(rows):

@@ -4,7 +4,7 @@ import pytest
 
 from mmhoi.datasets.zero_shot import set_aside
 from mmhoi.errors import InputError
-from mmhoi.structures.hico import hico_vocabulary
+from mmhoi.vocabularies.hico import hico_vocabulary
 from tests.annotation_makers import LEFT, RIGHT, make_truth
 
 PROTOCOLS = {

@@ -17,7 +17,7 @@ from mmhoi.engine.overrides import with_data_settled
 from mmhoi.errors import InputError
 from mmhoi.registry import RUNNERS
 from mmhoi.structures.batch import HOIBatch
-from mmhoi.structures.hico import hico_vocabulary
+from mmhoi.vocabularies.hico import hico_vocabulary
 from tests.annotation_makers import LEFT, RIGHT, make_truth
 from tests.model_makers import (
     ANY_BOX,

@@ -11,7 +11,7 @@ from mmhoi.datasets.formats.predictions import read_predictions
 from mmhoi.errors import InputError
 from mmhoi.evaluation.scoring import METRICS, evaluate, score
 from mmhoi.structures import groups
-from mmhoi.structures.hico import ImageLabels, hico_vocabulary
+from mmhoi.vocabularies.hico import ImageLabels, hico_vocabulary
 from tests.annotation_makers import (
     FAR,
     LEFT,

@@ -4,7 +4,7 @@ import pytest
 from mmhoi.errors import InputError
 from mmhoi.evaluation.recall import CUTOFFS, recall_of_scores
 from mmhoi.evaluation.scoring import evaluate, score
-from mmhoi.structures.pairs import merge_pairs
+from mmhoi.structures.merging import merge_pairs
 from tests.annotation_makers import FAR, LEFT, RIGHT, make_predictions, make_truth, random_rows
 
 RIDE, FEED = ("ride", "horse", LEFT, RIGHT), ("feed", "horse", LEFT, RIGHT)

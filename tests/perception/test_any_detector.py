@@ -17,7 +17,7 @@ from mmhoi.models.checkpoint import model_from_checkpoint
 from mmhoi.perception.detectors import TransformersDetector
 from mmhoi.perception.detectors.building import build_detector
 from mmhoi.perception.detectors.default import DETR_CONFIG, DETR_WEIGHTS
-from mmhoi.structures.images import read_image
+from mmhoi.pictures.io import read_image
 from tests.model_makers import ANY_BOX, small_run
 from tests.perception.stock_detectors import STOCK, save_stock_detector, save_transformers_detector
 

@@ -7,7 +7,7 @@ import pytest
 
 from mmhoi.perception import cache
 from mmhoi.perception.shards import Shards, digest
-from mmhoi.structures import picture_file
+from mmhoi.pictures import picture_file
 from tests.model_makers import ANY_BOX, save_detector, small_run
 
 

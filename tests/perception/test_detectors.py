@@ -14,7 +14,7 @@ from mmhoi.perception.detectors.building import PinnedDetector, build_detector, 
 from mmhoi.perception.detectors.default import DETR_CONFIG, DETR_WEIGHTS, default_detector
 from mmhoi.perception.detectors.weights import read_detector_weights
 from mmhoi.perception.selection import InstanceSelection
-from mmhoi.structures.images import read_image
+from mmhoi.pictures.io import read_image
 from mmhoi.structures.instances import Instances
 from tests.model_makers import (
     ANY_BOX,

@@ -5,6 +5,7 @@ import pytest
 
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.merging import training_vocabulary
 from mmhoi.structures.vocabulary import Vocabulary
 from tests.annotation_makers import LEFT, RIGHT, make_truth, random_rows, rows_of
 
@@ -40,8 +41,8 @@ def test_in_vocabulary_appends_what_it_lacks():
 def test_training_counts_are_of_merged_pairs_that_are_not_set_aside():
     ride, near = ("ride", "horse", LEFT, RIGHT), ("ride", "horse", (0, 0, 10, 9), RIGHT)
     truth = make_truth({"a": [ride, near, ("pet", "horse", LEFT, RIGHT, True)], "b": [ride]})
-    assert truth.training_vocabulary().train_counts == (2, 0)
-    assert truth.select([]).training_vocabulary().train_counts == (0, 0)
+    assert training_vocabulary(truth).train_counts == (2, 0)
+    assert training_vocabulary(truth.select([])).train_counts == (0, 0)
 
 
 def test_class_ids_agree_with_the_table():

@@ -4,7 +4,7 @@ import pytest
 from mmhoi.errors import InputError
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
-from mmhoi.video.episodes import EpisodeFinder
+from mmhoi.video.episodes import EpisodeSegmenter
 from mmhoi.video.looks import LookMemory
 from mmhoi.video.settings import VideoSettings
 from tests.video_makers import frame_at
@@ -22,13 +22,13 @@ def holding(score, thing=1):
 
 def spans(score_at, fps=10, cut=None, thing=1, **settings):
     """Return each episode of 10 seconds, with the time at which it was yielded."""
-    finder, found = EpisodeFinder("a", VOCABULARY, VideoSettings(**settings)), []
+    segmenter, found = EpisodeSegmenter("a", VOCABULARY, VideoSettings(**settings)), []
     for time in (np.arange(10 * fps) / fps).round(6).tolist():
         prediction = holding(score_at(time), thing)
         frame = frame_at(time, cut if cut and time >= cut else 0)
-        ended = finder.update(frame, prediction, np.full(len(prediction.scores), 0.3))
+        ended = segmenter.update(frame, prediction, np.full(len(prediction.scores), 0.3))
         found += [(episode, time) for episode in ended]
-    found += [(episode, 10) for episode in finder.close(10)]
+    found += [(episode, 10) for episode in segmenter.close(10)]
     return found if thing == NO_OBJECT else [(e.start, e.end, at) for e, at in found]
 
 
@@ -68,14 +68,14 @@ def test_lulls_do_not_make_blips_long_enough():
 
 @pytest.mark.parametrize(("seconds", "subjects"), [(1, {7}), (2, {7, 8})])
 def test_a_second_subject_must_do_more_than_pass_by(seconds, subjects):
-    finder, shown = EpisodeFinder("a", VOCABULARY, VideoSettings()), set()
+    segmenter, shown = EpisodeSegmenter("a", VOCABULARY, VideoSettings()), set()
     for number in range(40):
         scores = np.array([0.6, 0.6 * (20 <= number < 20 + 10 * seconds)])
         links = (np.array([0, 1]), np.array([2, 2]), np.array([0, 0]), scores)
         found = ImagePrediction("a", None, np.array([0, 0, 1]), None, *links, np.array([7, 8, 9]))
-        assert not finder.update(frame_at(number / 10), found, np.full(2, 0.3))
-        shown |= {episode.subject_track for episode in finder.ongoing()}
-    assert shown == {episode.subject_track for episode in finder.close(4)} == subjects
+        assert not segmenter.update(frame_at(number / 10), found, np.full(2, 0.3))
+        shown |= {episode.subject_track for episode in segmenter.ongoing()}
+    assert shown == {episode.subject_track for episode in segmenter.close(4)} == subjects
 
 
 def test_a_cut_ends_an_episode():
@@ -93,12 +93,12 @@ def test_an_episode_without_an_object():
 
 
 def test_what_has_passed_is_forgotten():
-    finder = EpisodeFinder("a", VOCABULARY, VideoSettings())
+    segmenter = EpisodeSegmenter("a", VOCABULARY, VideoSettings())
     for number in range(200):
         found = holding(0.2 + 0.5 * (number % 2))
         found.tracks[:] += 10 * number
-        finder.update(frame_at(number / 10), found, np.array([0.3]))
-    assert len(finder.courses) < 20
+        segmenter.update(frame_at(number / 10), found, np.array([0.3]))
+    assert len(segmenter.courses) < 20
 
 
 @pytest.mark.parametrize("seconds", [-1, float("nan"), float("inf")])

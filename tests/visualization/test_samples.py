@@ -8,7 +8,7 @@ import numpy as np
 
 from mmhoi.datasets.formats import read_annotations
 from mmhoi.engine.visualization_hook import _targets
-from mmhoi.structures.images import read_image
+from mmhoi.pictures.io import read_image
 from tests.model_makers import ANY_BOX, save_detector, small_run
 
 

@@ -9,11 +9,11 @@ from mmhoi.datasets.formats.parsing import load_mat, matlab_layout, reading
 from mmhoi.datasets.formats.predictions import PairRows, predictions_of_pairs
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.coco import COCO_OBJECTS
-from mmhoi.structures.hico import hico_vocabulary
 from mmhoi.structures.image_order import official_order
+from mmhoi.structures.names import join_names
 from mmhoi.structures.predictions import Predictions
-from mmhoi.structures.vocabulary import join_names
+from mmhoi.vocabularies.coco import COCO_OBJECTS
+from mmhoi.vocabularies.hico import hico_vocabulary
 
 
 def read_all_boxes(path: Path, truth: Annotations) -> Predictions:

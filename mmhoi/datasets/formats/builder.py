@@ -10,8 +10,9 @@ from mmhoi.errors import InputError
 from mmhoi.limits import MAX_COORDINATE
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.conventions import find_mistake
-from mmhoi.structures.hico import has_hico_classes, hico_vocabulary
-from mmhoi.structures.vocabulary import NO_OBJECT, NameTable, Vocabulary
+from mmhoi.structures.names import NameTable
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+from mmhoi.vocabularies.hico import has_hico_classes, hico_vocabulary
 
 Box = tuple[float, float, float, float]
 Item = TypeVar("Item")

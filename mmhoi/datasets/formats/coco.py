@@ -8,7 +8,7 @@ from msgspec import Struct
 from mmhoi.datasets.formats.builder import Box
 from mmhoi.datasets.formats.parsing import LeftOut, typed
 from mmhoi.errors import InputError
-from mmhoi.structures.vocabulary import name_key
+from mmhoi.structures.names import name_key
 
 Id = int | str
 Flag = bool | float | None  # Files have true, 1 and 1.0.

@@ -23,7 +23,8 @@ from mmhoi.datasets.formats.parsing import LeftOut, typed
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import turned_bounds
-from mmhoi.structures.vocabulary import NO_OBJECT, NameTable, Vocabulary
+from mmhoi.structures.names import NameTable
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 ALONE = " (no object)"  # Ends the name of a checkbox whose verb is that of the box itself.
 

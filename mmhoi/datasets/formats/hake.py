@@ -7,7 +7,7 @@ from msgspec import Struct
 from mmhoi.datasets.formats.builder import AnnotationBuilder, Box, continuous
 from mmhoi.datasets.formats.parsing import typed
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.hico import hico_vocabulary
+from mmhoi.vocabularies.hico import hico_vocabulary
 
 
 class _Label(Struct):

@@ -5,7 +5,7 @@ from typing import Any
 from mmhoi.datasets.formats.builder import AnnotationBuilder, Box, continuous, vocabulary_of
 from mmhoi.datasets.formats.parsing import LeftOut, matlab_layout
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.hico import hico_vocabulary
+from mmhoi.vocabularies.hico import hico_vocabulary
 
 
 def read_hico_mat(subsets: list[Any], actions: Any, left_out: LeftOut) -> Annotations:

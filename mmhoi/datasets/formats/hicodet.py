@@ -8,7 +8,7 @@ from mmhoi.datasets.formats.builder import AnnotationBuilder, Box, continuous, v
 from mmhoi.datasets.formats.parsing import typed
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.hico import hico_vocabulary
+from mmhoi.vocabularies.hico import hico_vocabulary
 
 
 class _File(Struct):

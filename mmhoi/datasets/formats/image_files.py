@@ -12,10 +12,10 @@ import numpy as np
 from mmhoi.datasets.formats.parsing import LeftOut
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
+from mmhoi.pictures.io import IMAGE_SUFFIXES, picture_size
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.conventions import find_mistake
 from mmhoi.structures.image_names import ImageIndex
-from mmhoi.structures.images import IMAGE_SUFFIXES, picture_size
 from mmhoi.structures.tool_names import match_tool_names
 
 

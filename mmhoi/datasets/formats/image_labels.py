@@ -5,7 +5,7 @@ import numpy as np
 from mmhoi.datasets.formats.parsing import load_mat, matlab_layout, reading
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
-from mmhoi.structures.hico import ImageLabels, hico_vocabulary
+from mmhoi.vocabularies.hico import ImageLabels, hico_vocabulary
 
 
 def read_image_labels(path: PathLike, subset: str = "test") -> ImageLabels:

@@ -13,9 +13,9 @@ from mmhoi.datasets.formats.coco import Id
 from mmhoi.datasets.formats.image_files import PictureFolder
 from mmhoi.datasets.formats.parsing import LeftOut, typed
 from mmhoi.errors import InputError
+from mmhoi.pictures.io import IMAGE_SUFFIXES, picture_size
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import turned_bounds
-from mmhoi.structures.images import IMAGE_SUFFIXES, picture_size
 from mmhoi.structures.tool_names import UPLOAD_PREFIX
 from mmhoi.structures.vocabulary import NO_OBJECT
 

@@ -10,9 +10,10 @@ from mmhoi.datasets.formats.options import ReadOptions
 from mmhoi.datasets.formats.parsing import parse_json, reading, typed
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
-from mmhoi.structures.coco import COCO_NAME_OF_ID, VCOCO_ROLES
-from mmhoi.structures.hico import hico_vocabulary
-from mmhoi.structures.vocabulary import NameTable, Vocabulary
+from mmhoi.structures.names import NameTable
+from mmhoi.structures.vocabulary import Vocabulary
+from mmhoi.vocabularies.coco import COCO_NAME_OF_ID, VCOCO_ROLES
+from mmhoi.vocabularies.hico import hico_vocabulary
 
 ASK_FOR_NAMES = (
     "Name its classes with --names FILE, a file such as "

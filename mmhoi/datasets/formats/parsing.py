@@ -66,9 +66,9 @@ def parse_json(data: bytes) -> Any:
 
 def _nesting(data: bytes) -> int:
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
-    in_text = np.logical_xor.accumulate(marks == ord('"'))
-    return int(_DEPTH_STEP[marks[~in_text]].cumsum(dtype=np.int32).max(initial=0))
+    delimiters = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
+    in_text = np.logical_xor.accumulate(delimiters == ord('"'))
+    return int(_DEPTH_STEP[delimiters[~in_text]].cumsum(dtype=np.int32).max(initial=0))
 
 
 def typed(data: Any, kind: Any, where: str = "") -> Any:

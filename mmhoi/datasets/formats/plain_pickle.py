@@ -46,7 +46,7 @@ def _numbers(data: bytes | str, kind: _NumberType, *_: object) -> list[float]:
     ).tolist()
 
 
-_STAND_INS: dict[str, Callable[..., object]] = {
+_SUBSTITUTES: dict[str, Callable[..., object]] = {
     **dict.fromkeys(("CacheTemplate", "defaultdict", "OrderedDict"), _Record),
     **dict.fromkeys(("ndarray", "_reconstruct"), _Array),
     **dict.fromkeys(("list", "float", "int"), _Record),  # As the factory of a defaultdict.
@@ -60,10 +60,10 @@ _STAND_INS: dict[str, Callable[..., object]] = {
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if name not in _STAND_INS:
+        if name not in _SUBSTITUTES:
             raise InputError(f"holds {module}.{name}, which is not plain data; nothing was run")
         # A new function each time: a pickle can set attributes on whatever it is handed.
-        return lambda *arguments: _STAND_INS[name](*arguments)
+        return lambda *arguments: _SUBSTITUTES[name](*arguments)
 
 
 def load_plain_pickle(path: Path) -> Any:

@@ -11,8 +11,8 @@ from mmhoi.datasets.formats.options import ReadOptions
 from mmhoi.datasets.formats.parsing import typed
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.hico import hico_class_ids
 from mmhoi.structures.vocabulary import NO_OBJECT
+from mmhoi.vocabularies.hico import hico_class_ids
 
 
 class _Box(Struct):

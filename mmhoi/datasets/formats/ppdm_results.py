@@ -17,8 +17,8 @@ from mmhoi.datasets.formats.ppdm import corners_of
 from mmhoi.datasets.formats.predictions import Columns, Instance, Interaction, Line
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.hico import has_hico_classes, hico_vocabulary
 from mmhoi.structures.predictions import Predictions
+from mmhoi.vocabularies.hico import has_hico_classes, hico_vocabulary
 
 _NUMPY_CALL = re.compile(r"\b(?:np\.\w+|array)\(([^()]*?)(?:,\s*dtype=\w+)?\)")
 

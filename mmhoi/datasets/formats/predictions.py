@@ -18,8 +18,9 @@ from mmhoi.limits import MAX_COORDINATE
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.conventions import find_mistake
 from mmhoi.structures.groups import starts_of
+from mmhoi.structures.names import NameTable
 from mmhoi.structures.predictions import NO_FRAME, NO_TRACK, ImagePrediction, Predictions
-from mmhoi.structures.vocabulary import NO_OBJECT, NameTable
+from mmhoi.structures.vocabulary import NO_OBJECT
 
 _Index = Annotated[int, Meta(ge=0, lt=2**31)]
 

@@ -14,8 +14,9 @@ import numpy as np
 from mmhoi.datasets.formats.cvat import ALONE
 from mmhoi.datasets.formats.label_studio import LONE_VERBS, OWN_NAME
 from mmhoi.errors import InputError
+from mmhoi.structures.names import name_key
 from mmhoi.structures.predictions import ImagePrediction, Predictions
-from mmhoi.structures.vocabulary import NO_OBJECT, name_key
+from mmhoi.structures.vocabulary import NO_OBJECT
 
 
 class Draft(NamedTuple):

@@ -11,7 +11,8 @@ from mmhoi.datasets.formats.parsing import LeftOut, parse_json, reading, typed
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.vocabulary import NO_OBJECT, NameTable, Vocabulary, name_key
+from mmhoi.structures.names import NameTable, name_key
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 # Each annotated person's verbs, with the annotation id of the object or 0.
 Labels = dict[str, list[tuple[str, int]]]

@@ -7,7 +7,8 @@ from msgspec import Struct
 from mmhoi.datasets.formats.builder import AnnotationBuilder, Box
 from mmhoi.datasets.formats.parsing import typed
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.vocabulary import NameTable, Vocabulary
+from mmhoi.structures.names import NameTable
+from mmhoi.structures.vocabulary import Vocabulary
 
 
 class _File(Struct):

@@ -10,10 +10,10 @@ from mmhoi.datasets.formats.plain_pickle import load_plain_pickle
 from mmhoi.datasets.formats.predictions import PairRows, predictions_of_pairs
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
 from mmhoi.structures.image_order import coco_id
 from mmhoi.structures.predictions import Predictions
 from mmhoi.structures.vocabulary import NO_OBJECT
+from mmhoi.vocabularies.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
 
 _KEYS = (*(f"{action}_agent" for action in VCOCO_ROLES), *VCOCO_ROLE_VERBS)
 _INCLUSIVE = (0, 0, 1, 1)

@@ -106,7 +106,7 @@ class LayoutPrior(nn.Module):
     def fingerprint(self) -> str:
         """Return a hash of the weights that decide ``interacts``, which the verbs' do not."""
         weights = [one for name, one in self.state_dict().items() if not name.startswith("verbs.")]
-        return hashlib.sha256(parameters_to_vector(weights).cpu().numpy()).hexdigest()
+        return hashlib.sha256(parameters_to_vector(weights).cpu().numpy().tobytes()).hexdigest()
 
     def _class_vectors(self, labels: Tensor) -> Tensor:
         """Any other class, and a hidden one, is a vector of zeros."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -74,7 +75,7 @@ class Siglip:
             tokenizer = transformers.AutoTokenizer.from_pretrained(
                 self.folder, trust_remote_code=False
             )
-        length = model.config.text_config.max_position_embeddings  # It was trained so padded.
+        length = model.text_model.config.max_position_embeddings  # It was trained so padded.
         tokens = tokenizer(sentences, padding="max_length", max_length=length, truncation=True)
         parts = torch.tensor(tokens["input_ids"]).split(SENTENCES_AT_ONCE)
         shown = tqdm(parts, "Reading captions", leave=False, disable=None, delay=2)
@@ -85,9 +86,10 @@ class Siglip:
         """The weights are mapped from the file, so a tower that does not run takes no memory."""
         folder = self.folder
         with _quiet(), torch.random.fork_rng(devices=[]):
-            model, report = transformers.SiglipModel.from_pretrained(
+            loaded: Any = transformers.SiglipModel.from_pretrained(
                 folder, use_safetensors=True, attn_implementation="sdpa", output_loading_info=True
             )
+        model, report = loaded
         if missing := sorted(report["missing_keys"]):
             raise InputError(f"{self.source}: no SigLIP model, as it lacks {missing[0]}")
         return model.float().requires_grad_(False).eval()

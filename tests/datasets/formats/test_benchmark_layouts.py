@@ -9,7 +9,7 @@ from scipy.io import loadmat, savemat
 from mmhoi.datasets.formats import read_annotations
 from mmhoi.datasets.formats.image_labels import read_image_labels
 from mmhoi.errors import InputError
-from mmhoi.structures.hico import hico_vocabulary
+from mmhoi.vocabularies.hico import hico_vocabulary
 from tests.annotation_makers import read_json, rows_of
 
 PERSON, SIGN, BRUSH = [1, 11, 50, 90], [61, 1, 80, 20], [41, 31, 60, 40]

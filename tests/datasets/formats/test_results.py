@@ -16,8 +16,8 @@ from mmhoi.errors import InputError
 from mmhoi.evaluation.alignment import align
 from mmhoi.evaluation.export import export_hico, export_vcoco
 from mmhoi.evaluation.scoring import evaluate
-from mmhoi.structures.coco import COCO_NAME_OF_ID, COCO_OBJECTS
-from mmhoi.structures.hico import hico_vocabulary
+from mmhoi.vocabularies.coco import COCO_NAME_OF_ID, COCO_OBJECTS
+from mmhoi.vocabularies.hico import hico_vocabulary
 from tests.annotation_makers import make_predictions, make_truth, random_rows, write_predictions
 
 HICO = hico_vocabulary()

@@ -3,7 +3,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from mmhoi.errors import InputError
-from mmhoi.structures.images import picture_fault, read_image
+from mmhoi.pictures.io import picture_fault, read_image
 
 GREY = np.add.outer(np.arange(24) * 4, np.arange(32) * 3).astype(np.uint8)
 COLOUR = np.stack([GREY, 255 - GREY, GREY // 2], axis=2)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mmhoi.structures.images import check_size, picture_fault, read_image
+from mmhoi.pictures.io import check_size, picture_fault, read_image
 
 
 class PictureFile(NamedTuple):

@@ -2,8 +2,12 @@ import numpy as np
 import pytest
 
 from mmhoi.structures import groups
-from mmhoi.structures.boxes import box_iou, merge_boxes
-from mmhoi.structures.pairs import merge_pairs
+from mmhoi.structures.boxes import box_iou
+from mmhoi.structures.merging import (
+    merge_boxes,
+    merge_pairs,
+    with_boxes_merged,
+)
 from tests.annotation_makers import LEFT, RIGHT, make_truth, plain_overlap, random_rows, rows_of
 
 
@@ -32,7 +36,7 @@ def test_merged_boxes_keep_classes_and_images_apart():
     ride, near = ("ride", "horse", LEFT, RIGHT), ("pet", "horse", (0, 0, 10, 9), LEFT)
     truth = make_truth({"a": [ride, near], "b": [ride]})
     assert merge_boxes(truth).tolist() == [0, 1, 0, 3, 4, 5]
-    merged = truth.with_boxes_merged(merge_boxes(truth))
+    merged = with_boxes_merged(truth)
     assert rows_of(merged) == {"a": [ride, ("pet", "horse", LEFT, LEFT)], "b": [ride]}
 
 

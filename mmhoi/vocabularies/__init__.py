@@ -1,0 +1,1 @@
+"""The class tables of public datasets."""
