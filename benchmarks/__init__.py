@@ -1,4 +1,4 @@
-"""The measurements behind docs/results.md. Run them with tools/benchmark.py."""
+"""The measurements that the docs report. Run them with tools/benchmark.py."""
 
 from mmhoi.files import data_root
 

@@ -1,9 +1,7 @@
 """The default and the layout model on V-COCO photographs, with the detector's own boxes."""
 
 import argparse
-import time
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -14,10 +12,45 @@ from mmhoi.apis.loading import load_checkpoint
 from mmhoi.datasets.formats import read_annotations
 from mmhoi.models import HOIDetector
 from mmhoi.pictures.picture_file import PictureFile
+from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.structures.vocabulary import Vocabulary
+
+FOLDER = "vcoco-photos"
+
+# Each figure on all the photographs, and then on each bootstrap sample of them.
+Figures = dict[str, np.ndarray]
+
+
+class Photographs:
+    """One part of the annotated photographs."""
+
+    def __init__(self, part: str) -> None:
+        folder = data_root().absolute() / FOLDER
+        self.truth = truth = read_annotations(folder / f"{part}.json")
+        self.files = [folder / "images" / name for name in truth.file_names]
+        self.pictures = [
+            PictureFile(str(file), tuple(size[::-1]), truth.apply_exif)
+            for file, size in zip(self.files, truth.sizes.tolist(), strict=True)
+        ]
+
+    def figures(self, model: HOIDetector) -> Figures:
+        """Score a model, through the feature cache."""
+        return self.figures_of(predict(model, self.pictures), model.vocabulary)
+
+    def figures_of(self, predictions: Sequence[ImagePrediction], vocabulary: Vocabulary) -> Figures:
+        """Score one prediction for each photograph."""
+        scorer, count = RoleScorer(self.truth, vocabulary), len(self.truth)
+        judged = [scorer.judge(*one) for one in enumerate(predictions)]
+        draws = [scorer.figures(judged, images) for images in (np.arange(count), *resamples(count))]
+        return {key: np.array([draw[key] for draw in draws]) for key in draws[0]}
+
+
+def add_part_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--part", default="test", help=f"of {FOLDER}; choose settings on val")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--part", default="test", help="of vcoco-photos; choose settings on val")
+    add_part_argument(parser)
     parser.add_argument(
         "--models",
         nargs="+",
@@ -25,41 +58,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         help="each but the last is compared with the last",
     )
-    parser.add_argument("--timed", type=int, default=10, metavar="N", help="photographs to time")
 
 
 def run(args: argparse.Namespace) -> dict[str, float]:
-    folder = data_root() / "vcoco-photos"
-    truth = read_annotations(folder / f"{args.part}.json")
-    pictures = [
-        PictureFile(str(Path(folder, "images", name)), tuple(size[::-1]), truth.apply_exif)
-        for name, size in zip(truth.file_names, truth.sizes.tolist(), strict=True)
-    ]
-    result: dict[str, float] = {"photographs": len(truth)}
-    draws = {}
-    for name in args.models:
-        model = load_checkpoint(name, None)
-        scorer = RoleScorer(truth, model.vocabulary)
-        judged = [scorer.judge(*one) for one in enumerate(predict(model, pictures))]
-        figures = scorer.figures(judged, np.arange(len(truth)))
-        if args.timed:
-            figures["seconds"] = _seconds(model, pictures[: args.timed])
-        result |= {f"{name}/{key}": value for key, value in figures.items()}
-        draws[name] = [scorer.figures(judged, images) for images in resamples(len(truth))]
+    photographs = Photographs(args.part)
+    figures = {name: photographs.figures(load_checkpoint(name, None)) for name in args.models}
+    result: dict[str, float] = {"photographs": len(photographs.truth)}
+    for name, own in figures.items():
+        result |= {f"{name}/{key}": float(values[0]) for key, values in own.items()}
     *others, control = args.models
     for name in others:
         for key in ("map", "held_found", "wrong_holder"):
-            gaps = [a[key] - b[key] for a, b in zip(draws[name], draws[control], strict=True)]
-            result[f"{name}/{key}_gain"] = result[f"{name}/{key}"] - result[f"{control}/{key}"]
-            result[f"{name}/{key}_gain_error"] = float(np.std(gaps))
+            gains = figures[name][key] - figures[control][key]
+            result |= {f"{name}/{key}_gain": gains[0], f"{name}/{key}_gain_error": gains[1:].std()}
     return result
-
-
-def _seconds(model: HOIDetector, pictures: Sequence[PictureFile]) -> float:
-    """Return the processor time of one photograph, with no cache, once the weights are loaded."""
-    pixels = [picture.read() for picture in pictures]
-    model.detect(pixels[:1])
-    start = time.process_time()
-    for picture in pixels:
-        model.detect([picture])
-    return (time.process_time() - start) / len(pixels)

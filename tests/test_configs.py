@@ -6,7 +6,9 @@ from pathlib import Path
 import cv2
 import pytest
 from mmengine.config import Config
+from mmengine.fileio import load
 
+from mmhoi.apis.checkpoints import SHIPPED
 from mmhoi.perception.detectors import default
 from mmhoi.registry import MODELS
 from tests.commands import ROOT
@@ -77,3 +79,12 @@ def test_the_real_detectors_build(name, width):
     model = MODELS.build({**Config.fromfile(ROOT / "configs" / name).model, **supplied})
     assert model.detector.map_channels()["box"] == width
     assert model.network.backbone is None or model.network.backbone.channels == 1024
+
+
+def test_the_model_index_names_files_that_exist_and_the_shipped_weights():
+    index = load(ROOT / "model-index.yml")
+    models, collections = index["Models"], {one["Name"]: one for one in index["Collections"]}
+    for model in models:
+        assert (ROOT / model["Config"]).is_file()
+        assert (ROOT / collections[model["In Collection"]]["README"]).is_file()
+    assert {one["Name"]: ROOT / one["Weights"] for one in models if "Weights" in one} == SHIPPED

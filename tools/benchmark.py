@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-"""Run one of the measurements of docs/results.md."""
+"""Run one of the measurements that the docs report."""
 
 import argparse
 import json
@@ -24,11 +24,12 @@ BENCHMARKS = {
     "layout": "the shipped layout model on HICO-DET's annotated test pairs",
     "photographs": "the default and the layout model on V-COCO photographs",
     "phrases": "typed phrases on the photographs of Stanford 40 Actions",
+    "own-verbs": "training from the default model on 40 and on 582 photographs",
     "deploy": "the exported default model against PyTorch and transformers",
     "video": "episodes, memory and the cost of tracking",
     "pages": "opening and filtering the pages of browse and report, in Chromium",
     "recipe": "a shipped config's images per second and peak memory",
-    "generalization": "every adversary and control on three novel splits",
+    "generalization": "the adversaries, the controls and our recipe on unseen combinations",
 }
 
 

@@ -6,45 +6,29 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.cached_model import predict, resamples
-from benchmarks.vcoco_roles import RoleScorer
+from benchmarks.photographs import Photographs
 from mmhoi.apis.loading import load_checkpoint
 from mmhoi.deploy.model import ExportedModel
 from mmhoi.export.examples import example_instances
 from mmhoi.pictures.io import read_image
-from mmhoi.pictures.picture_file import PictureFile
-from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.predictions import ImagePrediction
 
 INSTANCE_COUNTS = (0, 1, 2, 100)
 
 
-def compare_map(int8: Path, truth: Annotations, files: Sequence[Path]) -> dict[str, float]:
+def compare_map(int8: Path, photographs: Photographs) -> dict[str, float]:
     """Return the mAP in PyTorch and in int8, and the bootstrap error of their difference."""
-    model = load_checkpoint("default", "cpu")
-    pictures = [
-        PictureFile(str(file), tuple(size[::-1]), truth.apply_exif)
-        for file, size in zip(files, truth.sizes.tolist(), strict=True)
-    ]
-    scorer, maps = RoleScorer(truth, model.vocabulary), []
-    for predictions in (predict(model, pictures), predict_exported(int8, pictures)):
-        judged = [scorer.judge(*one) for one in enumerate(predictions)]
-        draws = [np.arange(len(truth)), *resamples(len(truth))]
-        maps.append(np.array([scorer.figures(judged, images)["map"] for images in draws]))
-    changes = maps[1] - maps[0]
+    exported = ExportedModel(int8, "cpu")
+    found = [exported.detect([picture.read()])[0] for picture in photographs.pictures]
+    own = photographs.figures_of(found, exported.vocabulary)["map"]
+    pytorch = photographs.figures(load_checkpoint("default", "cpu"))["map"]
     return {
-        "scored_photographs": len(truth),
-        "pytorch/map": maps[0][0],
-        "int8/map": maps[1][0],
-        "int8/map_change": changes[0],
-        "int8/map_change_error": changes[1:].std(),
+        "scored_photographs": len(found),
+        "pytorch/map": pytorch[0],
+        "int8/map": own[0],
+        "int8/map_change": own[0] - pytorch[0],
+        "int8/map_change_error": (own - pytorch)[1:].std(),
     }
-
-
-def predict_exported(folder: Path, pictures: Sequence[PictureFile]) -> list[ImagePrediction]:
-    """Return all of an export's interactions in each picture."""
-    model = ExportedModel(folder, "cpu")
-    return [model.detect([picture.read()])[0] for picture in pictures]
 
 
 def float32_gap(folder: Path, files: Sequence[Path]) -> float:

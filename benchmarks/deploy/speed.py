@@ -1,6 +1,5 @@
 """Each way of running takes its turn on each photograph, so that a drifting speed cancels."""
 
-import os
 import subprocess
 import sys
 import time
@@ -27,7 +26,7 @@ from mmhoi.structures.instances import Instances
 RATIOS = (
     *(("int8", slower) for slower in ("pytorch", "released", "transformers")),
     *(("float32", slower) for slower in ("pytorch", "transformers")),
-    ("pytorch", "transformers"),
+    *(("pytorch", slower) for slower in ("released", "transformers")),
 )
 
 
@@ -60,9 +59,7 @@ class Pipelines:
             self.embed(crops, batch_size=len(crops), pool=True, return_tensors=True)
 
 
-def compare_speed(
-    exports: Mapping[str, Path], files: Sequence[Path], cpu_time: bool
-) -> dict[str, float]:
+def compare_speed(exports: Mapping[str, Path], files: Sequence[Path]) -> dict[str, float]:
     """Return the mean seconds from a photograph's file to its interactions, and their ratios."""
     ways = {name: HOIInferencer(folder, "cpu") for name, folder in exports.items()}
     ways = {"pytorch": HOIInferencer("default", "cpu"), "released": _released(), **ways}
@@ -72,13 +69,13 @@ def compare_speed(
     for file in (files[0], *files):  # The first turn loads the weights.
         found = {}
         for name, inferencer in ways.items():
-            taken, (result,) = _timed(partial(inferencer, file, threshold=0), cpu_time)
+            taken, (result,) = _timed(partial(inferencer, file, threshold=0))
             seconds[name].append(taken)
             found[name] = result.prediction
         own = found["pytorch"]
         instances = Instances(own.boxes, own.labels, own.box_scores)
         regions = pipelines.encoder.choose(instances, read_image(file).shape[:2]).boxes
-        seconds["transformers"].append(_timed(partial(pipelines, file, regions), cpu_time)[0])
+        seconds["transformers"].append(_timed(partial(pipelines, file, regions))[0])
         crops.append(len(regions))
         gaps.append(score_gap(own, found["float32"]))
     mean = {name: float(np.mean(own[1:])) for name, own in seconds.items()}
@@ -91,7 +88,7 @@ def compare_speed(
     }
 
 
-def compare_start(exports: Mapping[str, Path], file: Path, cpu_time: bool) -> dict[str, float]:
+def compare_start(exports: Mapping[str, Path], file: Path) -> dict[str, float]:
     """Return the seconds of a whole ``mmhoi detect`` on one photograph, and their ratios."""
     seconds = {}
     for name, model in {"pytorch": "default", **exports}.items():
@@ -99,7 +96,7 @@ def compare_start(exports: Mapping[str, Path], file: Path, cpu_time: bool) -> di
             options = [str(file), f"--model={model}", f"--out={out}", "--device=cpu"]
             command = [sys.executable, "-m", "mmhoi", "detect", *options]
             run = partial(subprocess.run, command, check=True, capture_output=True)
-            seconds[name], _ = _timed(run, cpu_time)
+            seconds[name], _ = _timed(run)
     return {
         **{f"{name}/command_seconds": value for name, value in seconds.items()},
         **{f"{name}/command_share": seconds[name] / seconds["pytorch"] for name in exports},
@@ -116,8 +113,7 @@ def _released() -> HOIInferencer:
     return inferencer
 
 
-def _timed(step: Callable[[], Any], cpu_time: bool) -> tuple[float, Any]:
-    clock = (lambda: sum(os.times()[:4])) if cpu_time else time.perf_counter
-    start = clock()
+def _timed(step: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
     result = step()
-    return clock() - start, result
+    return time.perf_counter() - start, result
