@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -57,3 +58,9 @@ def tiny_siglip(_tiny_siglip, monkeypatch):
     """Every `CropEncoder`, the default model's too, gets a small random model for the hub's."""
     monkeypatch.setattr("mmhoi.perception.encoders.crops.shared_siglip", lambda _: _tiny_siglip)
     return _tiny_siglip
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_interrupts():
+    """A shell starts its background jobs with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -28,5 +28,6 @@ def test_the_wheel_has_every_file_and_trains_an_inheriting_config(tmp_path):
     command = [sys.executable, "-m", "mmhoi", "train", "mine.py"]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert str(site / "mmhoi/configs/frequency.py") in done.stdout
+    (dumped,) = tmp_path.glob("work_dirs/mine/*/config.py")
+    assert str(site / "mmhoi/configs/frequency.py") in dumped.read_text()
     assert (tmp_path / "work_dirs/mine/last_checkpoint").exists()

@@ -19,7 +19,7 @@ def test_classes_are_listed_without_pytorch():
         "assert not {'torch', 'mmdet'} & {*sys.modules}"
     )
     output = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT)
-    assert "Objects (80)" in output and "Combinations (520)" in output and "kite: " in output
+    assert "Objects (80)" in output and "Combinations (546)" in output and "kite: " in output
     assert "  stop_sign: hold, stand_under, stop_at\n" in output and "no_interaction" not in output
 
 
