@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from mmengine.config import Config, DictAction
+from mmengine.config import Config
 
-from mmhoi.cli.running import load_config
+from mmhoi.cli.running import add_overrides_argument, load_config
 from mmhoi.cli.tables import print_table
 from mmhoi.cli.trials import Result, Trial, drawn_datasets, run_trials
 from mmhoi.errors import InputError
@@ -41,14 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--metrics", nargs="+", metavar="KEY", help="the columns, such as predcls/mR@1"
     )
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="runs side by side")
-    parser.add_argument(
-        "--cfg-options",
-        nargs="+",
-        action=DictAction,
-        default={},
-        metavar="KEY=VALUE",
-        help="override settings of every config",
-    )
+    add_overrides_argument(parser, "override settings of every config")
 
 
 def run(args: argparse.Namespace) -> None:

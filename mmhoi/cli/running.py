@@ -34,16 +34,16 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the config and MMDetection's flags for changing and launching it."""
     parser.add_argument("config", metavar="CONFIG", help="a path, or mmhoi::NAME for a shipped one")
     parser.add_argument("--work-dir", help="for logs and checkpoints (default: work_dirs/CONFIG)")
-    parser.add_argument(
-        "--cfg-options",
-        nargs="+",
-        action=DictAction,
-        default={},
-        metavar="KEY=VALUE",
-        help="override settings, such as train_cfg.max_iters=4",
-    )
+    add_overrides_argument(parser, "override settings, such as train_cfg.max_iters=4")
     parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
     parser.add_argument("--local_rank", "--local-rank", type=int, default=0, help=argparse.SUPPRESS)
+
+
+def add_overrides_argument(parser: argparse.ArgumentParser, summary: str) -> None:
+    """Add ``--cfg-options``."""
+    parser.add_argument(
+        "--cfg-options", nargs="+", action=DictAction, default={}, metavar="KEY=VALUE", help=summary
+    )
 
 
 def load_config(args: argparse.Namespace) -> Config:
