@@ -34,13 +34,15 @@ def run(args: argparse.Namespace) -> dict[str, float]:
     for draw in range(args.draws):
         rows = np.random.default_rng(draw).choice(len(train), args.few, replace=False)
         models[f"few_{draw}"] = _trained(train.select(np.sort(rows)))
-    models["untrained"] = _trained(train, **{"optim_wrapper.optimizer.lr": 0})
-    start = photographs.figures(load_checkpoint("default", None))["map"]
-    result["default/map"] = start[0]
+    # Where training starts: the default model, asked for the roles by their own names.
+    start = _trained(train, **{"optim_wrapper.optimizer.lr": 0, "train_cfg.max_iters": 1})
+    models["default"] = load_checkpoint("default", None)
+    control = photographs.figures(start)["map"]
+    result["start/map"] = control[0]
     for name, model in models.items():
         own = photographs.figures(model)["map"]
-        result |= {f"{name}/map": own[0], f"{name}/gain": own[0] - start[0]}
-        result[f"{name}/gain_error"] = (own - start)[1:].std()
+        result |= {f"{name}/map": own[0], f"{name}/gain": own[0] - control[0]}
+        result[f"{name}/gain_error"] = (own - control)[1:].std()
     return result
 
 

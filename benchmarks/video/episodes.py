@@ -13,7 +13,7 @@ from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.names import join_names
 
-VIDEOS = 16  # Seeds from 0. The settings were chosen on those from 100.
+VIDEOS = 64  # Seeds from 0. The settings were chosen on those from 100.
 EVERY = (1, 3)
 
 

@@ -8,7 +8,7 @@ _base_ = [
 
 # The detector comes with it. For classes that COCO lacks, set model.detector_checkpoint.
 load_from = __import__("mmhoi.apis.checkpoints").apis.checkpoints.DEFAULT_CHECKPOINT.as_posix()
-model = dict(head=dict(trains=["adapter"], pull=0.05))
+model = dict(head=dict(trains=["adapter"], pull=1))
 data = dict(ann_file="data/custom/splits", image_dir="data/custom/images", ignore_invalid=True)
 
 optim_wrapper = dict(

@@ -14,7 +14,7 @@ from mmhoi.video.reading import VideoFrame
 
 STEPS_PER_SECOND = 15  # The Kalman filter's unit of time, which sets how fast speeds may change.
 REACH = 0.1  # Of the picture's long side; see `_Nearness`.
-LEAST_NEARNESS = 0.2
+LEAST_NEARNESS = 0.1
 WEAKEST = 0.1  # The least score of a box that may carry a track on.
 ON_TRACK = 0.3  # The IoU that a weak box needs with the place where a track is expected.
 DUPLICATE = 0.7  # The IoU with a better box from which it is not even someone behind that one.
