@@ -15,7 +15,7 @@ an object that training never showed together. R@1_for_N is the unseen R@1 that 
 buy, and the area is that under the whole curve: $out/compare/curves.png
 TEXT
 
-printf '\nA real photograph, with the default model (DETR is a 170 MB download):\n'
+printf '\nA real photograph, with the default model (a download of 1.7 GB, once):\n'
 photograph=$(python -c "import matplotlib; print(matplotlib.get_data_path())")/sample_data/grace_hopper.jpg
 mmhoi detect "$photograph" --out "$out"
 echo "The picture: $out/grace_hopper.jpg"
