@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
             maps = network.backbone(data["inputs"])
             images = torch.zeros(len(batch.pairs), dtype=torch.long, device=DEVICE)
             pooled = [branch.pool(maps, own, images[: len(own)]) for branch, own in boxes.items()]
-            torch.cat(pooled).sum().backward()
+            torch.cat([rows.flatten() for rows in pooled]).sum().backward()
             network.zero_grad()
 
         whole, unavoidable = median_seconds(iteration, core, repeats=25)

@@ -7,12 +7,14 @@ from unittest import mock
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
 from mmhoi.deploy.manifest import graph_path, write_manifest
 from mmhoi.deploy.model import ExportedModel
 from mmhoi.deploy.parts import ExportedCrops, resized_for
-from mmhoi.export.int8_linear import quantize_linear_layers
+from mmhoi.export.editing import Edit, channel_statistics
+from mmhoi.export.int8_linear import LARGEST_WEIGHT, TINY, quantize_linear_layers
 from mmhoi.perception.regions import crop_pixels
 
 BACKBONE = "/backbone/"  # In the names of its nodes.
@@ -22,7 +24,7 @@ def quantize(folder: Path, pictures: Sequence[np.ndarray]) -> None:
     """Rewrite a float32 export, calibrated on some BGR pictures."""
     model = ExportedModel(folder, "cpu")  # Its detector loads late, and so in int8.
     manifest = model.manifest
-    inputs = ({"picture": resized_for(manifest.detector, picture)} for picture in pictures)
+    inputs = [{"picture": resized_for(manifest.detector, picture)} for picture in pictures]
     _quantize_backbone(graph_path(folder, "detector"), inputs)
     if isinstance(model.encoder, ExportedCrops):
         crops = ({"crops": _first_crop(model, model.encoder, picture)} for picture in pictures)
@@ -40,8 +42,49 @@ class _Reader(CalibrationDataReader):
         return next(self.inputs, None)
 
 
-def _quantize_backbone(path: Path, inputs: Iterable[dict[str, np.ndarray]]) -> None:
-    nodes = [node.name for node in onnx.load(path).graph.node if BACKBONE in node.name]
+def _round_weights(
+    path: Path, nodes: Sequence[str], inputs: Sequence[dict[str, np.ndarray]]
+) -> None:
+    """Round the convolutions as int8 will, and take each channel's mean error off its bias.
+
+    What follows a ReLU is never negative, so the errors of the weights would add up to a shift.
+    """
+    model = onnx.load(path)
+    constants = {one.name: one for one in model.graph.initializer}
+    layers = [
+        node
+        for node in model.graph.node
+        if node.name in nodes
+        and node.op_type == "Conv"
+        and len(node.input) == 3
+        and set(node.input[1:]) <= set(constants)
+    ]
+    names = list(dict.fromkeys(layer.input[0] for layer in layers))
+    means = channel_statistics(path, names, ["ReduceMean"], (0, 2, 3), inputs)
+    for layer in layers:
+        weight, bias = (numpy_helper.to_array(constants[name]) for name in layer.input[1:])
+        mean = means[layer.input[0]].mean(axis=(0, 1))
+        if len(mean) != weight.shape[1]:  # Grouped.
+            continue
+        steps = np.abs(weight).max(axis=(1, 2, 3), keepdims=True).clip(TINY**4) / LARGEST_WEIGHT
+        rounded = np.rint(weight / steps) * steps
+        mended = bias - (rounded - weight).sum(axis=(2, 3)) @ mean
+        # Equal biases of several layers may be one constant, so each layer gets its own.
+        for place, value in enumerate((rounded, mended), 1):
+            layer.input[place] = name = f"{layer.name}/int8_{place}"
+            model.graph.initializer.append(numpy_helper.from_array(value, name))
+    edit = Edit()
+    edit.nodes += model.graph.node
+    edit.apply_to(model.graph)  # It drops the old constants.
+    onnx.save(model, path)
+
+
+def _quantize_backbone(path: Path, inputs: Sequence[dict[str, np.ndarray]]) -> None:
+    backbone = [node for node in onnx.load(path).graph.node if BACKBONE in node.name]
+    # The first convolution stays in float32: it is cheap, and int8 there moves boxes the most.
+    second = [row for row, node in enumerate(backbone) if node.op_type == "Conv"][1]
+    nodes = [node.name for node in backbone[second:]]
+    _round_weights(path, nodes, inputs)
     # It advises the root logger of a step that would fold what tracing has folded already.
     with mock.patch.object(logging, "warning"):
         quantize_static(

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import NodeProto, helper, numpy_helper
+from onnx import NodeProto, numpy_helper
 
-from mmhoi.deploy.graph import Graph
+from mmhoi.export.editing import Edit, channel_statistics
 
 LARGEST_WEIGHT = 64  # x86 processors without VNNI add two products in 16 bits.
 TINY = 1e-5
@@ -28,77 +28,22 @@ def quantize_linear_layers(path: Path, inputs: Iterable[Mapping[str, np.ndarray]
     for node in model.graph.node:
         if node.op_type == "MatMul" and LAYERS in node.name and node.input[1] in weights:
             readers[node.input[0]].append(node)
-    ranges = _channel_ranges(model, list(readers), path.with_stem("probe"), inputs)
-    edit = _Edit()
+    ranges = channel_statistics(path, list(readers), ("ReduceMin", "ReduceMax"), (0, 1), inputs)
+    edit = Edit()
     for node in model.graph.node:
         layers = readers.get(node.input[0], []) if node.input else []
         if node not in layers:
             edit.nodes.append(node)
         elif node == layers[0]:
             matrices = [numpy_helper.to_array(weights[one.input[1]]) for one in layers]
-            _quantize(edit, layers, matrices, *ranges[node.input[0]])
+            lows, highs = ranges[node.input[0]]
+            _quantize(edit, layers, matrices, lows.min(axis=0), highs.max(axis=0))
     edit.apply_to(model.graph)
     onnx.save(model, path)
 
 
-class _Edit:
-    """A graph's new nodes and constants. Each method returns the name of the value that it adds."""
-
-    def __init__(self) -> None:
-        self.nodes: list[NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
-
-    def constant(self, value: np.ndarray | np.generic) -> str:
-        name = f"int8/constant_{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
-        return name
-
-    def add(
-        self, operator: str, *inputs: str | np.ndarray | np.generic, name: str = "", **settings: int
-    ) -> str:
-        name = name or f"int8/{operator}_{len(self.nodes)}"
-        names = [one if isinstance(one, str) else self.constant(one) for one in inputs]
-        self.nodes.append(helper.make_node(operator, names, [name], name, **settings))  # type: ignore[arg-type]
-        return name
-
-    def apply_to(self, graph: onnx.GraphProto) -> None:
-        used = {name for node in self.nodes for name in node.input}
-        kept = [one for one in graph.initializer if one.name in used]
-        graph.CopyFrom(
-            helper.make_graph(
-                self.nodes, graph.name, graph.input, graph.output, kept + self.constants
-            )
-        )
-
-
-def _channel_ranges(
-    model: onnx.ModelProto,
-    names: Sequence[str],
-    scratch: Path,
-    inputs: Iterable[Mapping[str, np.ndarray]],
-) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Return the least and the greatest value of each channel of some (B, L, C) values."""
-    probe, edit = onnx.ModelProto(), _Edit()
-    probe.CopyFrom(model)
-    edit.nodes += probe.graph.node
-    for name in names:
-        for operator in ("ReduceMin", "ReduceMax"):
-            end = edit.add(operator, name, np.array([0, 1]), name=f"{name}/{operator}", keepdims=0)
-            probe.graph.output.append(helper.make_empty_tensor_value_info(end))
-    edit.apply_to(probe.graph)
-    onnx.save(probe, scratch)
-    seen = list(map(Graph(scratch), inputs))
-    return {
-        name: (
-            np.min([one[f"{name}/ReduceMin"] for one in seen], axis=0),
-            np.max([one[f"{name}/ReduceMax"] for one in seen], axis=0),
-        )
-        for name in names
-    }
-
-
 def _quantize(
-    edit: _Edit,
+    edit: Edit,
     layers: Sequence[NodeProto],
     matrices: Sequence[np.ndarray],
     low: np.ndarray,
