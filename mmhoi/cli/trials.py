@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
-from multiprocessing import get_context
+from multiprocessing import get_context, set_start_method
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -126,7 +126,7 @@ def run_trials(trials: Sequence[Trial], jobs: int) -> Iterator[Trial]:
     if jobs == 1:
         yield from map(Trial.run, trials)
         return
-    pool = ProcessPoolExecutor(jobs, get_context("spawn"), _share_threads, (jobs,))
+    pool = ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (jobs,))
     try:
         for done in as_completed([pool.submit(trial.run) for trial in trials]):
             yield done.result()
@@ -134,7 +134,8 @@ def run_trials(trials: Sequence[Trial], jobs: int) -> Iterator[Trial]:
         pool.shutdown(cancel_futures=True)
 
 
-def _share_threads(jobs: int) -> None:
+def _start_worker(jobs: int) -> None:
     import torch
 
+    set_start_method(None, force=True)  # The config chooses how its loaders start.
     torch.set_num_threads(max(torch.get_num_threads() // jobs, 1))
