@@ -24,10 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> dict[str, float]:
     """All photographs come first, so that with an empty cache that time includes the features."""
-    train, photographs = (
-        read_annotations(data_root() / FOLDER / "train.json"),
-        Photographs(args.part),
-    )
+    train = read_annotations(data_root() / FOLDER / "train.json")
+    photographs = Photographs(args.part)
     began = time.perf_counter()
     models = {"all": _trained(train)}
     result = {"all/minutes": (time.perf_counter() - began) / 60}

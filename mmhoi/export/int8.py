@@ -61,6 +61,7 @@ def _round_weights(
     ]
     names = list(dict.fromkeys(layer.input[0] for layer in layers))
     means = channel_statistics(path, names, ["ReduceMean"], (0, 2, 3), inputs)
+    edit = Edit()
     for layer in layers:
         weight, bias = (numpy_helper.to_array(constants[name]) for name in layer.input[1:])
         mean = means[layer.input[0]].mean(axis=(0, 1))
@@ -70,10 +71,7 @@ def _round_weights(
         rounded = np.rint(weight / steps) * steps
         mended = bias - (rounded - weight).sum(axis=(2, 3)) @ mean
         # Equal biases of several layers may be one constant, so each layer gets its own.
-        for place, value in enumerate((rounded, mended), 1):
-            layer.input[place] = name = f"{layer.name}/int8_{place}"
-            model.graph.initializer.append(numpy_helper.from_array(value, name))
-    edit = Edit()
+        layer.input[1:] = [edit.constant(rounded), edit.constant(mended)]
     edit.nodes += model.graph.node
     edit.apply_to(model.graph)  # It drops the old constants.
     onnx.save(model, path)
