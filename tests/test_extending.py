@@ -5,9 +5,15 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
+import torch
+import torch.nn.functional as F
+
+from mmhoi.apis import HOIInferencer
 from mmhoi.vocabularies.coco import COCO_OBJECTS
+from tests.answers import assert_same_answer, read_lines, scores_by_interaction
 from tests.commands import ROOT
-from tests.model_makers import ANY_BOX, small_run
+from tests.model_makers import ANY_BOX, small_run, weights_of
 
 
 def test_the_detector_encoder_head_and_hook_of_the_manual_train_and_detect(
@@ -31,9 +37,33 @@ def test_the_detector_encoder_head_and_hook_of_the_manual_train_and_detect(
 
     assert "Instances: TorchvisionDetector" in mmhoi("train", config, "--work-dir", "w")
     mmhoi("detect", "scenes/scene_000001.png", "--model", "w/last_checkpoint", "--out", "o")
-    assert json.loads(Path("o/predictions.jsonl").read_text())["instances"]
+    (line,) = read_lines("o/predictions.jsonl")
+    (result,) = HOIInferencer("w/last_checkpoint")("scenes/scene_000001.png")
+    assert line["instances"]
+    assert_same_answer(line, result.to_dict())
 
     own = json.loads(config.read_text())
     own["model"] |= dict(head=dict(type="ShownBoxHead"), loss_hooks=[dict(type="ShownSparsity")])
     config.write_text(json.dumps(own))
     assert "loss_shownsparsity_boxes" in mmhoi("train", config, "--work-dir", "head")
+    assert_scores_of_the_shown_head("head")
+
+
+def assert_scores_of_the_shown_head(work_dir):
+    """Each pair and verb gets the head's formula, worked out here from the saved weights."""
+    boxes = [[10, 10, 40, 80], [30, 40, 50, 60], [60, 5, 90, 90]]
+    given = [
+        dict(label=label, bbox=box)
+        for label, box in zip(("person", "bicycle", "person"), boxes, strict=True)
+    ]
+    inferencer = HOIInferencer(f"{work_dir}/last_checkpoint")
+    (result,) = inferencer("scenes/scene_000001.png", boxes=given, threshold=0)
+    head = {key.removeprefix("network.head."): w for key, w in weights_of(work_dir).items()}
+    found = scores_by_interaction(result.to_dict())
+    assert {(subject, obj) for subject, _, obj, _ in found} >= {(0, 1), (2, 1)}
+    for (subject, verb, obj, _), score in found.items():
+        pair = torch.tensor(boxes[subject] + boxes[obj]) / 640
+        feature = F.linear(pair, head["layer.weight"], head["layer.bias"]).relu()
+        logits = F.linear(feature, head["classifier.weight"], head["classifier.bias"])
+        expected = logits[inferencer.vocabulary.verbs.index(verb)].sigmoid()
+        assert score == pytest.approx(expected.item(), abs=1e-4)

@@ -17,6 +17,7 @@ from mmhoi.perception.detectors.building import build_detector
 from mmhoi.perception.encoders import crops, siglip
 from mmhoi.registry import RUNNERS
 from tests import second_device
+from tests.answers import coloured_blocks
 from tests.commands import forking, run_command
 from tests.model_makers import (
     ANY_BOX,
@@ -109,14 +110,15 @@ def test_a_detector_extracts_and_its_model_trains_and_explains(on_device, kind, 
 
 
 def detect(model, device):
-    blocks = np.random.RandomState(0).randint(0, 256, (12, 16, 3)).astype(np.uint8)
     inferencer = HOIInferencer(model, device)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        (result,) = inferencer(blocks.repeat(5, axis=0).repeat(5, axis=1), threshold=0)
+        (result,) = inferencer(coloured_blocks(), threshold=0)
     return next(inferencer.model.parameters()).device.type, result.prediction.scores
 
 
-@pytest.mark.parametrize("name", json.loads((FORMAT_1 / "detections.json").read_text()))
+@pytest.mark.parametrize(
+    "name", ["faster_rcnn_vsgat", "faster_rcnn_three_branch", "retinanet_vsgat", "detr_vsgat"]
+)
 def test_detecting_takes_the_device_by_default_and_gives_the_hosts_scores(on_device, name):
     device, scores = on_device(detect, FORMAT_1 / f"{name}.pth", None)
     assert device == second_device.NAME

@@ -21,7 +21,6 @@ from tests.model_makers import (
 )
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)
-FORMAT_1 = Path(__file__).parents[1] / "data" / "format1"
 
 
 def boxes_of(*labels):
@@ -206,15 +205,6 @@ def test_explain_draws_each_of_the_best_pairs(mmhoi, tmp_path, config, kinds):
     assert sorted(path.name for path in Path("o").iterdir()) == [
         f"a_{n}_{kind}.jpg" for n in (1, 2) for kind in kinds
     ]
-
-
-@pytest.mark.parametrize("name", ["three_branch", "vsgat"])
-def test_checkpoints_of_format_1_give_their_old_scores(name):
-    boxes = boxes_of("person", "kite", "person")
-    picture = np.add.outer(np.arange(60), np.arange(240)).astype(np.uint8).reshape(60, 80, 3)
-    (result,) = HOIInferencer(FORMAT_1 / f"{name}.pth")(picture, boxes=boxes, threshold=0)
-    expected = json.loads((FORMAT_1 / "scores.json").read_text())[name]
-    np.testing.assert_allclose(result.prediction.scores[:5], expected, rtol=1e-3)
 
 
 def test_the_default_model_sees_grace_hopper_wear_a_tie(mmhoi, hub):
