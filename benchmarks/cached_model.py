@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from mmhoi.io.images import ImageFile
 from mmhoi.models import HOIDetector
 from mmhoi.perception.cache import FeatureCache
-from mmhoi.pictures.picture_file import PictureFile
-from mmhoi.structures.collate import collate
+from mmhoi.structures.data_sample import collate
 from mmhoi.structures.predictions import ImagePrediction
 
 BOOTSTRAP_DRAWS = 200
 
 
 @torch.no_grad()
-def predict(model: HOIDetector, pictures: Sequence[PictureFile]) -> list[ImagePrediction]:
+def predict(model: HOIDetector, pictures: Sequence[ImageFile]) -> list[ImagePrediction]:
     """Return what `HOIDetector.detect` would."""
     cached = FeatureCache(model.perception, model.perception_settings, 1).instances(pictures)
     predictions = []

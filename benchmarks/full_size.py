@@ -12,7 +12,7 @@ from mmengine.config import Config
 
 from mmhoi import config_path
 from mmhoi.registry import RUNNERS
-from mmhoi.vocabularies.coco import COCO_OBJECTS
+from mmhoi.structures.coco import COCO_OBJECTS
 
 VERBS = 117
 PEOPLE = ([40, 60, 150, 380], [330, 40, 170, 400])

@@ -4,7 +4,7 @@ import numpy as np
 
 from mmhoi.datasets.transforms import PackHOIInputs
 from mmhoi.structures.batch import HOIBatch
-from mmhoi.structures.collate import batch_of
+from mmhoi.structures.data_sample import batch_of
 from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.vocabulary import Vocabulary
 

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.full_size import quiet_runner
-from mmhoi.apis.checkpoints import LAYOUT_CHECKPOINT
+from mmhoi.checkpoint.paths import LAYOUT_CHECKPOINT
 
 FREQUENCY = {"model.head": {"_delete_": True, "type": "FrequencyHead"}, "model.word_vectors": None}
 

@@ -20,10 +20,10 @@ from benchmarks.synthetic_hico import (
     made_up_predictions,
     made_up_truth,
 )
-from mmhoi.datasets.formats import read_annotations, write_annotations
-from mmhoi.datasets.formats.image_labels import read_image_labels
-from mmhoi.datasets.formats.predictions import prediction_line, read_predictions
 from mmhoi.evaluation.scoring import score
+from mmhoi.formats import read_annotations, write_annotations
+from mmhoi.formats.image_labels import read_image_labels
+from mmhoi.formats.predictions import prediction_line, read_predictions
 from mmhoi.structures.groups import rows_of_groups
 from mmhoi.structures.predictions import Predictions
 

@@ -11,7 +11,7 @@ from benchmarks import data_root
 from benchmarks.full_size import quiet_runner
 from benchmarks.photographs import FOLDER, Photographs, add_part_argument
 from mmhoi.apis.loading import load_checkpoint
-from mmhoi.datasets.formats import read_annotations, write_annotations
+from mmhoi.formats import read_annotations, write_annotations
 from mmhoi.models import HOIDetector
 from mmhoi.structures.annotations import Annotations
 

@@ -9,9 +9,9 @@ from benchmarks import data_root
 from benchmarks.cached_model import predict, resamples
 from benchmarks.vcoco_roles import RoleScorer
 from mmhoi.apis.loading import load_checkpoint
-from mmhoi.datasets.formats import read_annotations
+from mmhoi.formats import read_annotations
+from mmhoi.io.images import ImageFile
 from mmhoi.models import HOIDetector
-from mmhoi.pictures.picture_file import PictureFile
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import Vocabulary
 
@@ -29,7 +29,7 @@ class Photographs:
         self.truth = truth = read_annotations(folder / f"{part}.json")
         self.files = [folder / "images" / name for name in truth.file_names]
         self.pictures = [
-            PictureFile(str(file), tuple(size[::-1]), truth.apply_exif)
+            ImageFile(str(file), tuple(size[::-1]), truth.apply_exif)
             for file, size in zip(self.files, truth.sizes.tolist(), strict=True)
         ]
 

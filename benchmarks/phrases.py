@@ -14,9 +14,9 @@ from benchmarks import data_root
 from benchmarks.cached_model import predict, resamples
 from benchmarks.vcoco_roles import MISS, THRESHOLD, average_precision
 from mmhoi.apis.loading import load_checkpoint
+from mmhoi.io.images import ImageFile
 from mmhoi.models import HOIDetector
-from mmhoi.pictures.picture_file import PictureFile
-from mmhoi.text.phrases import parse_phrase
+from mmhoi.structures.phrases import parse_phrase
 
 REWORDED = {
     "applaud": "clapping hands",
@@ -81,7 +81,7 @@ def run(args: argparse.Namespace) -> dict[str, object]:
     lines = [json.loads(line) for line in (folder / "labels.jsonl").read_bytes().splitlines()]
     photographs = {
         phrase: [
-            PictureFile(str(folder / "images" / line["file_name"]), (0, 0), True)
+            ImageFile(str(folder / "images" / line["file_name"]), (0, 0), True)
             for line in lines
             if (line["phrase"], line["part"]) == (phrase, args.part)
         ][: args.each]
@@ -102,7 +102,7 @@ def run(args: argparse.Namespace) -> dict[str, object]:
 
 
 def _best_scores(
-    model: HOIDetector, pictures: Sequence[PictureFile], phrases: Sequence[str]
+    model: HOIDetector, pictures: Sequence[ImageFile], phrases: Sequence[str]
 ) -> np.ndarray:
     """Return each picture's best score for each phrase."""
     search = model.asking(phrases)
@@ -140,7 +140,7 @@ def _precisions(scores: np.ndarray, shows: np.ndarray) -> np.ndarray:
     )
 
 
-def _rivals_told_apart(model: HOIDetector, photographs: dict[str, list[PictureFile]]) -> list[bool]:
+def _rivals_told_apart(model: HOIDetector, photographs: dict[str, list[ImageFile]]) -> list[bool]:
     """With nothing typed, does the true verb beat its rival? Only where the pair is found."""
     vocabulary, right = model.vocabulary, []
     for true, false in (*RIVALS, *(both[::-1] for both in RIVALS)):

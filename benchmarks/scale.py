@@ -13,9 +13,9 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.synthetic_hico import hico_file, made_up_predictions, made_up_truth
-from mmhoi.datasets.formats import cached_annotations, write_annotations
 from mmhoi.datasets.splits import novel_split, random_split
 from mmhoi.evaluation.scoring import score
+from mmhoi.formats import cached_annotations, write_annotations
 from mmhoi.structures.annotations import Annotations
 
 _IMAGES = 47_776

@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks import data_root
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.groups import rank_in_group
+from mmhoi.structures.hico import ImageLabels, hico_vocabulary
 from mmhoi.structures.predictions import Predictions
-from mmhoi.vocabularies.hico import ImageLabels, hico_vocabulary
 
 _SIDE = 640
 _PAIRS_PER_IMAGE = 3.3

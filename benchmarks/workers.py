@@ -10,9 +10,9 @@ from unittest.mock import patch
 from torch.utils.data import DataLoader
 
 from benchmarks import data_root
-from mmhoi.datasets.formats import cached_annotations
 from mmhoi.datasets.hoi_dataset import HOIDataset
 from mmhoi.datasets.sources import AnnotationSource
+from mmhoi.formats import cached_annotations
 from mmhoi.structures.annotations import ARRAY_FIELDS, Annotations
 
 READ = 40_000  # Images, spread evenly, so that every page of the annotations is touched.

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmhoi.datasets.formats import read_annotations
-from mmhoi.datasets.formats.builder import EMPTY, AnnotationBuilder
-from mmhoi.datasets.formats.predictions import prediction_line
+from mmhoi.formats import read_annotations
+from mmhoi.formats.builder import EMPTY, AnnotationBuilder
+from mmhoi.formats.predictions import prediction_line
 from mmhoi.structures.annotations import ARRAY_FIELDS
 from mmhoi.structures.names import NameTable
 from mmhoi.structures.predictions import ImagePrediction, Predictions

@@ -38,7 +38,7 @@ def mmhoi(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def hub():
-    from mmhoi.hub import hub_file
+    from mmhoi.checkpoint.hub import hub_file
 
     try:
         hub_file("hf://facebook/detr-resnet-50", "config.json")

@@ -8,7 +8,7 @@ import torch
 from mmengine.config import Config
 
 from mmhoi import config_path, detector_config
-from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.datasets.scenes import OBJECTS, write_scenes
 from mmhoi.datasets.transforms import PackHOIInputs
 from mmhoi.models import HOIDetector

@@ -8,8 +8,8 @@ import pytest
 from mmengine.config import Config
 from mmengine.fileio import load
 
-from mmhoi.apis.checkpoints import SHIPPED
-from mmhoi.perception.detectors import default
+from mmhoi.checkpoint.paths import SHIPPED
+from mmhoi.perception.detectors import building
 from mmhoi.registry import MODELS
 from tests.commands import ROOT
 from tests.model_makers import ANY_BOX, SCENE_CLASSES, save_detector, small_run
@@ -59,8 +59,8 @@ def test_a_checkpoint_alone_detects(mmhoi, tmp_path, monkeypatch, detector, name
     Path("w/iter_1.pth").rename("empty/m.pth")
     cv2.imwrite("empty/a.jpg", cv2.imread("scenes/scene_000001.png"))
     monkeypatch.chdir("empty")
-    monkeypatch.setattr(default, "DETR_WEIGHTS", detector)
-    monkeypatch.setattr(default, "detector_config", lambda _: None)
+    monkeypatch.setattr(building, "DETR_WEIGHTS", detector)
+    monkeypatch.setattr(building, "detector_config", lambda _: None)
     mmhoi("detect", "a.jpg", "--model", "m.pth", "--out", "o", "--threshold", 0)
     record = json.loads(Path("o/predictions.jsonl").read_text())
     assert record["interactions"] and Path("o/a.jpg").exists()

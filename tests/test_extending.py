@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from mmhoi.apis import HOIInferencer
-from mmhoi.vocabularies.coco import COCO_OBJECTS
+from mmhoi.structures.coco import COCO_OBJECTS
 from tests.answers import assert_same_answer, read_lines, scores_by_interaction
 from tests.commands import ROOT
 from tests.model_makers import ANY_BOX, small_run, weights_of
@@ -51,16 +51,17 @@ def test_the_detector_encoder_head_and_hook_of_the_manual_train_and_detect(
 
 def assert_scores_of_the_shown_head(work_dir):
     """Each pair and verb gets the head's formula, worked out here from the saved weights."""
+    inferencer = HOIInferencer(f"{work_dir}/last_checkpoint")
+    obj_class = inferencer.vocabulary.combination_names()[0][1]
     boxes = [[10, 10, 40, 80], [30, 40, 50, 60], [60, 5, 90, 90]]
     given = [
         dict(label=label, bbox=box)
-        for label, box in zip(("person", "bicycle", "person"), boxes, strict=True)
+        for label, box in zip(("person", obj_class, "person"), boxes, strict=True)
     ]
-    inferencer = HOIInferencer(f"{work_dir}/last_checkpoint")
     (result,) = inferencer("scenes/scene_000001.png", boxes=given, threshold=0)
     head = {key.removeprefix("network.head."): w for key, w in weights_of(work_dir).items()}
     found = scores_by_interaction(result.to_dict())
-    assert {(subject, obj) for subject, _, obj, _ in found} >= {(0, 1), (2, 1)}
+    assert {(subject, obj) for subject, _, obj, _ in found} == {(0, 1), (2, 1)}
     for (subject, verb, obj, _), score in found.items():
         pair = torch.tensor(boxes[subject] + boxes[obj]) / 640
         feature = F.linear(pair, head["layer.weight"], head["layer.bias"]).relu()

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mmhoi.datasets.formats import read_annotations
-from mmhoi.datasets.formats.predictions import read_predictions
 from mmhoi.datasets.scenes import SIDE, write_scenes
+from mmhoi.formats import read_annotations
+from mmhoi.formats.predictions import read_predictions
 from mmhoi.structures.boxes import box_iou
 from tests.commands import ROOT
 from tests.model_makers import write_config

@@ -12,7 +12,7 @@ from matplotlib.cbook import get_sample_data
 from mmengine.config import Config
 
 from mmhoi.apis import HOIInferencer
-from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.perception.detectors.building import build_detector
 from mmhoi.perception.encoders import crops, siglip
 from mmhoi.registry import RUNNERS
@@ -183,4 +183,4 @@ def waits_of_a_step(config):
 def test_the_host_waits_once_in_a_step(on_device, name, wrapper):
     config = config_of(name, **{"optim_wrapper.type": wrapper, "train_cfg.max_iters": 1})
     places = on_device(waits_of_a_step, config)
-    assert len(places) == 1 and "step_logs.py" in places[0], places
+    assert len(places) == 1 and "logs.py" in places[0], places

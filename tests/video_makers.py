@@ -10,7 +10,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from mmhoi.video.reading import VideoFrame
+from mmhoi.io.video_reader import VideoFrame
 
 
 def picture(number=0, seed=0):

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mmhoi.datasets.formats import read_annotations, write_annotations
 from mmhoi.files import data_root
+from mmhoi.formats import read_annotations, write_annotations
 from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.hico import hico_vocabulary
 from mmhoi.structures.merging import merge_pairs
 from mmhoi.structures.names import join_names
 from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.vocabularies.hico import hico_vocabulary
 
 # Any other role is its first word.
 VERB_OF_ROLE = {

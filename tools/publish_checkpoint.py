@@ -3,7 +3,7 @@
 
 import argparse
 
-from mmhoi.compat.checkpoints import read_checkpoint, write_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint, write_checkpoint
 from mmhoi.models.checkpoint import without
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ from benchmarks.deploy.accuracy import compare_map, float32_gap
 from benchmarks.deploy.speed import compare_speed, compare_start
 from benchmarks.photographs import Photographs, add_part_argument
 from mmhoi.cli import main
-from mmhoi.deploy.manifest import MANIFEST
 from mmhoi.errors import InputError
+from mmhoi.inference.manifest import MANIFEST
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,9 +8,9 @@ from PIL import Image
 
 from benchmarks.photographs import Photographs
 from mmhoi.apis.loading import load_checkpoint
-from mmhoi.deploy.model import ExportedModel
-from mmhoi.export.examples import example_instances
-from mmhoi.pictures.io import read_image
+from mmhoi.export.check import example_instances
+from mmhoi.inference.onnx_backend import ExportedModel
+from mmhoi.io.images import read_image
 from mmhoi.structures.predictions import ImagePrediction
 
 INSTANCE_COUNTS = (0, 1, 2, 100)

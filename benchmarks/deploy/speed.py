@@ -16,11 +16,11 @@ from PIL import Image
 from benchmarks.deploy.accuracy import score_gap
 from mmhoi.apis import HOIInferencer
 from mmhoi.apis.loading import load_checkpoint
-from mmhoi.hub import model_file
+from mmhoi.checkpoint.hub import model_file
+from mmhoi.io.images import read_image
 from mmhoi.models import HOIDetector
 from mmhoi.perception.detectors.building import PinnedDetector
 from mmhoi.perception.encoders import CropEncoder
-from mmhoi.pictures.io import read_image
 from mmhoi.structures.instances import Instances
 
 RATIOS = (

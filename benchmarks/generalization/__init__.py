@@ -8,7 +8,7 @@ from benchmarks.generalization.studies import STUDIES, Model
 from mmhoi.cli import compare
 from mmhoi.errors import InputError
 from mmhoi.evaluation.comparison import Comparison
-from mmhoi.outputs import output_path
+from mmhoi.io.outputs import output_path
 
 FIGURES = {"seen": "seen/R@1", "unseen": "unseen/R@1", "area": "unseen/area", "map": "unseen/mAP"}
 

@@ -12,9 +12,9 @@ from torchvision.models import resnet50
 from torchvision.ops import FrozenBatchNorm2d, roi_align
 from torchvision.transforms.functional import normalize
 
+from mmhoi.checkpoint.hub import is_remote
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike, file_stamp
-from mmhoi.hub import is_remote
 from mmhoi.models.geometry import union_boxes
 from mmhoi.perception.detectors.base import BoxMap
 from mmhoi.perception.detectors.weights import read_detector_weights

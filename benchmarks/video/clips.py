@@ -15,11 +15,11 @@ from benchmarks.video.episodes import ScriptedDetector
 from mmhoi.apis import HOIInferencer, Video, VideoSettings
 from mmhoi.apis.finisher import Finisher
 from mmhoi.apis.predictor import Predictor
+from mmhoi.io.cuts import mark_cuts
+from mmhoi.io.video_reader import VideoFrame, VideoReader
 from mmhoi.perception.detectors.base import BoxDetector, Detections
 from mmhoi.perception.encoders.crops import CropEncoder
 from mmhoi.structures.instances import Instances
-from mmhoi.video.cuts import mark_cuts
-from mmhoi.video.reading import VideoFrame, VideoReader
 
 # Seconds. Of the bottles, one visit of the hand: without it there is no pair to look at.
 CLIPS = {"classroom": (0, 3), "store": (0, 5), "bottles": (22, 25)}

@@ -61,7 +61,7 @@ def follow(
     )
     inferencer.model.detector = ScriptedDetector(objects, seen)
     events = list(
-        inferencer.events(Video(script.pictures(), script.fps), every=every, batch_size=20)
+        inferencer.events(Video(script.image_files(), script.fps), every=every, batch_size=20)
     )
     episodes = [event for event in events if isinstance(event, Episode) and event.verb == VERB]
     return [event for event in events if isinstance(event, HOIResult)], episodes

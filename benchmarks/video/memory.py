@@ -14,9 +14,9 @@ import numpy as np
 
 from benchmarks.video.episodes import ScriptedDetector
 from mmhoi.apis import HOIInferencer
+from mmhoi.io.video_writer import VideoWriter
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.names import join_names
-from mmhoi.video.writing import VideoWriter
 
 LENGTHS = (5_000, 50_000)
 FPS, SHOT = 25, 150  # Frames.

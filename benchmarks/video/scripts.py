@@ -50,7 +50,7 @@ class Script:
     episodes: list[TrueEpisode]
     backdrops: np.ndarray
 
-    def pictures(self) -> Iterator[np.ndarray]:
+    def image_files(self) -> Iterator[np.ndarray]:
         """Yield the frames as BGR pictures."""
         for index, seen in enumerate(self.frames):
             picture = self.backdrops[int(index / self.fps >= SHOT)].repeat(40, 0).repeat(40, 1)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from mmhoi.apis.inferencer import HOIInferencer
-    from mmhoi.apis.results import HOIResult
-    from mmhoi.apis.sources import Video
+    from mmhoi.inference.results import HOIResult
+    from mmhoi.io.sources import Video
     from mmhoi.video.episodes import Episode
     from mmhoi.video.settings import VideoSettings
 
@@ -15,8 +15,8 @@ __all__ = ["Episode", "HOIInferencer", "HOIResult", "Video", "VideoSettings"]
 _MODULES = {
     "Episode": "mmhoi.video.episodes",
     "HOIInferencer": "mmhoi.apis.inferencer",
-    "HOIResult": "mmhoi.apis.results",
-    "Video": "mmhoi.apis.sources",
+    "HOIResult": "mmhoi.inference.results",
+    "Video": "mmhoi.io.sources",
     "VideoSettings": "mmhoi.video.settings",
 }
 

@@ -4,27 +4,13 @@ import pickle
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
-from mmhoi.compat.pointers import resolved
-from mmhoi.deploy.manifest import MANIFEST, read_manifest
+from mmhoi.checkpoint.paths import DEFAULT_CHECKPOINT, checkpoint_path, exported_folder, resolved
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
+from mmhoi.inference.manifest import read_manifest
 from mmhoi.structures.vocabulary import Vocabulary
 
-DEFAULT_CHECKPOINT = Path(__file__).with_name("default.pth")
-LAYOUT_CHECKPOINT = Path(__file__).with_name("layout.pth")
-SHIPPED = {"default": DEFAULT_CHECKPOINT, "layout": LAYOUT_CHECKPOINT}
-
-
-def checkpoint_path(model: PathLike | None) -> PathLike:
-    """Return the file of ``default`` or ``layout``; anything else names its own."""
-    model = "default" if model is None else model
-    return SHIPPED.get(model, model) if isinstance(model, str) else model
-
-
-def exported_folder(model: PathLike | None) -> Path | None:
-    """Return the folder that a name stands for, if it names one or an export's manifest."""
-    path = Path(checkpoint_path(model))
-    return path if path.is_dir() else path.parent if path.name == MANIFEST else None
+__all__ = ["DEFAULT_CHECKPOINT", "read_vocabulary"]
 
 
 def read_vocabulary(model: PathLike | None) -> Vocabulary:

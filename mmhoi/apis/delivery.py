@@ -6,12 +6,12 @@ from contextlib import contextmanager, suppress
 from threading import current_thread, main_thread
 
 from mmhoi.apis.finisher import Event, Finished, Finisher
-from mmhoi.apis.frames import End
 from mmhoi.apis.predictor import Predicted
-from mmhoi.apis.results import HOIResult
-from mmhoi.apis.sources import Source
-from mmhoi.apis.writer import ResultWriter
 from mmhoi.errors import InputError
+from mmhoi.inference.results import HOIResult
+from mmhoi.io.frames import End
+from mmhoi.io.sources import Source
+from mmhoi.sinks.writer import ResultWriter
 from mmhoi.video.episodes import Episode
 
 

@@ -7,20 +7,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from mmhoi.apis.given_boxes import Boxes, one_picture
 from mmhoi.apis.inferencer import HOIInferencer
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
+from mmhoi.inference.given_boxes import Boxes, one_image
+from mmhoi.io.images import write_image
 from mmhoi.models import HOIDetector
 from mmhoi.models.heads import LanguageHead, ThreeBranchHead, VSGATHead
 from mmhoi.perception.encoders import CropEncoder
-from mmhoi.pictures.io import write_image
-from mmhoi.structures.collate import collate
+from mmhoi.structures.data_sample import collate
 from mmhoi.structures.names import join_names
-from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.structures.predictions import ImagePrediction, confident
 from mmhoi.structures.vocabulary import NO_OBJECT
 from mmhoi.visualization.drawing import Link, caption, draw_links
-from mmhoi.visualization.filtering import confident
 from mmhoi.visualization.grad_cam import caption_cam, grad_cams, overlay
 
 NEIGHBOURS = 6  # Attention edges drawn for a subject, strongest first.
@@ -55,7 +54,7 @@ def explain(
         raise InputError(f"{type(head).__name__} has no maps or attention to show")
     if top < 1:
         raise InputError(f"top is {top}; explain one pair or more")
-    frame, given, classes = one_picture(image, boxes, inferencer.model.vocabulary)
+    frame, given, classes = one_image(image, boxes, inferencer.model.vocabulary)
     search = inferencer.model.asking(find, classes.objects)
     model, vocabulary = search.model, search.vocabulary
     data = collate([model.prepare(frame.image, *model.perception([frame.image], given))])

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from mmhoi.apis.frames import End
 from mmhoi.apis.predictor import Predicted
-from mmhoi.apis.results import HOIResult
-from mmhoi.apis.thresholds import Thresholds
+from mmhoi.inference.results import HOIResult
+from mmhoi.inference.thresholds import Thresholds
+from mmhoi.io.frames import End
+from mmhoi.io.video_reader import VideoFrame
 from mmhoi.notices import notify
+from mmhoi.structures.predictions import confident
 from mmhoi.structures.vocabulary import Vocabulary
 from mmhoi.video.episodes import FLOOR, Episode, EpisodeSegmenter
-from mmhoi.video.reading import VideoFrame
 from mmhoi.video.settings import VideoSettings
-from mmhoi.visualization.filtering import confident
 
 
 class Finished(NamedTuple):

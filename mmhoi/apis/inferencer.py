@@ -14,19 +14,20 @@ from tqdm import tqdm
 
 from mmhoi.apis.delivery import deliver
 from mmhoi.apis.finisher import Finisher
-from mmhoi.apis.frames import End, Frame, frame_count, read_frames
-from mmhoi.apis.given_boxes import Boxes, GivenBoxes
-from mmhoi.apis.loading import load_model, model_stamp
+from mmhoi.apis.loading import load_model
 from mmhoi.apis.predictor import Predictor
-from mmhoi.apis.results import HOIResult
-from mmhoi.apis.sources import Input, Source, list_sources
-from mmhoi.apis.thresholds import Thresholds
-from mmhoi.apis.writer import ResultWriter
+from mmhoi.checkpoint.paths import model_stamp
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
+from mmhoi.inference.given_boxes import Boxes, GivenBoxes
+from mmhoi.inference.results import HOIResult
+from mmhoi.inference.thresholds import Thresholds
+from mmhoi.io.frames import End, Frame, frame_count, read_frames
+from mmhoi.io.sources import Input, Source, list_sources
+from mmhoi.sinks.writer import ResultWriter
+from mmhoi.structures.predictions import DEFAULT_THRESHOLD
 from mmhoi.video.episodes import Episode
 from mmhoi.video.settings import VideoSettings
-from mmhoi.visualization.filtering import DEFAULT_THRESHOLD
 
 Inputs = Input | Iterable[Input]
 Events = Generator[HOIResult | Episode, None, None]

@@ -1,16 +1,13 @@
 """From a model's name to the model. Each runtime is imported only if the model needs it."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmhoi.apis.checkpoints import checkpoint_path, exported_folder
-from mmhoi.compat.pointers import resolved
-from mmhoi.deploy.manifest import MANIFEST
+from mmhoi.checkpoint.paths import checkpoint_path, exported_folder
 from mmhoi.errors import InputError
-from mmhoi.files import PathLike, file_stamp
+from mmhoi.files import PathLike
 
 if TYPE_CHECKING:
-    from mmhoi.deploy.model import ExportedModel
+    from mmhoi.inference.onnx_backend import ExportedModel
     from mmhoi.models import HOIDetector
 
 
@@ -18,7 +15,7 @@ def load_model(model: PathLike | None, device: str | None) -> "HOIDetector | Exp
     """Return a shipped model, a checkpoint's, or an exported one."""
     if (folder := exported_folder(model)) is None:
         return load_checkpoint(model, device)
-    from mmhoi.deploy.model import ExportedModel
+    from mmhoi.inference.onnx_backend import ExportedModel
 
     return ExportedModel(folder, device)
 
@@ -30,9 +27,9 @@ def load_checkpoint(model: PathLike | None, device: str | None) -> "HOIDetector"
     import torch
     from mmengine.device import get_device
 
-    from mmhoi.compat.checkpoints import read_checkpoint
+    from mmhoi.checkpoint.files import read_checkpoint
     from mmhoi.models.checkpoint import model_from_checkpoint
-    from mmhoi.perception.detectors.default import default_detector
+    from mmhoi.perception.detectors.building import default_detector
 
     source, device = checkpoint_path(model), device or get_device()
     checkpoint = read_checkpoint(source)
@@ -44,10 +41,3 @@ def load_checkpoint(model: PathLike | None, device: str | None) -> "HOIDetector"
     loaded = model_from_checkpoint(checkpoint, source)
     loaded.detector = loaded.detector or default_detector()
     return loaded.to(device)
-
-
-def model_stamp(model: PathLike | None) -> str:
-    """Return text that changes whenever the model does."""
-    folder, source = exported_folder(model), checkpoint_path(model)
-    file = resolved(Path(source)) if folder is None else folder / MANIFEST
-    return file_stamp(file) if file.is_file() else str(source)

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mmhoi.apis.frames import End, Frame
-from mmhoi.apis.given_boxes import GivenBoxes
-from mmhoi.apis.journal import Journal
+from mmhoi.inference.given_boxes import GivenBoxes
+from mmhoi.io.frames import End, Frame
+from mmhoi.sinks.journal import Journal
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.video.looks import LookMemory
 from mmhoi.video.settings import VideoSettings
 
 if TYPE_CHECKING:
-    from mmhoi.text.search import Search
+    from mmhoi.inference.prompts import Search
     from mmhoi.video.tracking import Tracker
 
 

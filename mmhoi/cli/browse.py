@@ -6,8 +6,8 @@ from pathlib import Path
 from mmhoi.cli import sources
 from mmhoi.datasets.splits import PARTS
 from mmhoi.errors import InputError
+from mmhoi.io.outputs import check_outputs
 from mmhoi.notices import notify
-from mmhoi.outputs import check_outputs
 from mmhoi.visualization.browse import annotated_scenes, spread, write_browser
 from mmhoi.visualization.pages import Page
 

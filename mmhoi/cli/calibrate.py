@@ -6,7 +6,7 @@ from pathlib import Path
 from mmhoi.cli.running import add_config_arguments, is_hoi_config, load_config, running
 from mmhoi.cli.scores import size_text
 from mmhoi.errors import InputError
-from mmhoi.outputs import check_outputs, output_path
+from mmhoi.io.outputs import check_outputs, output_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

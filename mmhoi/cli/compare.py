@@ -11,8 +11,8 @@ from mmhoi.cli.tables import print_table
 from mmhoi.cli.trials import Result, Trial, drawn_datasets, run_trials
 from mmhoi.errors import InputError
 from mmhoi.evaluation.comparison import Comparison
+from mmhoi.io.outputs import check_outputs, output_path
 from mmhoi.notices import notify, printable
-from mmhoi.outputs import check_outputs, output_path
 from mmhoi.visualization.comparison_plot import Curves, plot_comparison
 
 TABLES = ("table.md", "table.tex", "table.csv", "runs.csv")

@@ -7,9 +7,9 @@ import numpy as np
 
 from mmhoi.cli.sources import add_reading_arguments, read_sources, side_files
 from mmhoi.cli.tables import print_table
-from mmhoi.datasets.formats import write_annotations
-from mmhoi.datasets.formats.image_files import with_sizes_from
-from mmhoi.outputs import check_outputs, output_path
+from mmhoi.formats import write_annotations
+from mmhoi.formats.image_files import with_sizes_from
+from mmhoi.io.outputs import check_outputs, output_path
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.merging import with_boxes_merged
 

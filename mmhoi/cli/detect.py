@@ -12,8 +12,8 @@ from tqdm import tqdm
 from mmhoi.cli.inference import add_model_arguments, load_inferencer
 from mmhoi.errors import InputError
 from mmhoi.notices import printable
+from mmhoi.structures.predictions import DEFAULT_THRESHOLD
 from mmhoi.video.settings import VideoSettings
-from mmhoi.visualization.filtering import DEFAULT_THRESHOLD
 
 if TYPE_CHECKING:
     from mmhoi.apis import Episode, HOIResult

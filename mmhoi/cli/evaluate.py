@@ -8,7 +8,6 @@ from pathlib import Path
 from mmhoi.cli import sources
 from mmhoi.cli.scores import print_curve, size_text, write_curve
 from mmhoi.cli.tables import print_table
-from mmhoi.datasets.formats.parsing import blaming
 from mmhoi.errors import InputError
 from mmhoi.evaluation.alignment import align
 from mmhoi.evaluation.breakdown import OperatingPoint, best_thresholds, true_pairs_of_verbs
@@ -21,10 +20,11 @@ from mmhoi.evaluation.scoring import (
     refuse_unknown_classes,
 )
 from mmhoi.evaluation.trade_off import TradeOff, trade_off
-from mmhoi.outputs import check_outputs
+from mmhoi.formats.parsing import blaming
+from mmhoi.io.outputs import check_outputs
 from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.hico import ImageLabels
 from mmhoi.structures.predictions import Predictions
-from mmhoi.vocabularies.hico import ImageLabels
 
 _TITLES = {"hico": "HICO-DET mAP", "vcoco": "V-COCO AP", "recall": "Recall on the true pairs"}
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mmhoi.apis.frames import read_picture
 from mmhoi.apis.loading import load_checkpoint
-from mmhoi.apis.sources import list_sources
 from mmhoi.cli.inference import add_imports_argument, import_modules
 from mmhoi.errors import InputError
+from mmhoi.io.frames import read_still
+from mmhoi.io.sources import list_sources
 from mmhoi.notices import printable
 
 MOST_PICTURES = 24
@@ -53,4 +53,4 @@ def calibration_pictures(paths: Sequence[Path]) -> list[np.ndarray]:
     if not sources:
         raise InputError(f"--calibrate {paths[0]}: holds no picture")
     rows = np.linspace(0, len(sources) - 1, min(len(sources), MOST_PICTURES)).round().astype(int)
-    return [read_picture(sources[row]).image for row in rows]
+    return [read_still(sources[row]).image for row in rows]

@@ -7,16 +7,15 @@ from pathlib import Path
 from urllib.parse import quote
 
 from mmhoi.cli import sources
-from mmhoi.datasets.formats import prelabels
-from mmhoi.datasets.formats.parsing import LeftOut, describe
-from mmhoi.datasets.formats.predictions import read_predictions, read_sizes
 from mmhoi.errors import InputError
+from mmhoi.formats import prelabels
+from mmhoi.formats.parsing import LeftOut, describe
+from mmhoi.formats.predictions import read_predictions, read_sizes
+from mmhoi.io.images import image_size
+from mmhoi.io.outputs import check_outputs, output_path
 from mmhoi.notices import notify
-from mmhoi.outputs import check_outputs, output_path
-from mmhoi.pictures.io import picture_size
 from mmhoi.structures.conventions import check_convention
-from mmhoi.structures.predictions import NO_FRAME, Predictions
-from mmhoi.visualization.filtering import DEFAULT_THRESHOLD
+from mmhoi.structures.predictions import DEFAULT_THRESHOLD, NO_FRAME, Predictions
 
 _LOCAL_STORAGE = "/data/local-files/?d="
 _SETUP_SUFFIXES = {"label-studio": ".interface.xml", "cvat": ".labels.json"}
@@ -82,7 +81,7 @@ def _drafts(
         if name in drafts:
             raise InputError(f"{args.predictions}: image {name}: has more than one line")
         path = paths[name]
-        size = sizes.get(name) or (picture_size(path)[::-1] if path else (0, 0))
+        size = sizes.get(name) or (image_size(path)[::-1] if path else (0, 0))
         if not all(size) and args.tool == "label-studio":
             raise InputError(
                 f"{args.predictions}: image {name}: Label Studio needs its size, and its picture "

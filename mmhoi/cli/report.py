@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from mmhoi.cli import sources
-from mmhoi.datasets.formats.parsing import blaming
-from mmhoi.datasets.formats.results import layout_of
 from mmhoi.errors import InputError
 from mmhoi.evaluation.scoring import refuse_unknown_classes
+from mmhoi.formats.parsing import blaming
+from mmhoi.formats.results import layout_of
+from mmhoi.io.outputs import check_outputs
 from mmhoi.notices import notify
-from mmhoi.outputs import check_outputs
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.vocabulary import Vocabulary
 from mmhoi.visualization.report import measure, write_report

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mmhoi.cli.tables import print_table
 from mmhoi.evaluation.trade_off import COSTS, Curve
-from mmhoi.outputs import output_path
+from mmhoi.io.outputs import output_path
 
 
 def print_test_scores(scores: Mapping[str, float], curve: Curve | None, folder: str) -> None:

@@ -11,7 +11,7 @@ from mmhoi.cli.running import add_config_arguments, is_hoi_config, load_config, 
 from mmhoi.cli.scores import print_test_scores
 from mmhoi.errors import InputError
 from mmhoi.files import data_root
-from mmhoi.outputs import check_outputs
+from mmhoi.io.outputs import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

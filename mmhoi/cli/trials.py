@@ -16,8 +16,8 @@ from mmengine.config import Config
 
 from mmhoi.cli.running import running
 from mmhoi.errors import InputError
+from mmhoi.io.outputs import output_path
 from mmhoi.notices import notify
-from mmhoi.outputs import output_path
 
 DRAWN_SPLITS = ("novel", "folds", "random", "holdout")
 _notify_once = cache(notify)

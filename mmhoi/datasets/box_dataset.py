@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mmhoi.datasets.formats import write_annotations
-from mmhoi.datasets.picture_check import refuse_faulty_pictures
+from mmhoi.datasets.image_check import check_images
 from mmhoi.datasets.transforms import LoadImage
 from mmhoi.files import cache_dir
+from mmhoi.formats import write_annotations
 from mmhoi.registry import DATASETS, TRANSFORMS
 from mmhoi.structures.merging import with_boxes_merged
 
@@ -36,7 +36,7 @@ class BoxDataset(CocoDataset):
     ) -> None:
         reading = {"pipeline": [LoadImage()], "lazy_init": True}
         source = DATASETS.build({"_scope_": "mmhoi", "type": dataset, **reading, **settings})
-        refuse_faulty_pictures([source])
+        check_images([source])
         annotations = with_boxes_merged(source.annotations)
         self.paths = {
             str(name): source.image_path(image) for image, name in enumerate(annotations.file_names)

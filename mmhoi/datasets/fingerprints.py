@@ -13,7 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mmhoi.files import PathLike, atomic_path, cache_dir, file_stamp
-from mmhoi.pictures.io import read_image
+from mmhoi.io.images import read_image
 
 _SIDE = 16
 _NEAR = 4  # Grey levels by which saving or resizing moves a thumbnail's cell.

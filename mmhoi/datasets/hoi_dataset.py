@@ -1,6 +1,7 @@
 """The dataset of every HOI model."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,15 +9,15 @@ import numpy as np
 from mmengine.dataset import Compose
 from torch.utils.data import Dataset
 
-from mmhoi.datasets.formats.predictions import read_predictions
-from mmhoi.datasets.picture_folders import PictureFolders
+from mmhoi.datasets.image_folders import ImageFolders
 from mmhoi.datasets.scenes import generated_scenes
 from mmhoi.datasets.sources import AnnotationSource
-from mmhoi.datasets.transforms import LoadImage
+from mmhoi.datasets.transforms import LoadImage, PackHOIInputs
 from mmhoi.datasets.truth import MATCH_IOU, Truth
 from mmhoi.errors import InputError
 from mmhoi.files import data_root as default_data_root
-from mmhoi.pictures.picture_file import PictureFile
+from mmhoi.formats.predictions import read_predictions
+from mmhoi.io.images import ImageFile
 from mmhoi.registry import DATASETS, TRANSFORMS
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.instances import Instances, Pairing
@@ -104,7 +105,7 @@ class HOIDataset(Dataset):
         self.reads_pixels = self._cache is not None or any(
             isinstance(step, LoadImage) for step in self.pipeline.transforms
         )
-        self._paths = PictureFolders(image_dirs, self.annotations.file_names, self.reads_pixels)
+        self._paths = ImageFolders(image_dirs, self.annotations.file_names, self.reads_pixels)
         self.cached: CachedInstances | None = None
         if not lazy_init:
             self.full_init()
@@ -113,7 +114,7 @@ class HOIDataset(Dataset):
         """Drop all other images, before `full_init` sends them through the detector."""
         self.annotations = self.annotations.select(images)
         names = self.annotations.file_names
-        self._paths = PictureFolders(self._paths.folders, names, self.reads_pixels)
+        self._paths = ImageFolders(self._paths.folders, names, self.reads_pixels)
 
     def full_init(self) -> None:
         """Index the truth, and fill the cache with the images that it lacks."""
@@ -121,7 +122,7 @@ class HOIDataset(Dataset):
             return
         self.truth = Truth(self.annotations, len(self.vocabulary.verbs), self.merge_iou)
         if self._cache is not None:
-            self.cached = self._cache.instances(self.pictures(), self._given(self._cache))
+            self.cached = self._cache.instances(self.image_files(), self._given(self._cache))
             self._cache = None  # Loaders copy their dataset, and must not copy the model.
         elif self.instance_source == "detected":
             raise InputError(
@@ -142,11 +143,11 @@ class HOIDataset(Dataset):
         """Return where an image lies, or where it should."""
         return self._paths[image]
 
-    def pictures(self) -> list[PictureFile]:
+    def image_files(self) -> list[ImageFile]:
         """Return the file of each image."""
         shapes, apply_exif = self.annotations.sizes[:, ::-1].tolist(), self.annotations.apply_exif
         return [
-            PictureFile(self.image_path(image), tuple(shape), apply_exif)
+            ImageFile(self.image_path(image), tuple(shape), apply_exif)
             for image, shape in enumerate(shapes)
         ]
 
@@ -239,3 +240,21 @@ def _pooled(parts: list[Annotations]) -> Annotations:
         joined.append(part.select(np.flatnonzero(~np.isin(part.file_names, later))))
         later = np.concatenate([later, part.file_names])
     return Annotations.concatenate(joined[::-1])
+
+
+@DATASETS.register_module()
+class KeptDataset(HOIDataset):
+    """Keeps each sample in memory, unless the pipeline does more than pack it."""
+
+    @cached_property
+    def _kept(self) -> dict[int, dict[str, Any]] | None:
+        is_fixed = all(type(step) is PackHOIInputs for step in self.pipeline.transforms)
+        return {} if is_fixed else None
+
+    def __getitem__(self, key: int | tuple[int, int]) -> dict[str, Any]:
+        if self._kept is None:
+            return super().__getitem__(key)
+        image = key[0] if isinstance(key, tuple) else key
+        if image not in self._kept:
+            self._kept[image] = super().__getitem__(image)
+        return self._kept[image]

@@ -8,17 +8,16 @@ import numpy as np
 
 from mmhoi.datasets.fingerprints import find_twins, join_groups
 from mmhoi.datasets.folds import fold_split
-from mmhoi.datasets.formats import cached_annotations
-from mmhoi.datasets.formats.image_files import find_pictures
+from mmhoi.datasets.protocols import set_aside, unrel_subsets
 from mmhoi.datasets.splits import NO_TWINS, novel_split, random_split
-from mmhoi.datasets.unrel import unrel_subsets
-from mmhoi.datasets.zero_shot import set_aside
 from mmhoi.errors import InputError
-from mmhoi.pictures.io import picture_fault
+from mmhoi.formats import cached_annotations
+from mmhoi.formats.image_files import find_images
+from mmhoi.io.images import image_fault
 from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.hico import has_hico_classes
 from mmhoi.structures.merging import training_vocabulary
 from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.vocabularies.hico import has_hico_classes
 
 HOLDOUT_SHARE = 0.1
 
@@ -106,8 +105,8 @@ def _twins(whole: Annotations, image_dirs: Sequence[Path]) -> np.ndarray:
     """HICO-DET's splits must be the same with and without its pictures, so it has none."""
     if not image_dirs or has_hico_classes(whole.vocabulary):
         return NO_TWINS
-    paths = find_pictures(whole.file_names.tolist(), *image_dirs)
-    readable = {image: path for image, path in enumerate(paths) if path and not picture_fault(path)}
+    paths = find_images(whole.file_names.tolist(), *image_dirs)
+    readable = {image: path for image, path in enumerate(paths) if path and not image_fault(path)}
     return np.array(list(readable))[find_twins(list(readable.values()))] if readable else NO_TWINS
 
 

@@ -13,10 +13,10 @@ from mmhoi.datasets.fingerprints import join_groups
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.groups import rank_in_group
+from mmhoi.structures.hico import has_hico_classes
 from mmhoi.structures.merging import training_vocabulary
 from mmhoi.structures.names import join_names, name_key
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
-from mmhoi.vocabularies.hico import has_hico_classes
 
 PARTS = ("train", "val", "trainval", "testval", "test")  # Of all protocols.
 SEEN, TESTVAL, TEST = 0, 1, 2  # An image goes where its highest class does.

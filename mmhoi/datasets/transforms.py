@@ -12,10 +12,10 @@ import torch
 from mmcv.transforms import BaseTransform
 from mmengine.structures import InstanceData
 
-from mmhoi.datasets.picture_steps import HideObjects, ResizeLongSide, Results
+from mmhoi.datasets.image_steps import HideObjects, ResizeLongSide, Results
 from mmhoi.errors import InputError
+from mmhoi.io.images import check_size, read_image
 from mmhoi.limits import MAX_INSTANCES
-from mmhoi.pictures.io import check_size, read_image
 from mmhoi.registry import TRANSFORMS
 from mmhoi.structures.data_sample import HOIDataSample
 

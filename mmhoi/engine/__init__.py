@@ -1,6 +1,6 @@
 """The runners, the training loop, the optimizers, the hooks and the feature cache."""
 
-from mmhoi.datasets.kept_dataset import KeptDataset
+from mmhoi.datasets.hoi_dataset import KeptDataset
 from mmhoi.engine.calibration import CalibrationHook
 from mmhoi.engine.checkpoint_hook import AtomicCheckpointHook
 from mmhoi.engine.detector_runner import DetectorRunner

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from mmengine.dist import broadcast_object_list
 from mmengine.hooks import Hook
 
-from mmhoi.compat.checkpoints import follow_pointer, read_checkpoint, write_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint, write_checkpoint
+from mmhoi.checkpoint.paths import follow_pointer
 from mmhoi.errors import InputError
 from mmhoi.evaluation.trade_off import Point
 from mmhoi.files import PathLike

@@ -9,8 +9,9 @@ import torch
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmhoi.compat.checkpoints import follow_pointer, read_checkpoint
-from mmhoi.compat.work_folder import CHECKPOINT_NAME
+from mmhoi.checkpoint.files import read_checkpoint
+from mmhoi.checkpoint.paths import follow_pointer
+from mmhoi.engine.work_folder import CHECKPOINT_NAME
 from mmhoi.errors import InputError
 from mmhoi.files import atomic_path
 from mmhoi.registry import HOOKS

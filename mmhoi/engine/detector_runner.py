@@ -6,11 +6,11 @@ from typing import Any
 from mmengine.config import Config, ConfigDict
 from torch import nn
 
+from mmhoi.checkpoint.safety import check_embedded, without_training_keys
+from mmhoi.checkpoint.weights import load_weights
 from mmhoi.compat.config_bases import with_test_pipeline
-from mmhoi.compat.embedded_config import check_embedded, without_training_keys
-from mmhoi.compat.runner import RepairedRunner, starting_checkpoint
 from mmhoi.compat.ssd import repair_ssd
-from mmhoi.compat.strict_loading import load_weights
+from mmhoi.engine.base_runner import RepairedRunner, starting_checkpoint
 from mmhoi.engine.overrides import with_data_settled
 from mmhoi.errors import InputError
 from mmhoi.perception.detectors.mmdetection import with_class_count

@@ -7,12 +7,12 @@ from typing import Any
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
-from mmhoi.datasets.formats.image_labels import read_image_labels
-from mmhoi.datasets.formats.predictions import prediction_line
 from mmhoi.evaluation.scoring import Evaluation, evaluate
 from mmhoi.evaluation.trade_off import Curve, trade_off
 from mmhoi.files import data_root
-from mmhoi.outputs import output_path
+from mmhoi.formats.image_labels import read_image_labels
+from mmhoi.formats.predictions import prediction_line
+from mmhoi.io.outputs import output_path
 from mmhoi.registry import METRICS
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.predictions import ImagePrediction, Predictions

@@ -14,12 +14,10 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
-from mmhoi.building import Config
-from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.compat.distributed import replicate, wrapper_options
-from mmhoi.compat.runner import RepairedRunner, starting_checkpoint
 from mmhoi.datasets.hoi_dataset import HOIDataset
-from mmhoi.datasets.picture_check import refuse_faulty_pictures
+from mmhoi.datasets.image_check import check_images
 from mmhoi.datasets.wrappers import (
     WrappedDataset,
     build_dataset,
@@ -27,6 +25,7 @@ from mmhoi.datasets.wrappers import (
     joint_vocabulary,
     wrapped_configs,
 )
+from mmhoi.engine.base_runner import RepairedRunner, starting_checkpoint
 from mmhoi.engine.optimizers import trains
 from mmhoi.engine.overrides import with_data_settled
 from mmhoi.engine.schedules import in_iterations
@@ -36,8 +35,8 @@ from mmhoi.errors import InputError
 from mmhoi.models import HOIDetector
 from mmhoi.models.checkpoint import Checkpoint, load_stored_weights
 from mmhoi.perception.cache import FeatureCache
-from mmhoi.registry import MODELS, RUNNERS
-from mmhoi.structures.collate import collate
+from mmhoi.registry import MODELS, RUNNERS, Config
+from mmhoi.structures.data_sample import collate
 
 INFERENCE_STEPS = ("LoadImage", "ResizeLongSide", "PackHOIInputs")
 
@@ -200,7 +199,7 @@ class HOIRunner(RepairedRunner):
 
     def train(self) -> nn.Module:
         datasets = datasets_in(self.train_dataset)
-        refuse_faulty_pictures(datasets + ([self.val_dataset] if self._val_dataloader else []))
+        check_images(datasets + ([self.val_dataset] if self._val_dataloader else []))
         own = TrainingRecord.of(datasets, self.model.vocabulary, read=True)
         self.trained_on = self.inherited | own
         return super().train()
@@ -211,7 +210,7 @@ class HOIRunner(RepairedRunner):
         if untrained and trains(self.model.network):
             raise InputError("name a checkpoint to test: this model has weights to learn")
         dataset, model = self.test_dataset, source or "this model"
-        refuse_faulty_pictures([dataset])
+        check_images([dataset])
         if not self.cfg.get("allow_trained_images"):
             self.trained_on.refuse_images(dataset, model)
         metrics = self.cfg.test_evaluator
@@ -228,7 +227,7 @@ class HOIRunner(RepairedRunner):
         datasets = [
             one for stage in stages for one in datasets_in(getattr(self, f"{stage}_dataset"))
         ]
-        refuse_faulty_pictures(datasets)
+        check_images(datasets)
         for dataset in datasets:
             dataset.full_init()
         return sum(dataset.cached is not None for dataset in datasets)

@@ -7,15 +7,14 @@ import torch
 from mmengine.config import Config as RunConfig
 from mmengine.logging import print_log
 
-from mmhoi.building import Config
+from mmhoi.checkpoint.hub import is_remote
 from mmhoi.engine.overrides import is_shipped_default
 from mmhoi.errors import InputError
-from mmhoi.hub import is_remote
 from mmhoi.models import HOIDetector
 from mmhoi.models.checkpoint import Checkpoint, load_stored_weights, stored_model
 from mmhoi.models.heads.three_branch import with_stored_layers
 from mmhoi.notices import printable
-from mmhoi.registry import MODELS
+from mmhoi.registry import MODELS, Config
 from mmhoi.structures.names import join_names
 
 FROM_CHECKPOINT = ("vocabulary", "word_channels")  # Unless the config sets them.

@@ -11,8 +11,8 @@ from mmengine.runner import BaseLoop, Runner
 
 from mmhoi.compat.log_history import shorten_log_history
 from mmhoi.datasets.sampler import ResumableSampler
+from mmhoi.engine.logs import LossWatch, mean_logs
 from mmhoi.engine.optimizers import PlayerOptimWrappers
-from mmhoi.engine.step_logs import LossWatch, mean_logs
 from mmhoi.errors import InputError
 from mmhoi.registry import LOOPS
 

@@ -14,9 +14,9 @@ from torch import Tensor
 from mmhoi.datasets.fingerprints import fingerprints
 from mmhoi.datasets.hoi_dataset import HOIDataset
 from mmhoi.errors import InputError
+from mmhoi.structures.hico import unseen_classes
 from mmhoi.structures.names import name_key
 from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.vocabularies.hico import unseen_classes
 
 
 def _nothing() -> Tensor:

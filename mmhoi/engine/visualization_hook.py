@@ -8,8 +8,8 @@ from typing import Any
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from mmhoi.outputs import check_outputs
-from mmhoi.pictures.io import read_image, write_image
+from mmhoi.io.images import read_image, write_image
+from mmhoi.io.outputs import check_outputs
 from mmhoi.registry import HOOKS
 from mmhoi.structures.data_sample import HOIDataSample
 from mmhoi.visualization.side_by_side import beside_truth

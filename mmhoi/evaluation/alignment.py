@@ -10,10 +10,9 @@ from mmhoi.errors import InputError
 from mmhoi.evaluation.misplaced import refuse_misplaced_boxes
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.groups import rows_of_groups
-from mmhoi.structures.image_names import ImageIndex
+from mmhoi.structures.image_names import ImageIndex, match_tool_names
 from mmhoi.structures.names import join_names
 from mmhoi.structures.predictions import Predictions
-from mmhoi.structures.tool_names import match_tool_names
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 _UNKNOWN = "{!r} is not a class of the truth (--allow-unknown accepts such names)"

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from mmhoi.io.spreadsheets import csv_row
 from mmhoi.notices import printable
-from mmhoi.spreadsheets import csv_row
 
 Scores = Mapping[str, float]
 
@@ -130,7 +130,7 @@ class Comparison:
             spread, intervals = "One seed", "with no intervals, as there is one seed"
         tables = [
             Table(f"{spread}{self._sizes()}.", headers, scores),
-            Table(f"Paired differences from {self.reference}, {intervals}.", headers, leads),
+            Table(f"PairedImage differences from {self.reference}, {intervals}.", headers, leads),
         ]
         return [table for table in tables if table.rows]
 

@@ -13,13 +13,13 @@ import numpy as np
 from mmhoi.errors import InputError
 from mmhoi.evaluation.alignment import AlignedPredictions
 from mmhoi.files import PathLike
-from mmhoi.outputs import output_path
+from mmhoi.io.outputs import output_path
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import aligned_iou
-from mmhoi.structures.image_order import coco_id, official_order
+from mmhoi.structures.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
+from mmhoi.structures.hico import has_hico_classes, hico_class_ids, hico_vocabulary
+from mmhoi.structures.image_names import coco_id, official_order
 from mmhoi.structures.names import join_names
-from mmhoi.vocabularies.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
-from mmhoi.vocabularies.hico import has_hico_classes, hico_class_ids, hico_vocabulary
 
 _INCLUSIVE = np.array([0, 0, 1, 1])  # Both evaluators count the last pixel in.
 _NO_BOX = [float("nan")] * 4

@@ -16,16 +16,16 @@ from mmhoi.evaluation.average_precision import (
 from mmhoi.evaluation.matching import match_pairs
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.groups import look_up_cells, rank_in_group
-from mmhoi.structures.image_names import ImageIndex
-from mmhoi.structures.names import join_names
-from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.vocabularies.hico import (
+from mmhoi.structures.hico import (
     ImageLabels,
     has_hico_classes,
     hico_class_ids,
     hico_vocabulary,
     unseen_classes,
 )
+from mmhoi.structures.image_names import ImageIndex
+from mmhoi.structures.names import join_names
+from mmhoi.structures.vocabulary import Vocabulary
 
 PROTOCOLS = {"official": MATLAB_GRID, "qpic": ARANGE_GRID}
 RARE_BELOW = 10

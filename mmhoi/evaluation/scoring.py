@@ -16,10 +16,10 @@ from mmhoi.evaluation.hico import score_hico
 from mmhoi.evaluation.recall import ScoredPairs, recall_of_scores, scores_of_pairs
 from mmhoi.evaluation.vcoco import score_vcoco
 from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
+from mmhoi.structures.hico import ImageLabels
 from mmhoi.structures.merging import merge_pairs
 from mmhoi.structures.predictions import Predictions
-from mmhoi.vocabularies.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
-from mmhoi.vocabularies.hico import ImageLabels
 
 METRICS = ("hico", "vcoco", "recall")
 

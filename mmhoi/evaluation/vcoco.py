@@ -11,9 +11,9 @@ from mmhoi.evaluation.average_precision import Ranking, percent_means, rank
 from mmhoi.evaluation.matching import MIN_OVERLAP, NO_MATCH, best_match, match_pairs
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import indexed_iou
+from mmhoi.structures.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
 from mmhoi.structures.names import join_names
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
-from mmhoi.vocabularies.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
 
 _PAPERS_ROLES = [verb for verb in VCOCO_ROLE_VERBS if verb != "point_instr"]
 # Each key's mode and classes.

@@ -1,16 +1,20 @@
-"""Holding an export against the PyTorch model that it came from."""
+"""Checking an export against the PyTorch model, on an example image and random boxes."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
+import cv2
+import matplotlib
 import numpy as np
 
-from mmhoi.deploy.model import ExportedModel
 from mmhoi.errors import InputError
-from mmhoi.export.examples import example_instances, example_picture
+from mmhoi.inference.onnx_backend import ExportedModel
+from mmhoi.io.images import read_image
 from mmhoi.models import HOIDetector
 from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.structures.vocabulary import Vocabulary
 
 TOLERANCE = 1e-3  # Of a score.
 SAME_BOX = 0.5  # Pixels.
@@ -23,16 +27,18 @@ BEST_SCORES = 10
 INT8_LEAST_FOUND = 0.75
 INT8_LARGEST_GAP = 0.1
 
+SUBJECTS = 3
+
 
 def check_float32(model: HOIDetector, exported: ExportedModel) -> str:
     """Refuse an export that does not give the model's results, or say how near it is."""
     for size in (PORTRAIT, LANDSCAPE):
-        ours, theirs = (_boxes(one, example_picture(*size)) for one in (model, exported))
+        ours, theirs = (_boxes(one, example_image(*size)) for one in (model, exported))
         if min(_same_share(ours, theirs), _same_share(theirs, ours)) < LEAST_SAME:
             raise _refusal(f"its detector finds other boxes at {size[0]}x{size[1]} pixels")
     gap = 0.0
     for count, size in CASES:
-        picture = example_picture(*size)
+        picture = example_image(*size)
         given = [example_instances(count, picture, model.vocabulary)]
         try:
             (found,) = exported.detect([picture], given=given)
@@ -91,3 +97,21 @@ def _gaps(truth: ImagePrediction, found: ImagePrediction) -> np.ndarray:
 
 def _refusal(fault: str) -> InputError:
     return InputError(f"the export differs from PyTorch, so it was not kept: {fault}")
+
+
+def example_image(width: int, height: int) -> np.ndarray:
+    """Return Matplotlib's sample photograph of a person, stretched to a size."""
+    photograph = read_image(Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg"))
+    return cv2.resize(photograph, (width, height))
+
+
+def example_instances(count: int, picture: np.ndarray, vocabulary: Vocabulary) -> Instances:
+    """Return sure, random boxes: `SUBJECTS` subjects among every other class and a foreign one."""
+    random, size = np.random.default_rng(count), np.array(picture.shape[1::-1])
+    corners = random.uniform(0, 0.5, (count, 2)) * size
+    boxes = np.hstack([corners, corners + random.uniform(0.1, 0.5, (count, 2)) * size])
+    others = np.setdiff1d(np.arange(len(vocabulary.objects) + 1), vocabulary.subjects)
+    labels = np.resize(others, count)
+    subjects = labels[: 2 * SUBJECTS : 2]
+    subjects[:] = np.resize(vocabulary.subjects, len(subjects))
+    return Instances.from_boxes(boxes, labels, random.uniform(0.9, 1, count))

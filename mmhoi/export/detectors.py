@@ -15,13 +15,13 @@ from mmengine.config import ConfigDict
 from torch import Tensor
 from torchvision.ops import box_convert, box_iou, nms, roi_align
 
-from mmhoi.deploy.manifest import DetectorSettings
 from mmhoi.errors import InputError
 from mmhoi.export.tracing import Tensors
+from mmhoi.inference.manifest import DetectorSettings
 from mmhoi.models.backbone import normalised
 from mmhoi.perception.detectors import BoxDetector, MMDetDetector
 from mmhoi.perception.detectors.building import PinnedDetector
-from mmhoi.recording import recorded
+from mmhoi.perception.recording import recorded
 
 LARGEST_GROWTH = math.log(1000 / 16)  # Of a box's side, as a logarithm.
 

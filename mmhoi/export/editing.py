@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, helper, numpy_helper
 
-from mmhoi.deploy.graph import Graph
+from mmhoi.inference.onnx_graph import Graph
 
 
 class Edit:

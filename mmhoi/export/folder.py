@@ -8,15 +8,15 @@ from typing import get_args
 
 import numpy as np
 
-from mmhoi.deploy.manifest import MANIFEST, GraphName, graph_path, write_manifest
-from mmhoi.deploy.model import ExportedModel
 from mmhoi.errors import InputError
 from mmhoi.export.check import check_float32, check_int8
 from mmhoi.export.graphs import GraphWriter
 from mmhoi.export.int8 import quantize
 from mmhoi.files import PathLike
+from mmhoi.inference.manifest import MANIFEST, GraphName, graph_path, write_manifest
+from mmhoi.inference.onnx_backend import ExportedModel
+from mmhoi.io.outputs import check_outputs, output_path, remove_output
 from mmhoi.models import HOIDetector
-from mmhoi.outputs import check_outputs, output_path, remove_output
 
 INT8_TRIALS = 4  # Pictures on which int8 is held against PyTorch.
 

@@ -10,23 +10,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mmhoi.datasets.picture_steps import PICTURE_STEPS
+from mmhoi.datasets.image_steps import IMAGE_STEPS
 from mmhoi.datasets.transforms import LoadImage, PackHOIInputs
-from mmhoi.deploy.manifest import CropSettings, GraphName, Manifest, graph_path
-from mmhoi.deploy.parts import resized_for
 from mmhoi.errors import InputError
+from mmhoi.export.check import example_image, example_instances
 from mmhoi.export.detectors import traceable
-from mmhoi.export.examples import example_instances, example_picture
 from mmhoi.export.tracing import Tensors, trace
+from mmhoi.inference.manifest import CropSettings, GraphName, Manifest, graph_path
+from mmhoi.inference.onnx_backend import resized_for
 from mmhoi.models import HOIDetector
 from mmhoi.models.backbone import Backbone, Maps
 from mmhoi.models.heads import LanguageHead, ThreeBranchHead
+from mmhoi.perception.crops import crop_pixels
 from mmhoi.perception.encoders import CropEncoder, DetectorFeatures
 from mmhoi.perception.encoders.siglip import scaled_pixels
-from mmhoi.perception.regions import crop_pixels
 from mmhoi.structures.batch import HOIBatch
-from mmhoi.structures.collate import paired
-from mmhoi.structures.joining import Paired, join_images
+from mmhoi.structures.data_sample import paired
+from mmhoi.structures.joining import PairedImage, join_images
 
 PAIRS_AT_ONCE = 16  # Of the three-branch head, whose context attention takes 10 MB for each.
 ANY_SIZE = {"picture": (0, 1)}
@@ -41,7 +41,7 @@ class GraphWriter:
         self.model, self.folder = model, folder
         self.steps = _picture_steps(model)
         self.detector = traceable(model.perception.required_detector())
-        self.picture = example_picture(352, 288)
+        self.picture = example_image(352, 288)
         self.instances = example_instances(5, self.picture, model.vocabulary)
         self.names: list[GraphName] = []
 
@@ -91,7 +91,7 @@ class GraphWriter:
             axes = dict.fromkeys(maps, detector.map_axes)
             self._trace("encoder", detector.model, read, example, axes)
 
-    def _write_crop_encoder(self, encoder: CropEncoder, image: Paired) -> CropSettings:
+    def _write_crop_encoder(self, encoder: CropEncoder, image: PairedImage) -> CropSettings:
         siglip, prior = encoder.siglip, encoder.prior
 
         def embed(inputs: Tensors) -> Tensors:
@@ -101,7 +101,7 @@ class GraphWriter:
 
         regions = self.instances.boxes[:2].astype(int)
         example = _tensors({"crops": crop_pixels(self.picture, regions, siglip.side)})
-        self._trace("encoder", siglip.picture_tower, embed, example)
+        self._trace("encoder", siglip.image_tower, embed, example)
         if prior is not None:
             self._trace(
                 "ranker",
@@ -112,7 +112,7 @@ class GraphWriter:
         channels = encoder.channels["crop"]
         return CropSettings(siglip.side, channels, encoder.max_crops, encoder.min_worth)
 
-    def _write_scorer(self, image: Paired, pixels: Tensor | None) -> None:
+    def _write_scorer(self, image: PairedImage, pixels: Tensor | None) -> None:
         network, example = self.model.network, _tensors(join_images([image]))
         backbone = None
         if network.backbone is not None and pixels is not None:
@@ -163,7 +163,7 @@ def _swapped(module: nn.Module, name: str, value: object) -> Iterator[None]:
 def _picture_steps(model: HOIDetector) -> list[dict[str, object]]:
     steps = [s for s in model.transforms.transforms if type(s) not in (LoadImage, PackHOIInputs)]
     for step in steps:
-        if type(step) not in PICTURE_STEPS.values():
+        if type(step) not in IMAGE_STEPS.values():
             raise InputError(f"cannot export the test pipeline's step {type(step).__name__}")
     return [{"type": type(step).__name__, **asdict(step)} for step in steps]
 

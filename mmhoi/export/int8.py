@@ -10,12 +10,11 @@ import onnx
 from onnx import numpy_helper
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
-from mmhoi.deploy.manifest import graph_path, write_manifest
-from mmhoi.deploy.model import ExportedModel
-from mmhoi.deploy.parts import ExportedCrops, resized_for
 from mmhoi.export.editing import Edit, channel_statistics
 from mmhoi.export.int8_linear import LARGEST_WEIGHT, TINY, quantize_linear_layers
-from mmhoi.perception.regions import crop_pixels
+from mmhoi.inference.manifest import graph_path, write_manifest
+from mmhoi.inference.onnx_backend import ExportedCrops, ExportedModel, resized_for
+from mmhoi.perception.crops import crop_pixels
 
 BACKBONE = "/backbone/"  # In the names of its nodes.
 

@@ -1,9 +1,9 @@
 """The one model class, its heads and its loss hooks."""
 
 import mmhoi.registry  # noqa: F401 - supplies the ops without which mmdet.models does not import
+from mmhoi.models.backbone import SmallBackbone
 from mmhoi.models.heads import HeadOutput, HOIHead
 from mmhoi.models.hoi_detector import HOIDetector
 from mmhoi.models.loss_hooks import LossHook, PairSamples
-from mmhoi.models.small_backbone import SmallBackbone
 
 __all__ = ["HOIDetector", "HOIHead", "HeadOutput", "LossHook", "PairSamples", "SmallBackbone"]

@@ -6,9 +6,9 @@ from typing import cast
 
 from torch import Tensor, nn
 
-from mmhoi.building import Config, build_with
 from mmhoi.errors import InputError
 from mmhoi.models.loss_hooks import LossHook, PairSamples
+from mmhoi.registry import Config, build_with
 from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.vocabulary import Vocabulary
 

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+from mmcv.cnn import ConvModule
 from mmdet.models.backbones import ResNet
-from mmengine.model import ImgDataPreprocessor, stack_batch
+from mmengine.model import ImgDataPreprocessor, Sequential, stack_batch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -141,3 +142,19 @@ def _cut_resnet(resnet: ResNet, stride: int) -> list[nn.Module]:
     resnet.frozen_stages = min(resnet.frozen_stages, stages)
     resnet.out_indices = (stages - 1,)
     return rest
+
+
+@MODELS.register_module()
+class SmallBackbone(Sequential):
+    """Three convolutions, with one output at stride 4."""
+
+    def __init__(self, channels: int = 32) -> None:
+        norm = {"type": "GN", "num_groups": 4}
+        super().__init__(
+            ConvModule(3, channels // 2, 3, stride=2, padding=1, norm_cfg=norm),
+            ConvModule(channels // 2, channels, 3, stride=2, padding=1, norm_cfg=norm),
+            ConvModule(channels, channels, 3, padding=1, norm_cfg=norm),
+        )
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor]:
+        return (super().forward(pixels),)

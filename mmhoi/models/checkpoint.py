@@ -6,10 +6,10 @@ from typing import Any
 
 from torch import Tensor
 
-from mmhoi.compat.embedded_config import check_embedded
-from mmhoi.compat.strict_loading import building, load_weights
+from mmhoi.checkpoint.hub import is_pinned
+from mmhoi.checkpoint.safety import check_embedded
+from mmhoi.checkpoint.weights import building, load_weights
 from mmhoi.errors import InputError
-from mmhoi.hub import is_pinned
 from mmhoi.models.hoi_detector import HOIDetector
 from mmhoi.models.scorer import Scorer
 from mmhoi.models.transfer import same_classes

@@ -11,11 +11,11 @@ from mmengine.model import BaseDataPreprocessor, BaseModel
 from mmengine.optim import OptimWrapperDict
 from torch import Tensor, nn
 
-from mmhoi.building import Config, build_with, takes
-from mmhoi.compat.embedded_config import without_training_keys
-from mmhoi.compat.strict_loading import load_weights
+from mmhoi.checkpoint.safety import without_training_keys
+from mmhoi.checkpoint.weights import load_weights
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
+from mmhoi.inference.prompts import MIN_CROPS, Search
 from mmhoi.models.adversaries import Adversaries
 from mmhoi.models.backbone import Backbone
 from mmhoi.models.heads import HeadOutput, HOIHead, LanguageHead
@@ -29,15 +29,13 @@ from mmhoi.perception.detectors.building import build_detector
 from mmhoi.perception.encoders import CropEncoder, DetectorFeatures
 from mmhoi.perception.selection import InstanceSelection
 from mmhoi.perception.stage import Tracker
-from mmhoi.registry import MODELS, TRANSFORMS
+from mmhoi.registry import MODELS, TRANSFORMS, Config, build_with, takes
 from mmhoi.structures.batch import HOIBatch
-from mmhoi.structures.collate import batch_of, collate
-from mmhoi.structures.data_sample import HOIDataSample
+from mmhoi.structures.data_sample import HOIDataSample, batch_of, collate
 from mmhoi.structures.groups import map_by_key
 from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.text.search import MIN_CROPS, Search
 
 Data = dict[str, Any]  # What `collate` returns, or one image's share of it.
 

@@ -8,15 +8,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
+import transformers
 from torch import Tensor
 
+from mmhoi.checkpoint.hub import HUB_PREFIX, model_file
 from mmhoi.errors import InputError
-from mmhoi.hub import HUB_PREFIX
-from mmhoi.models.text_encoder import encode_names
 from mmhoi.structures.names import name_key
 
 HEADER = re.compile(rb"[ \t]*\d+ (\d+)[ \t]*(\r\n?|\n)")
 NUMBER = re.compile(rb"[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
+
+FILES = ("config.json", "tokenizer.json", "model.safetensors")
+MULTILINGUAL = "hf://sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def load_word_vectors(source: str, names: Sequence[str]) -> Tensor:
@@ -95,3 +99,30 @@ def _binary_entries(data: mmap.mmap, size: int) -> Iterator[tuple[str, bytes, bo
     while (space := data.find(b" ")) >= 0:
         word = data.read(space + 1 - data.tell())
         yield word.strip().decode(errors="replace"), data.read(size), True
+
+
+@torch.no_grad()
+def encode_names(source: str, names: Sequence[str]) -> Tensor:
+    """Return (names, D) vectors of length 1: the mean of each name's encoded tokens."""
+    _, tokenizer_file, weights = (model_file(source, name) for name in FILES)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(tokenizer_file))
+    tokens = [tokenizer(name.replace("_", " "))["input_ids"] for name in names]
+    _refuse_clashes(source, names, tokens)
+    with torch.random.fork_rng(devices=[]):  # The model's own starting weights must not shift.
+        encoder = transformers.AutoModel.from_pretrained(
+            weights.parent, trust_remote_code=False, attn_implementation="eager"
+        )
+    vectors = [encoder(torch.tensor([own])).last_hidden_state[0].mean(dim=0) for own in tokens]
+    return F.normalize(torch.stack(vectors).float())
+
+
+def _refuse_clashes(source: str, names: Sequence[str], tokens: Sequence[list[int]]) -> None:
+    """An encoder reads all words of a script that it lacks as one unknown word."""
+    first_with: dict[tuple[int, ...], str] = {}
+    for name, own in zip(names, tokens, strict=True):
+        other = first_with.setdefault(tuple(own), name)
+        if name_key(other) != name_key(name):
+            raise InputError(
+                f"{source} cannot tell {other!r} from {name!r}. For names in other languages, "
+                f"set model.word_vectors={MULTILINGUAL}"
+            )

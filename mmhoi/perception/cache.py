@@ -12,9 +12,9 @@ from mmengine.logging import print_log
 from torch.utils.data import DataLoader, Dataset
 
 from mmhoi.files import cache_dir, file_stamp
+from mmhoi.io.images import ImageFile
 from mmhoi.perception.shards import Arrays, Shards, digest
 from mmhoi.perception.stage import Perception
-from mmhoi.pictures.picture_file import PictureFile
 from mmhoi.structures.instances import Instances
 
 SHARD_PICTURES = 256
@@ -68,7 +68,7 @@ class FeatureCache:
         return self.perception.select(found)
 
     def instances(
-        self, pictures: Sequence[PictureFile], given: Sequence[Instances] | None = None
+        self, pictures: Sequence[ImageFile], given: Sequence[Instances] | None = None
     ) -> CachedInstances:
         """Return the pictures' instances, after making those that are not on disk."""
         boxes = [None] * len(pictures) if given is None else given
@@ -92,7 +92,7 @@ class FeatureCache:
         return digest(repr(["named arrays", self.settings, weights, classes, selection])).decode()
 
     def _perceive(
-        self, pictures: Sequence[PictureFile], given: Sequence[Instances] | None, wanted: list[int]
+        self, pictures: Sequence[ImageFile], given: Sequence[Instances] | None, wanted: list[int]
     ) -> Iterator[tuple[int, Arrays]]:
         loader = DataLoader(
             _Decoded(pictures),
@@ -111,7 +111,7 @@ class FeatureCache:
 
 @dataclass
 class _Decoded(Dataset):
-    pictures: Sequence[PictureFile]
+    pictures: Sequence[ImageFile]
 
     def __getitem__(self, position: int) -> tuple[int, np.ndarray]:
         return position, self.pictures[position].read()
@@ -134,7 +134,7 @@ def _write(shards: Shards, records: Iterator[tuple[int, Arrays]], count: int) ->
             shards.add(pending)
 
 
-def _picture_key(picture: PictureFile, given: Instances | None) -> bytes:
+def _picture_key(picture: ImageFile, given: Instances | None) -> bytes:
     boxes = given and [array.tobytes() for array in (given.boxes, given.labels, given.scores)]
     return digest(f"{file_stamp(picture.path)}:{picture.apply_exif}:{picture.shape}:{boxes}")
 

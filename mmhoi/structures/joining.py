@@ -12,7 +12,7 @@ from mmhoi.structures.vocabulary import NO_OBJECT
 FEATURE, FEATURE_IMAGES = "feature_", "images_of_"
 
 
-class Paired(NamedTuple):
+class PairedImage(NamedTuple):
     """One image as a head sees it.
 
     Attributes:
@@ -29,7 +29,7 @@ class Paired(NamedTuple):
     features: Mapping[str, np.ndarray]
 
 
-def join_images(images: Sequence[Paired]) -> dict[str, np.ndarray]:
+def join_images(images: Sequence[PairedImage]) -> dict[str, np.ndarray]:
     """Return what `HOIBatch.from_named` takes, which is also an exported scorer's input."""
     labels = np.concatenate([one.labels for one in images])
     counts = np.array([len(one.labels) for one in images], np.int64)

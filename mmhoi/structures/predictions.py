@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,10 +10,13 @@ from numpy.typing import DTypeLike
 from mmhoi.errors import InputError
 from mmhoi.structures.groups import starts_of
 from mmhoi.structures.image_names import ImageIndex
+from mmhoi.structures.names import join_names
 from mmhoi.structures.vocabulary import shift_indices
 
 NO_TRACK = -1
 NO_FRAME = -1
+
+DEFAULT_THRESHOLD = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,3 +157,17 @@ class Predictions:
     @cached_property
     def _index(self) -> ImageIndex:
         return ImageIndex(self.file_names)
+
+
+def confident(
+    prediction: ImagePrediction, verbs: Sequence[str], threshold: float | np.ndarray
+) -> ImagePrediction:
+    """Keep the interactions that reach their threshold, best first, less ``no_interaction``."""
+    idle = _idle_verb(tuple(verbs))
+    rows = np.flatnonzero((prediction.scores >= threshold) & (prediction.verbs != idle))
+    return prediction.take(rows[np.argsort(-prediction.scores[rows], kind="stable")])
+
+
+@lru_cache(maxsize=8)  # Each frame of a video asks.
+def _idle_verb(verbs: tuple[str, ...]) -> int:
+    return int(join_names(["no_interaction"], verbs)[0])

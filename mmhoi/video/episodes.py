@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mmhoi.io.video_reader import VideoFrame
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.video.reading import VideoFrame
 from mmhoi.video.settings import VideoSettings
 
 RELEASE = 2 / 3  # An episode starts at the threshold, and goes on down to this share of it.

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mmhoi.io.video_reader import VideoFrame
 from mmhoi.structures.boxes import aligned_iou
 from mmhoi.structures.predictions import NO_TRACK
-from mmhoi.video.reading import VideoFrame
 
 IN_PLACE = 0.7  # The IoU of each box with its place at the last look.
 

@@ -7,10 +7,10 @@ import numpy as np
 from supervision import Detections
 from trackers import BaseIoU, ByteTrackTracker
 
+from mmhoi.io.video_reader import VideoFrame
 from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import NO_TRACK, ImagePrediction
-from mmhoi.video.reading import VideoFrame
 
 STEPS_PER_SECOND = 15  # The Kalman filter's unit of time, which sets how fast speeds may change.
 REACH = 0.1  # Of the picture's long side; see `_Nearness`.

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from mmhoi.perception.encoders import CropEncoder
-from mmhoi.recording import recorded
+from mmhoi.perception.recording import recorded
 from mmhoi.structures.batch import HOIBatch
 
 OPACITY = 0.55
@@ -45,7 +45,7 @@ def caption_cam(
     """Return an (h, w) map from 0 to 1: what each patch adds to a crop's match with a vector."""
     siglip = encoder.siglip
     pixels = siglip.pixels(picture, region[None]).requires_grad_()
-    layers = list(siglip.picture_tower.get_submodule("encoder.layers").children())
+    layers = list(siglip.image_tower.get_submodule("encoder.layers").children())
     with torch.enable_grad(), recorded(layers[int(DEPTH * len(layers))]) as layer:
         match = siglip.embed_pixels(pixels, encoder.device)[0] @ direction
     patches = layer.inputs[0]

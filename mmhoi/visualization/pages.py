@@ -16,9 +16,9 @@ from tqdm import tqdm
 
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike, file_stamp
+from mmhoi.io.images import check_size, image_size, read_image
+from mmhoi.io.outputs import is_output, output_path, remove_output
 from mmhoi.notices import notify
-from mmhoi.outputs import is_output, output_path, remove_output
-from mmhoi.pictures.io import check_size, picture_size, read_image
 from mmhoi.structures.annotations import Annotations
 
 SIDE = 720  # A copy's long side, at most.
@@ -74,7 +74,7 @@ class Page:
         name, (width, height) = str(truth.file_names[image]), truth.sizes[image].tolist()
         if path is not None:
             try:
-                size = picture_size(path, truth.apply_exif)
+                size = image_size(path, truth.apply_exif)
                 check_size(size, (height, width), path)
                 key = os.fsencode(f"{file_stamp(path)}:{truth.apply_exif}")
                 address = self._add(key, lambda: read_image(path, truth.apply_exif))

@@ -13,9 +13,9 @@ from mmhoi.evaluation.hico import RARE_BELOW, score_hico, train_counts
 from mmhoi.evaluation.mistakes import PER_CLASS, Mistakes, find_differences, find_mistakes
 from mmhoi.files import PathLike
 from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.hico import ImageLabels
 from mmhoi.structures.predictions import Predictions
 from mmhoi.visualization.pages import Page
-from mmhoi.vocabularies.hico import ImageLabels
 
 _GROUPS = {
     "full": "Full",

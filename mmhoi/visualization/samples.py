@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mmhoi.datasets.hoi_dataset import HOIDataset
-from mmhoi.pictures.io import read_image
+from mmhoi.io.images import read_image
 from mmhoi.visualization.browse import Scene
 from mmhoi.visualization.pages import Page, Picture
 

@@ -4,10 +4,10 @@ from collections.abc import Hashable, Iterable
 
 import numpy as np
 
+from mmhoi.io.video_reader import VideoFrame
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 from mmhoi.video.episodes import Action, Track, tracks_of
-from mmhoi.video.reading import VideoFrame
 from mmhoi.visualization.canvas import COLOURS
 from mmhoi.visualization.drawing import MAX_PAIRS, MAX_VERBS, Drawing, Link, caption, in_turns
 from mmhoi.visualization.labels import Place

@@ -6,9 +6,8 @@ import numpy as np
 from mmengine.visualization import Visualizer
 
 from mmhoi.registry import VISUALIZERS
-from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.structures.predictions import DEFAULT_THRESHOLD, ImagePrediction, confident
 from mmhoi.visualization.drawing import MAX_PAIRS, MAX_VERBS, best_links, draw_links
-from mmhoi.visualization.filtering import DEFAULT_THRESHOLD, confident
 
 
 @VISUALIZERS.register_module()

@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmhoi.apis import HOIInferencer, drawings
+from mmhoi.apis import HOIInferencer
 from mmhoi.errors import InputError
+from mmhoi.io.spreadsheets import csv_row
 from mmhoi.models import HOIDetector
-from mmhoi.spreadsheets import csv_row
+from mmhoi.sinks import drawings
 from tests.video_makers import files_in, picture
 
 RIDING = [dict(label="person", bbox=[30, 4, 50, 44]), dict(label="bicycle", bbox=[24, 26, 58, 60])]

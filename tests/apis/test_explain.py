@@ -5,7 +5,7 @@ from PIL import Image
 
 from mmhoi.apis import HOIInferencer
 from mmhoi.apis.explain import explain
-from mmhoi.pictures.io import read_image
+from mmhoi.io.images import read_image
 
 BOXES = [
     dict(label="person", bbox=[20, 60, 90, 190]),

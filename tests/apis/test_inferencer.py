@@ -9,7 +9,7 @@ from matplotlib.cbook import get_sample_data
 from PIL import Image
 
 from mmhoi.apis import HOIInferencer
-from mmhoi.compat.checkpoints import read_checkpoint, write_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint, write_checkpoint
 from mmhoi.errors import InputError
 from tests.model_makers import (
     ANY_BOX,

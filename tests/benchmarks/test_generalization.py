@@ -9,7 +9,7 @@ from torch import nn
 from benchmarks.generalization import _write_config, pooled_head, resnet_features, studies
 from mmhoi.datasets.transforms import PackHOIInputs
 from mmhoi.registry import MODELS
-from mmhoi.structures.collate import collate
+from mmhoi.structures.data_sample import collate
 from mmhoi.structures.instances import Instances
 
 

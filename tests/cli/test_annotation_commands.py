@@ -11,7 +11,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from mmhoi.cli import split
-from mmhoi.datasets.formats import read_annotations, write_annotations
+from mmhoi.formats import read_annotations, write_annotations
 from tests.annotation_makers import LEFT, PREDICTIONS_FILE, RIGHT, TRUTH_FILE, make_truth
 
 EVALUATE = ("evaluate", TRUTH_FILE, PREDICTIONS_FILE, "--metric")

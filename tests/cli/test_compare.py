@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from mmhoi import config_path
+from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.cli.trials import Trial
-from mmhoi.compat.checkpoints import read_checkpoint
 
 HEADS = {"plain": "", "blind": ", object_channels=0"}
 COMMAND = ("compare", "plain.py", "blind.py", "--seeds", 2, "--out", "c")
@@ -23,7 +23,7 @@ def configs(tmp_path):
 
 
 def test_it_varies_the_seeds_resumes_and_writes_tables(mmhoi, configs, monkeypatch):
-    assert "Paired differences from plain" in mmhoi(*COMMAND)
+    assert "PairedImage differences from plain" in mmhoi(*COMMAND)
     with Path("c/runs.csv").open() as file:
         runs = list(csv.DictReader(file))
     assert [(run["model"], run["seed"]) for run in runs] == [(m, s) for m in HEADS for s in "01"]

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from mmhoi.datasets.formats import read_annotations
+from mmhoi.formats import read_annotations
 from tests.annotation_makers import make_pictures, read_json, rows_of
 
 ANN, BOB, CUP, FAR = (0, 0, 50, 100), (100, 0, 150, 100), (60, 40, 80, 50), (180, 0, 200, 10)

@@ -4,8 +4,7 @@ import pytest
 import torch
 import torchvision
 
-from mmhoi.compat.cuda_ops import use_pure_forms
-from mmhoi.compat.mmcv_ops import StandInOps, supply_mmcv_ops
+from mmhoi.compat.mmcv_ops import StandInOps, supply_mmcv_ops, use_pure_forms
 from mmhoi.errors import InputError
 
 supply_mmcv_ops()

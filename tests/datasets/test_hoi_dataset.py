@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from mmhoi.datasets.formats import write_annotations
 from mmhoi.datasets.hoi_dataset import HOIDataset
 from mmhoi.datasets.sampler import ResumableSampler
 from mmhoi.datasets.scenes import generated_scenes, write_scenes
 from mmhoi.errors import InputError
+from mmhoi.formats import write_annotations
 from mmhoi.structures.instances import Instances
 from tests.annotation_makers import FAR, LEFT, RIGHT, make_truth
 

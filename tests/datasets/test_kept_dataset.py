@@ -1,6 +1,6 @@
 import pytest
 
-from mmhoi.datasets.kept_dataset import KeptDataset
+from mmhoi.datasets.hoi_dataset import KeptDataset
 from mmhoi.datasets.transforms import JitterBoxes, PackHOIInputs
 from tests.annotation_makers import TRUTH_FILE
 

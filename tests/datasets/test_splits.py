@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from mmhoi.datasets import splits
-from mmhoi.datasets.formats import read_annotations
 from mmhoi.datasets.splits import novel_split, random_split
 from mmhoi.errors import InputError
+from mmhoi.formats import read_annotations
 from mmhoi.structures.merging import training_vocabulary
 from tests.annotation_makers import LEFT, RIGHT, make_truth, random_rows, rows_of
 

@@ -1,6 +1,6 @@
-from mmhoi.datasets.formats.builder import AnnotationBuilder
-from mmhoi.datasets.unrel import unrel_subsets
-from mmhoi.vocabularies.hico import hico_vocabulary
+from mmhoi.datasets.protocols import unrel_subsets
+from mmhoi.formats.builder import AnnotationBuilder
+from mmhoi.structures.hico import hico_vocabulary
 from tests.annotation_makers import LEFT, RIGHT, rows_of
 
 

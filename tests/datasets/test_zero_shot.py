@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from mmhoi.datasets.zero_shot import set_aside
+from mmhoi.datasets.protocols import set_aside
 from mmhoi.errors import InputError
-from mmhoi.vocabularies.hico import hico_vocabulary
+from mmhoi.structures.hico import hico_vocabulary
 from tests.annotation_makers import LEFT, RIGHT, make_truth
 
 PROTOCOLS = {

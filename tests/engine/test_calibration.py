@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from mmhoi import config_path
-from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.models.checkpoint import model_from_checkpoint
 from mmhoi.structures.instances import Instances
 

@@ -8,7 +8,7 @@ import torch
 from mmengine.device import get_device
 from mmengine.optim import AmpOptimWrapper, build_optim_wrapper
 
-from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint
 from tests import plugin  # noqa: F401
 from tests.model_makers import collate, make_item, make_model, weights_of
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from scipy.io import savemat
 
-from mmhoi.datasets.formats import write_annotations
 from mmhoi.datasets.hoi_dataset import HOIDataset
-from mmhoi.vocabularies.hico import hico_vocabulary
+from mmhoi.formats import write_annotations
+from mmhoi.structures.hico import hico_vocabulary
 from tests.annotation_makers import LEFT, RIGHT, make_truth
-from tests.datasets.formats.test_benchmark_layouts import cell
+from tests.formats.test_benchmark_layouts import cell
 from tests.model_makers import small_run, write_config
 
 

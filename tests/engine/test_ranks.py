@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint
 from tests.commands import NO_GPU, ROOT, finish, free_port, run_ranks, start_ranks
 from tests.model_makers import ANY_BOX, save_detector, small_run, weights_of
 

@@ -10,14 +10,14 @@ from mmengine.config import Config
 from mmengine.runner import Runner
 
 from mmhoi import config_path
-from mmhoi.compat.checkpoints import read_checkpoint
-from mmhoi.datasets.formats import read_annotations, write_annotations
+from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.datasets.scenes import write_scenes
 from mmhoi.engine.overrides import with_data_settled
 from mmhoi.errors import InputError
+from mmhoi.formats import read_annotations, write_annotations
 from mmhoi.registry import RUNNERS
 from mmhoi.structures.batch import HOIBatch
-from mmhoi.vocabularies.hico import hico_vocabulary
+from mmhoi.structures.hico import hico_vocabulary
 from tests.annotation_makers import LEFT, RIGHT, make_truth
 from tests.model_makers import (
     ANY_BOX,
@@ -153,7 +153,7 @@ def test_renamed_uploads_are_found_and_copies_stay_in_one_part(tmp_path):
     for dataset in (runner.train_dataset, runner.val_dataset, runner.test_dataset):
         numbers = {int(name[6:12]) for name in dataset.annotations.file_names}
         assert numbers and numbers == {(number + 9) % 20 + 1 for number in numbers}
-        assert not any(picture.fault() for picture in dataset.pictures())
+        assert not any(picture.fault() for picture in dataset.image_files())
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.cli.running import load_config
-from mmhoi.compat.checkpoints import read_checkpoint
 
 
 def rates(work_dir):

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from mmhoi import config_path
-from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint
 from tests.model_makers import small_run, weights_of
 
 PLUGIN = {"custom_imports": dict(imports=["tests.plugin"])}

@@ -8,7 +8,7 @@ import pytest
 import torch
 from mmengine.optim import DefaultOptimWrapperConstructor
 
-from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint
 from tests.model_makers import weights_of, write_uneven_scenes
 
 RELEASED_RUN = Path(__file__).parents[1] / "data" / "format1" / "resumable.pth"

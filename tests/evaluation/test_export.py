@@ -5,8 +5,8 @@ from scipy.io import loadmat
 
 from mmhoi.evaluation.alignment import align
 from mmhoi.evaluation.export import export_hico, export_vcoco
+from mmhoi.structures.hico import hico_vocabulary
 from mmhoi.structures.predictions import ImagePrediction, Predictions
-from mmhoi.vocabularies.hico import hico_vocabulary
 from tests.annotation_makers import FAR, LEFT, RIGHT, make_predictions, make_truth
 
 

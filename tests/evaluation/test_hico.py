@@ -5,13 +5,13 @@ import sys
 import numpy as np
 import pytest
 
-from mmhoi.datasets.formats import read_annotations
-from mmhoi.datasets.formats.image_labels import read_image_labels
-from mmhoi.datasets.formats.predictions import read_predictions
 from mmhoi.errors import InputError
 from mmhoi.evaluation.scoring import METRICS, evaluate, score
+from mmhoi.formats import read_annotations
+from mmhoi.formats.image_labels import read_image_labels
+from mmhoi.formats.predictions import read_predictions
 from mmhoi.structures import groups
-from mmhoi.vocabularies.hico import ImageLabels, hico_vocabulary
+from mmhoi.structures.hico import ImageLabels, hico_vocabulary
 from tests.annotation_makers import (
     FAR,
     LEFT,

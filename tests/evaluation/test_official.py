@@ -13,8 +13,8 @@ from random import Random
 
 import pytest
 
-from mmhoi.vocabularies.coco import VCOCO_ROLES
-from mmhoi.vocabularies.hico import hico_vocabulary
+from mmhoi.structures.coco import VCOCO_ROLES
+from mmhoi.structures.hico import hico_vocabulary
 from tests.annotation_makers import make_predictions, write_predictions
 
 EXPECTED = Path(__file__).parents[1] / "data" / "official_aps.json"

@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mmhoi.datasets.formats import read_annotations, write_annotations
-from mmhoi.datasets.formats.predictions import read_predictions
 from mmhoi.errors import InputError
 from mmhoi.evaluation.scoring import evaluate, score
+from mmhoi.formats import read_annotations, write_annotations
+from mmhoi.formats.predictions import read_predictions
 from tests.annotation_makers import FAR, LEFT, RIGHT, make_predictions, make_truth, official_cases
 
 AGENT = ("hold", None, LEFT, None)

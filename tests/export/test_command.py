@@ -12,12 +12,12 @@ import torch
 
 from mmhoi.apis import HOIInferencer, Video
 from mmhoi.errors import InputError
-from mmhoi.export.examples import example_picture
+from mmhoi.export.check import example_image
 from tests.commands import ROOT, run_command
 from tests.export_makers import assert_same, language_model, model_with, save_model
 
 PHRASES = ["Holding a gear", "polish torque wrench", "waving"]
-PICTURE = example_picture(120, 90)
+PICTURE = example_image(120, 90)
 FOREIGN_BOXES = [
     dict(bbox=[5, 5, 60, 80], label="person"),
     dict(bbox=[40, 30, 70, 60], label="gear"),

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from mmhoi.apis.loading import load_checkpoint
-from mmhoi.deploy.model import ExportedModel
 from mmhoi.errors import InputError
 from mmhoi.export import export_model
-from mmhoi.export.examples import example_instances, example_picture
+from mmhoi.export.check import example_image, example_instances
+from mmhoi.inference.onnx_backend import ExportedModel
 from mmhoi.models.heads import GeometryHead
 from tests.commands import ROOT
 from tests.export_makers import (
@@ -49,7 +49,7 @@ def test_an_export_gives_the_interactions_of_pytorch(name, tmp_path, tiny_siglip
     export_model(model, tmp_path / "out")
     exported = ExportedModel(tmp_path / "out")
     for size in ((90, 140), (150, 70)):
-        picture = example_picture(*size)[::-1].copy()
+        picture = example_image(*size)[::-1].copy()
         assert_same(exported.detect([picture])[0], model.detect([picture])[0])
         for count in (0, 1, 2, 100):
             given = [example_instances(count, picture, model.vocabulary)]

@@ -7,7 +7,7 @@ from mmhoi.errors import InputError
 from mmhoi.models.heads import GeometryHead
 from mmhoi.models.scorer import Scorer
 from mmhoi.models.similar_objects import ObjectSwap, log_verb_prior
-from mmhoi.structures.collate import collate
+from mmhoi.structures.data_sample import collate
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.vocabulary import Vocabulary
 

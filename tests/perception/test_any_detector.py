@@ -11,13 +11,12 @@ import torch
 from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
-from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.errors import InputError
+from mmhoi.io.images import read_image
 from mmhoi.models.checkpoint import model_from_checkpoint
 from mmhoi.perception.detectors import TransformersDetector
-from mmhoi.perception.detectors.building import build_detector
-from mmhoi.perception.detectors.default import DETR_CONFIG, DETR_WEIGHTS
-from mmhoi.pictures.io import read_image
+from mmhoi.perception.detectors.building import DETR_CONFIG, DETR_WEIGHTS, build_detector
 from tests.model_makers import ANY_BOX, small_run
 from tests.perception.stock_detectors import STOCK, save_stock_detector, save_transformers_detector
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from mmhoi.io import images
 from mmhoi.perception import cache
 from mmhoi.perception.shards import Shards, digest
-from mmhoi.pictures import picture_file
 from tests.model_makers import ANY_BOX, save_detector, small_run
 
 
@@ -33,9 +33,9 @@ def config(tmp_path):
 @pytest.fixture
 def read(monkeypatch):
     """The names of the images whose pixels were read."""
-    names, read_image = [], picture_file.read_image
+    names, read_image = [], images.read_image
     monkeypatch.setattr(
-        picture_file, "read_image", lambda p, *a: names.append(Path(p).name) or read_image(p, *a)
+        images, "read_image", lambda p, *a: names.append(Path(p).name) or read_image(p, *a)
     )
     return names
 
@@ -56,7 +56,7 @@ def test_each_image_is_seen_once_until_it_or_the_detector_changes(mmhoi, config,
 
 
 def test_an_interrupted_extraction_goes_on(mmhoi, config, read, monkeypatch):
-    read_image = picture_file.read_image
+    read_image = images.read_image
 
     def interrupted(path, *options):
         if path.endswith("6.png"):
@@ -64,7 +64,7 @@ def test_an_interrupted_extraction_goes_on(mmhoi, config, read, monkeypatch):
         return read_image(path, *options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(picture_file, "read_image", interrupted)
+        patch.setattr(images, "read_image", interrupted)
         mmhoi("extract", config, status=130)
     mmhoi("extract", config)
     assert read[5:] == ["scene_000005.png", "scene_000006.png"]

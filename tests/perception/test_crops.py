@@ -5,9 +5,9 @@ import transformers
 from PIL import Image
 
 from mmhoi.errors import InputError
+from mmhoi.perception.crops import choose_regions
 from mmhoi.perception.encoders import CropEncoder
 from mmhoi.perception.encoders.siglip import Siglip
-from mmhoi.perception.regions import choose_regions
 from mmhoi.structures.instances import Instances
 from tests.model_makers import VOCABULARY
 
@@ -75,6 +75,6 @@ def test_without_the_hub_the_error_names_the_layout_model(monkeypatch):
     def offline(*_, **__):
         raise OSError
 
-    monkeypatch.setattr("mmhoi.hub.hf_hub_download", offline)
+    monkeypatch.setattr("mmhoi.checkpoint.hub.hf_hub_download", offline)
     with pytest.raises(InputError, match=r"huggingface\.co/a/b.*--model layout"):
         _ = Siglip("hf://a/b").folder

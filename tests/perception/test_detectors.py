@@ -7,14 +7,20 @@ from matplotlib.cbook import get_sample_data
 from safetensors.torch import load_file
 
 from mmhoi import detector_config
+from mmhoi.checkpoint.hub import hub_file
 from mmhoi.errors import InputError
-from mmhoi.hub import hub_file
+from mmhoi.io.images import read_image
 from mmhoi.models.checkpoint import model_from_checkpoint
-from mmhoi.perception.detectors.building import PinnedDetector, build_detector, mmdet_model_of
-from mmhoi.perception.detectors.default import DETR_CONFIG, DETR_WEIGHTS, default_detector
+from mmhoi.perception.detectors.building import (
+    DETR_CONFIG,
+    DETR_WEIGHTS,
+    PinnedDetector,
+    build_detector,
+    default_detector,
+    mmdet_model_of,
+)
 from mmhoi.perception.detectors.weights import read_detector_weights
 from mmhoi.perception.selection import InstanceSelection
-from mmhoi.pictures.io import read_image
 from mmhoi.structures.instances import Instances
 from tests.model_makers import (
     ANY_BOX,

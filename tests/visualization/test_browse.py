@@ -1,6 +1,6 @@
 import pytest
 
-from mmhoi.datasets.formats import write_annotations
+from mmhoi.formats import write_annotations
 from tests.annotation_makers import FAR, LEFT, RIGHT, make_pictures, make_truth
 from tests.browser import in_browser
 

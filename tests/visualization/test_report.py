@@ -3,7 +3,7 @@ import re
 import pytest
 
 from mmhoi.cli import main
-from mmhoi.datasets.formats import write_annotations
+from mmhoi.formats import write_annotations
 from tests.annotation_makers import (
     FAR,
     LEFT,

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mmhoi.datasets.formats import read_annotations
 from mmhoi.engine.visualization_hook import _targets
-from mmhoi.pictures.io import read_image
+from mmhoi.formats import read_annotations
+from mmhoi.io.images import read_image
 from tests.model_makers import ANY_BOX, save_detector, small_run
 
 

@@ -15,10 +15,10 @@ from mmhoi.models.heads.layout_prior import LayoutPrior, Prior, cells, first_row
 from mmhoi.models.losses import verb_loss
 from mmhoi.registry import MODELS
 from mmhoi.structures.batch import HOIBatch
+from mmhoi.structures.hico import hico_vocabulary
 from mmhoi.structures.names import join_names
+from mmhoi.structures.phrases import captions
 from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.text.phrases import captions
-from mmhoi.vocabularies.hico import hico_vocabulary
 
 PARTS = ("prior", "adapter")
 INTERACTS_WEIGHT = 0.25

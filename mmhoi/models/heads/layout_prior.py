@@ -26,7 +26,7 @@ class Prior(NamedTuple):
     verbs: Tensor
 
 
-class Rivalry(nn.Module):
+class PairCompetition(nn.Module):
     """Tells each pair by how much others outbid it: for its object, and for its subject."""
 
     def __init__(self, channels: int) -> None:
@@ -61,7 +61,7 @@ class LayoutPrior(nn.Module):
     is an object like any other.
 
     Args:
-        rounds: The number of `Rivalry` layers.
+        rounds: The number of `PairCompetition` layers.
         class_dropout: The share of training pairs whose object's class is hidden.
     """
 
@@ -76,7 +76,7 @@ class LayoutPrior(nn.Module):
             nn.ReLU(),
             nn.Linear(channels, channels),
         )
-        self.rivalries = nn.ModuleList(Rivalry(channels) for _ in range(rounds))
+        self.rivalries = nn.ModuleList(PairCompetition(channels) for _ in range(rounds))
         self.norm = nn.LayerNorm(channels)
         self.interacts = nn.Linear(channels, 1)
         self.verbs = nn.Linear(channels, len(vocabulary.verbs))

@@ -13,20 +13,22 @@ from mmcv.cnn import fuse_conv_bn
 from mmdet.models import BaseDetector, ResNet
 
 from mmhoi import detector_config
-from mmhoi.building import Config, build_with, takes
-from mmhoi.compat.embedded_config import check_embedded
-from mmhoi.compat.strict_loading import building, load_weights
+from mmhoi.checkpoint.hub import HUB_PREFIX, is_pinned
+from mmhoi.checkpoint.safety import check_embedded
+from mmhoi.checkpoint.weights import building, load_weights
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
-from mmhoi.hub import HUB_PREFIX, is_pinned
 from mmhoi.perception.detections import Detections
 from mmhoi.perception.detectors.base import BoxDetector
 from mmhoi.perception.detectors.huggingface import TransformersDetector
 from mmhoi.perception.detectors.mmdetection import MMDetDetector
 from mmhoi.perception.detectors.weights import read_detector_weights
-from mmhoi.registry import MODELS
+from mmhoi.registry import MODELS, Config, build_with, takes
 
 Scale = Sequence[int] | None
+
+DETR_WEIGHTS = "hf://facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
+DETR_CONFIG = "mmdet::detr/detr_r50_8xb2-150e_coco.py"
 
 
 def build_detector(
@@ -144,3 +146,8 @@ def _pretrained(checkpoint: str, config: Config | None, scale: Scale) -> tuple[B
         detector = MMDetDetector(config, weights.classes, scale)
     load_weights(detector.model, weights.tensors, checkpoint)
     return detector, scale
+
+
+def default_detector() -> BoxDetector:
+    """Return COCO-trained DETR, which is downloaded when it first detects."""
+    return PinnedDetector(DETR_WEIGHTS, detector_config(DETR_CONFIG))

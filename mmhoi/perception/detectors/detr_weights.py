@@ -5,7 +5,7 @@ import re
 import torch
 from torch import Tensor
 
-from mmhoi.vocabularies.coco import COCO_NAME_OF_ID
+from mmhoi.structures.coco import COCO_NAME_OF_ID
 
 SPARSE_COCO_ROWS = 92  # COCO's ids 0 to 90, then "no object"
 

@@ -10,13 +10,12 @@ import numpy as np
 import torch
 import transformers
 
-from mmhoi.building import Config
-from mmhoi.compat.strict_loading import check_finite
+from mmhoi.checkpoint.hub import model_file
+from mmhoi.checkpoint.weights import check_finite
 from mmhoi.errors import InputError
-from mmhoi.hub import model_file
 from mmhoi.perception.detections import Detections
 from mmhoi.perception.detectors.base import BoxDetector, query_map
-from mmhoi.registry import MODELS
+from mmhoi.registry import MODELS, Config
 from mmhoi.structures.groups import map_by_key
 from mmhoi.structures.instances import Instances
 

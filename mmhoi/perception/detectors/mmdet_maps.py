@@ -10,7 +10,7 @@ from torchvision.ops import roi_align
 
 from mmhoi.perception.detections import BoxMap
 from mmhoi.perception.detectors.base import query_map
-from mmhoi.recording import recorded
+from mmhoi.perception.recording import recorded
 
 PROBE_SIDE = 320  # SSD's last layers fit no smaller picture.
 

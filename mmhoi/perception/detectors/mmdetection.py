@@ -14,18 +14,21 @@ from mmengine.config import ConfigDict
 from mmengine.dataset import pseudo_collate
 from mmengine.model import revert_sync_batchnorm
 
-from mmhoi.building import Config
-from mmhoi.compat.embedded_config import without_training_keys
+from mmhoi.checkpoint.safety import without_training_keys
 from mmhoi.compat.ssd import repair_ssd
 from mmhoi.errors import InputError
 from mmhoi.perception.detections import Detections
 from mmhoi.perception.detectors.base import BoxDetector
 from mmhoi.perception.detectors.mmdet_maps import best_features
-from mmhoi.perception.detectors.mmdet_pipeline import steps_of
-from mmhoi.recording import recorded
-from mmhoi.registry import MODELS
+from mmhoi.perception.recording import recorded
+from mmhoi.registry import MODELS, Config
 from mmhoi.structures.groups import map_by_key
 from mmhoi.structures.instances import Instances
+
+COCO_SCALE = (1333, 800)
+LARGEST_STRIDE = 32
+# What a detector reads of a picture's history, to put its boxes back on the original.
+META_KEYS = ("ori_shape", "img_shape", "scale_factor", "border")
 
 
 class MMDetDetector(BoxDetector):
@@ -94,3 +97,43 @@ def with_class_count(config: Any, count: int) -> Any:
     if isinstance(config, list | tuple):
         return type(config)(with_class_count(item, count) for item in config)
     return config
+
+
+def steps_of(detector: Config, scale: Sequence[int] | None) -> list[Config]:
+    """Return the steps from a BGR array to a detector's input.
+
+    They are those of its ``test_cfg.pipeline``, or else COCO's usual resize.
+
+    Args:
+        scale: The long and the short side, in place of the pipeline's own.
+    """
+    steps = (detector.get("test_cfg") or {}).get("pipeline")
+    if steps is None:
+        steps, scale = [{"type": "LoadImageFromNDArray"}], scale or COCO_SCALE
+    if scale is not None:
+        steps = _at_scale(steps, tuple(scale))
+    return [*map(_with_tuples, steps), {"type": "PackDetInputs", "meta_keys": META_KEYS}]
+
+
+def _at_scale(steps: list[Config], scale: tuple[int, ...]) -> list[Config]:
+    if not any(_name(step).endswith("Resize") for step in steps):
+        steps = [steps[0], {"type": "Resize", "keep_ratio": True}, *steps[1:]]
+    scaled: list[Config] = []
+    for step in steps:
+        if _name(step).endswith("Resize"):
+            step = {**step, "scale": scale}
+        elif _name(step) == "Pad":  # Its size was made for the old scale.
+            step = {**step, "size": None, "pad_to_square": False, "size_divisor": LARGEST_STRIDE}
+        scaled.append(step)
+    return scaled
+
+
+def _with_tuples(value: Any) -> Any:
+    """MMCV wants tuples, and JSON and the command line give lists."""
+    if isinstance(value, Mapping):
+        return {key: _with_tuples(item) for key, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+
+
+def _name(step: Config) -> str:
+    return str(step["type"]).rpartition(".")[2]

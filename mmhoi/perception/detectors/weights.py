@@ -9,11 +9,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint
+from mmhoi.checkpoint.hub import HUB_PREFIX, hub_file
 from mmhoi.errors import InputError
-from mmhoi.hub import HUB_PREFIX, hub_file
 from mmhoi.perception.detectors.detr_weights import detr_to_mmdet
-from mmhoi.vocabularies.coco import COCO_OBJECTS
+from mmhoi.structures.coco import COCO_OBJECTS
 
 # In some files of MMDetection's model zoo: constants of the config, and averaged copies.
 SPARE_KEYS = re.compile(r"data_preprocessor\.(mean|std)$|ema_")

@@ -1,8 +1,9 @@
-"""What every encoder is."""
+"""The base class of encoders, and the encoder that reads the detector's own features."""
 
 from collections.abc import Mapping
 
 import numpy as np
+import torch
 
 from mmhoi.perception.detections import BoxMap
 from mmhoi.perception.frozen import Frozen
@@ -35,3 +36,19 @@ class Encoder(Frozen):
         have any number of rows. A `forward` that names ``recall`` is given a `Recall` in videos.
         """
         raise NotImplementedError
+
+
+class DetectorFeatures(Encoder):
+    """Reads the detector's ``box`` map at each instance, be it detected or given."""
+
+    reads_maps = True
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.channels = {"box": channels}
+
+    def forward(
+        self, picture: np.ndarray, instances: Instances, maps: Mapping[str, BoxMap]
+    ) -> dict[str, np.ndarray]:
+        boxes = torch.from_numpy(instances.boxes).to(self.device)
+        return {"box": maps["box"](boxes).float().cpu().numpy()}

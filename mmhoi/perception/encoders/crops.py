@@ -9,12 +9,12 @@ from torch import Tensor
 
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
-from mmhoi.perception.crop_choice import CropChoice
+from mmhoi.perception.crops import CropChoice
 from mmhoi.perception.encoders.base import Encoder
 from mmhoi.perception.encoders.siglip import Siglip, shared_siglip
 from mmhoi.registry import MODELS
-from mmhoi.structures.collate import unlabelled_batch
-from mmhoi.structures.joining import Paired
+from mmhoi.structures.data_sample import unlabelled_batch
+from mmhoi.structures.joining import PairedImage
 from mmhoi.structures.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class CropEncoder(CropChoice, Encoder):
         return self._checked(vectors).half().cpu().numpy()
 
     @torch.no_grad()
-    def interacts(self, image: Paired) -> np.ndarray:
+    def interacts(self, image: PairedImage) -> np.ndarray:
         if self.prior is None:
             return super().interacts(image)
         return self.prior.likelihood(unlabelled_batch([image]).to(self.device)).cpu().numpy()

@@ -13,9 +13,9 @@ import transformers
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from mmhoi.checkpoint.hub import model_file
 from mmhoi.errors import InputError
-from mmhoi.hub import model_file
-from mmhoi.perception.regions import crop_pixels
+from mmhoi.perception.crops import crop_pixels
 
 FILES = ("config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors")
 SENTENCES_AT_ONCE = 8
@@ -40,14 +40,14 @@ class Siglip:
             ) from None
 
     @cached_property
-    def picture_tower(self) -> nn.Module:
+    def image_tower(self) -> nn.Module:
         """The vision transformer."""
         return self._load().vision_model
 
     @property
     def side(self) -> int:
         """That of the square pictures which it reads."""
-        return self.picture_tower.config.image_size  # type: ignore[union-attr, return-value]
+        return self.image_tower.config.image_size  # type: ignore[union-attr, return-value]
 
     def pixels(self, picture: np.ndarray, regions: np.ndarray) -> Tensor:
         """Return the (K, 3, side, side) input for (K, 4) regions of a BGR picture."""
@@ -55,7 +55,7 @@ class Siglip:
 
     def embed_pixels(self, pixels: Tensor, device: torch.device) -> Tensor:
         """Return (K, D) vectors of length 1."""
-        tower = self.picture_tower
+        tower = self.image_tower
         if next(tower.parameters()).device != device:
             tower.to(device)
         return F.normalize(tower(pixel_values=pixels.to(device)).pooler_output.float())

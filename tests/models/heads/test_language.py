@@ -7,8 +7,8 @@ import torch
 from mmhoi.errors import InputError
 from mmhoi.models.checkpoint import load_stored_weights, model_from_checkpoint
 from mmhoi.models.heads.language import SURE
-from mmhoi.models.heads.layout_prior import Rivalry
-from mmhoi.structures.collate import collate
+from mmhoi.models.heads.layout_prior import PairCompetition
+from mmhoi.structures.data_sample import collate
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 from tests.model_makers import VOCABULARY, make_model
@@ -84,7 +84,7 @@ def test_the_fused_logit_follows_its_formula(tiny_siglip):
 
 
 def test_rivalry_agrees_with_a_loop_in_outputs_and_gradients():
-    layer, pairs = Rivalry(4), torch.randn(6, 4, requires_grad=True)
+    layer, pairs = PairCompetition(4), torch.randn(6, 4, requires_grad=True)
     contests, weights = torch.tensor([[0, 0, 1, 1, 1, 4], [2, 3, 2, 3, 0, 2]]), torch.rand(2, 6)
     claims = layer.claim(pairs)
     outbid = [

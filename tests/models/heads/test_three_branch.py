@@ -2,7 +2,7 @@ import pytest
 import torch
 from mmengine.config import Config
 
-from mmhoi.compat.checkpoints import read_checkpoint
+from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.engine.start import model_from
 from mmhoi.models import HeadOutput
 from mmhoi.models.checkpoint import model_from_checkpoint

@@ -1,0 +1,117 @@
+"""Checkpoints that are written whole and opened without running anything.
+
+MMEngine pickles objects that `torch.load` refuses since 2.6, and writes in place.
+"""
+
+import pickle
+import re
+import shutil
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+from urllib.request import urlopen
+
+import numpy as np
+import torch
+from mmengine.logging import print_log
+
+from mmhoi.checkpoint.paths import resolved
+from mmhoi.errors import InputError
+from mmhoi.files import PathLike, atomic_path
+
+FORMAT = 1
+
+# What stock MMEngine pickles beside the weights.
+STOCK_GLOBALS = (
+    "builtins.getattr",
+    "mmengine.config.config.ConfigDict",
+    "mmengine.logging.history_buffer.HistoryBuffer",
+    "numpy.core.multiarray._reconstruct",
+    "numpy.core.multiarray.scalar",
+    "numpy._core.multiarray._reconstruct",
+    "numpy._core.multiarray.scalar",
+    "numpy.dtype",
+    "numpy.ndarray",
+)
+
+
+class Inert:
+    """Takes the place of a pickled object or function, and does nothing."""
+
+    def __init__(self, *args: Any) -> None: ...
+
+    def __setstate__(self, state: Any) -> None: ...
+
+
+def plain(value: Any) -> Any:
+    """Return ``value`` as built-in types and CPU tensors. Any other object becomes None."""
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu()
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [plain(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return value if type(value) in (bool, int, float, str) else None
+
+
+def write_checkpoint(checkpoint: Mapping[str, Any], path: PathLike) -> None:
+    """Write a checkpoint that loads with ``weights_only=True``."""
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        try:
+            torch.save(plain(checkpoint), file)
+        except RuntimeError as error:
+            # Closing the archive hides a full disk behind an internal assertion.
+            raise (error.__context__ or error) from None
+
+
+def read_checkpoint(source: PathLike) -> dict[str, Any]:
+    """Open a checkpoint, ours or stock MMDetection's, from a URL, a path or a pointer file."""
+    path = _download(str(source)) if urlparse(str(source)).scheme in ("http", "https") else source
+    path = resolved(Path(path))
+    if not path.is_file():
+        raise InputError(f"{path}: no such checkpoint")
+    try:
+        with _placeholders():
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError) as error:
+        pickled = re.search(r"(?:GLOBAL|Unsupported class) (\S+)", str(error))
+        cause = f"refused, as it would run {pickled[1]}" if pickled else "not a whole checkpoint"
+        raise InputError(f"{source}: {cause}") from None
+    if not isinstance(checkpoint, dict):
+        raise InputError(f"{source}: not a checkpoint, but a {type(checkpoint).__name__}")
+    for key in ("meta", "state_dict"):
+        if not isinstance(checkpoint.get(key, {}), dict):
+            raise InputError(f"{source}: not a checkpoint, as its {key} is no dict")
+    if checkpoint.get("meta", {}).get("mmhoi_format", FORMAT) != FORMAT:
+        raise InputError(f"{source}: written by a newer mmhoi; this one reads format {FORMAT}")
+    return checkpoint
+
+
+def _placeholders() -> AbstractContextManager:
+    # The PyTorch of compiled mmcv builds cannot take them, and refuses such checkpoints.
+    if torch.__version__ < "2.6":
+        return nullcontext()
+    return torch.serialization.safe_globals([(Inert, name) for name in STOCK_GLOBALS])
+
+
+def _download(url: str) -> Path:
+    path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
+    if not path.exists():
+        try:
+            with atomic_path(path) as scratch, urlopen(url) as reply, scratch.open("wb") as file:
+                print_log(f"Downloading {url}", "current")
+                shutil.copyfileobj(reply, file)
+                if reply.length:  # `torch.hub` would keep the half that it got, for good.
+                    raise OSError(f"it broke off {reply.length:,} bytes before the end")
+        except (OSError, HTTPException) as error:
+            raise InputError(
+                f"cannot download {url} ({error}). Fetch it another way, and name the local file: "
+                "--cfg-options model.detector_checkpoint=FILE (load_from=FILE for a detector)"
+            ) from None
+    return path

@@ -1,0 +1,43 @@
+"""From a model's name to its file: a shipped model, an export, or a work folder's pointer."""
+
+from pathlib import Path
+
+from mmhoi.files import PathLike, file_stamp
+
+DEFAULT_CHECKPOINT = Path(__file__).parents[1] / "apis" / "default.pth"
+LAYOUT_CHECKPOINT = Path(__file__).parents[1] / "apis" / "layout.pth"
+SHIPPED = {"default": DEFAULT_CHECKPOINT, "layout": LAYOUT_CHECKPOINT}
+MANIFEST = "model.json"  # Of an exported folder.
+# Small files in a work folder that hold a checkpoint's path.
+POINTERS = ("last_checkpoint", "best_checkpoint")
+
+
+def resolved(path: Path) -> Path:
+    """Return the checkpoint that ``path`` names if it is a pointer, and else ``path``."""
+    return follow_pointer(path) if path.name in POINTERS and path.is_file() else path
+
+
+def follow_pointer(pointer: Path) -> Path:
+    """Return the checkpoint that a ``last_checkpoint`` or ``best_checkpoint`` names."""
+    named = Path(pointer.read_text(encoding="utf-8").strip())
+    beside = pointer.with_name(named.name)  # The folder may have been moved or copied.
+    return beside if beside.is_file() else named
+
+
+def checkpoint_path(model: PathLike | None) -> PathLike:
+    """Return the file of ``default`` or ``layout``; anything else names its own."""
+    model = "default" if model is None else model
+    return SHIPPED.get(model, model) if isinstance(model, str) else model
+
+
+def exported_folder(model: PathLike | None) -> Path | None:
+    """Return the folder that a name stands for, if it names one or an export's manifest."""
+    path = Path(checkpoint_path(model))
+    return path if path.is_dir() else path.parent if path.name == MANIFEST else None
+
+
+def model_stamp(model: PathLike | None) -> str:
+    """Return text that changes whenever the model does."""
+    folder, source = exported_folder(model), checkpoint_path(model)
+    file = resolved(Path(source)) if folder is None else folder / MANIFEST
+    return file_stamp(file) if file.is_file() else str(source)

@@ -1,0 +1,39 @@
+"""Where the pictures of a dataset lie."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mmhoi.formats.image_files import find_images
+
+
+class ImageFolders:
+    """Gives the path of each of (I,) file names in some folders, or where it should be.
+
+    Args:
+        search: Also look for pictures that a labelling tool has renamed. That touches each file.
+    """
+
+    def __init__(self, folders: Sequence[Path], names: np.ndarray, search: bool) -> None:
+        self.folders, self.names = folders, names
+        self.folder_of = self._find_folders()
+        self.renamed: dict[int, str] = {}
+        if search:
+            missing = [n for n in range(len(names)) if not os.path.isfile(self[n])]  # noqa: PTH113
+            found = find_images(names.tolist(), *folders) if missing else []
+            self.renamed = {n: str(found[n]) for n in missing if found[n]}
+
+    def __getitem__(self, image: int) -> str:
+        folder = self.folders[self.folder_of[image]]
+        # pathlib is slow for every sample.
+        return self.renamed.get(image) or os.path.join(folder, self.names[image])  # noqa: PTH118
+
+    def _find_folders(self) -> np.ndarray:
+        """Return the index of each image's folder: the first, unless another has it."""
+        folder_of = np.zeros(len(self.names), np.int16)
+        for index, folder in enumerate(self.folders[1:], 1):
+            present = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
+            folder_of[np.isin(self.names, present)] = index
+        return folder_of

@@ -1,0 +1,41 @@
+"""The pipeline's steps that a model also takes at inference, and so an exported one too."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+Results = dict[str, Any]
+
+
+@dataclass
+class ResizeLongSide:
+    """Scale the picture and its boxes so that its long side has ``size`` pixels."""
+
+    size: int = 640
+
+    def __call__(self, results: Results) -> Results:
+        old = np.array(results["img_shape"][::-1])
+        new = np.maximum(np.rint(old * self.size / old.max()), 1).astype(int)
+        # Bilinear sampling alone aliases when it shrinks a large photograph.
+        interpolation = cv2.INTER_AREA if old.max() > 2 * self.size else cv2.INTER_LINEAR
+        results["img"] = cv2.resize(results["img"], new.tolist(), interpolation=interpolation)
+        results["img_shape"] = results["img"].shape[:2]
+        results["bboxes"] = results["bboxes"] * np.tile(new / old, 2)
+        return results
+
+
+@dataclass
+class HideObjects:
+    """Paint over every box that is no pair's subject: the object-blind control."""
+
+    def __call__(self, results: Results) -> Results:
+        results["img"] = image = results["img"].copy()
+        for box in np.delete(results["bboxes"], results["pairs"][:, 0], axis=0):
+            (x1, y1), (x2, y2) = np.floor(box[:2]).clip(0).astype(int), np.ceil(box[2:]).astype(int)
+            image[y1:y2, x1:x2] = 127
+        return results
+
+
+IMAGE_STEPS = {step.__name__: step for step in (ResizeLongSide, HideObjects)}

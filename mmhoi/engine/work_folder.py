@@ -1,0 +1,90 @@
+"""One run to a work folder. MMEngine writes a new run's checkpoints over an earlier one's."""
+
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mmengine.dist import barrier
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+
+from mmhoi.checkpoint.paths import POINTERS, follow_pointer
+
+CHECKPOINT_NAME = re.compile(r"(best_.+_)?(iter|epoch)_\d+\.pth")
+LOG_FOLDER_NAME = re.compile(r"\d{8}_\d{6}(_\d+)?")
+STOCK_DEFAULTS = {"interval": -1, "by_epoch": True, "max_keep_ckpts": -1, "save_best": "auto"}
+
+
+def with_atomic_checkpoints(hooks: Mapping[str, Any]) -> dict[str, Any]:
+    """Put our checkpoint hook in the place of MMEngine's, unless that has settings of its own."""
+    stock = hooks.get("checkpoint", {"type": "CheckpointHook", "interval": 1})
+    if not isinstance(stock, Mapping) or stock.get("type") != "CheckpointHook":
+        return dict(hooks)
+    settings = {key: value for key, value in stock.items() if key not in ("type", "_scope_")}
+    if set(settings) - {*STOCK_DEFAULTS, "rule"} or isinstance(settings.get("save_best"), list):
+        return dict(hooks)
+    ours = {"_scope_": "mmhoi", "type": "AtomicCheckpointHook", **STOCK_DEFAULTS, **settings}
+    return {**hooks, "checkpoint": ours}
+
+
+class WorkFolderHook(Hook):
+    """Moves an earlier run into a subfolder, once this one has loaded all that it starts from."""
+
+    priority = "HIGHEST"
+
+    def before_train(self, runner: Runner) -> None:
+        barrier()  # Until every rank has read its checkpoint.
+        if runner.rank == 0:
+            folder = Path(runner.work_dir)
+            if not _is_last(runner.resumed_from, folder) and _checkpoints(folder):
+                target = folder / f"before_{runner.timestamp}"
+                _move_aside(runner, folder, target)
+                runner.logger.warning(
+                    f"{folder} held an earlier run, which is now in {target}. To go on with a run, "
+                    "pass --resume"
+                )
+            _copy_config(runner, folder)
+        barrier()
+
+
+def _is_last(source: str | None, folder: Path) -> bool:
+    """Tell whether a run that resumes from ``source`` carries on the folder's own."""
+    pointer = folder / "last_checkpoint"
+    if source is None or not pointer.is_file():
+        return False
+    return Path(source).resolve() in (pointer.resolve(), follow_pointer(pointer).resolve())
+
+
+def _checkpoints(folder: Path) -> list[Path]:
+    """Return the pointers first, so that a move that is cut short leaves nothing to resume."""
+    files = [path for path in folder.iterdir() if CHECKPOINT_NAME.fullmatch(path.name)]
+    return [folder / name for name in POINTERS if (folder / name).is_file()] + files
+
+
+def _log_folders(folder: Path) -> list[Path]:
+    named = (path for path in folder.iterdir() if LOG_FOLDER_NAME.fullmatch(path.name))
+    return [path for path in named if (path / f"{path.name}.log").is_file()]
+
+
+def _config_copies(runner: Runner, folder: Path) -> list[Path]:
+    """Return the configs that runs have left, which equal one in a log folder, less this run's."""
+    logged = {path.read_bytes() for log in _log_folders(folder) for path in log.rglob("config.py")}
+    own = Path(runner.cfg.filename or "").resolve()
+    others = (path for path in folder.glob("*.py") if path.is_file() and path.resolve() != own)
+    return [path for path in others if path.read_bytes() in logged]
+
+
+def _move_aside(runner: Runner, folder: Path, target: Path) -> None:
+    logs = [path for path in _log_folders(folder) if path != Path(runner.log_dir)]
+    target.mkdir()
+    for path in [*_checkpoints(folder), *_config_copies(runner, folder), *logs]:
+        path.rename(target / path.name)
+
+
+def _copy_config(runner: Runner, folder: Path) -> None:
+    """Put the config where MMDetection's users look for it, unless a file of theirs is there."""
+    copy = folder / f"{Path(runner.cfg.filename or 'config').stem}.py"
+    if not copy.exists() or copy in _config_copies(runner, folder):
+        shutil.copyfile(runner.config_file, copy)

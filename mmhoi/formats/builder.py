@@ -1,0 +1,191 @@
+"""The one place where every layout's images, boxes and interactions are checked."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mmhoi.errors import InputError
+from mmhoi.formats.parsing import typed
+from mmhoi.limits import MAX_COORDINATE
+from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.conventions import find_mistake
+from mmhoi.structures.hico import has_hico_classes, hico_vocabulary
+from mmhoi.structures.names import NameTable
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+
+Box = tuple[float, float, float, float]
+Item = TypeVar("Item")
+EMPTY = Vocabulary((), (), (), ())
+
+
+def continuous(box: Sequence[float], base: int = 1) -> Box:
+    """Convert corners whose first pixel is ``base``, and which count their last pixel in."""
+    if box[2] <= 1 and box[3] <= 1 and any(value % 1 for value in box):
+        return box[0], box[1], box[2], box[3]  # No pixels: leave them for `build` to name.
+    return box[0] - base, box[1] - base, box[2] + 1 - base, box[3] + 1 - base
+
+
+def corners(box: Sequence[float]) -> Box:
+    """Convert COCO's x, y, width, height."""
+    return box[0], box[1], box[0] + box[2], box[1] + box[3]
+
+
+def vocabulary_of(classes: Sequence[tuple[str, str]]) -> Vocabulary:
+    """Return the vocabulary of a file's own table of verb and object; HICO-DET's if it is that."""
+    objects, verbs = NameTable(["person"]), NameTable()
+    combinations = tuple(dict.fromkeys((verbs[verb], objects[thing]) for verb, thing in classes))
+    own = Vocabulary(tuple(objects.names), tuple(verbs.names), (0,), combinations)
+    return hico_vocabulary() if has_hico_classes(own) else own
+
+
+def bounds_of(points: Sequence[Sequence[float]]) -> Box:
+    """Return the box around points of x and y."""
+    (x1, y1), (x2, y2) = np.min(points, axis=0).tolist(), np.max(points, axis=0).tolist()
+    return x1, y1, x2, y2
+
+
+def ellipse_bounds(centre: Sequence[float], radii: Sequence[float], degrees: float) -> Box:
+    """Return the box around a turned ellipse."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    reach = np.hypot(radii[0] * np.array([cos, sin]), radii[1] * np.array([sin, cos]))
+    return bounds_of([centre - reach, centre + reach])
+
+
+class AnnotationBuilder:
+    """Collects one image after another. Names that ``vocabulary`` lacks are appended to it.
+
+    Args:
+        from_xywh: The file holds x, y, width, height; it decides what a mistake looks like.
+    """
+
+    def __init__(
+        self, vocabulary: Vocabulary = EMPTY, apply_exif: bool = True, from_xywh: bool = False
+    ) -> None:
+        self._vocabulary, self._apply_exif, self._from_xywh = vocabulary, apply_exif, from_xywh
+        self._objects, self._verbs = NameTable(vocabulary.objects), NameTable(vocabulary.verbs)
+        self._sizes: dict[str, tuple[int, int]] = {}
+        self._name = ""
+        self._boxes: list[Box] = []
+        self._box_fields: list[str] = []
+        self._box_facts: list[tuple[int, int, bool, bool]] = []
+        self._interactions: list[tuple[int, int, int, bool]] = []
+        self._shared: dict[tuple[str, Box], int] = {}
+
+    def error(self, field: str, problem: str) -> InputError:
+        """Return an error that names the current image."""
+        return InputError(f"image {self._name}: {field}: {problem}")
+
+    def typed(self, data: Any, kind: Any, field: str) -> Any:
+        """Return a record of the current image as ``kind``."""
+        return typed(data, kind, f"image {self._name}: {field}")
+
+    def pick(self, items: Sequence[Item], index: int, field: str, base: int = 0) -> Item:
+        """Return the item with this number, counted from ``base``."""
+        if not base <= index < len(items) + base:
+            raise self.error(field, f"{index} is out of range ({base} to {len(items) + base - 1})")
+        return items[index - base]
+
+    def check_lengths(self, **columns: Sequence[Any]) -> None:
+        """Refuse parallel lists of unequal length."""
+        if len({len(column) for column in columns.values()}) > 1:
+            raise self.error(", ".join(columns), "these lists differ in length")
+
+    def add_image(self, name: str, width: float = 0, height: float = 0) -> None:
+        """Start an image. A size of 0 is unknown."""
+        self._name = name
+        if not name.strip():
+            raise InputError(f"image number {len(self._sizes) + 1}: its file name is empty")
+        if name in self._sizes:
+            raise self.error("file name", "occurs twice")
+        if not (0 <= width <= MAX_COORDINATE and 0 <= height <= MAX_COORDINATE):
+            raise self.error("width, height", f"{width} x {height} is no image size")
+        self._sizes[name] = (round(width), round(height))
+        self._shared.clear()
+
+    def add_box(
+        self, label: str, box: Box, field: str, crowd: bool = False, unlabelled: bool = False
+    ) -> int:
+        """Add a box and return its index. `build` checks it, and clips it to the image."""
+        if not label.strip():
+            raise self.error(field, "its class has no name")
+        self._boxes.append(box)
+        self._box_fields.append(field)
+        self._box_facts.append((self._objects[label], len(self._sizes) - 1, crowd, unlabelled))
+        return len(self._boxes) - 1
+
+    def shared_box(self, label: str, box: Box, field: str, other_than: int = NO_OBJECT) -> int:
+        """Return the index of a box that a layout repeats in each of its pairs."""
+        index = self._shared.get((label, box), other_than)
+        if index == other_than:
+            index = self.add_box(label, box, field)
+            self._shared.setdefault((label, box), index)
+        return index
+
+    def add_interaction(self, subject: int, thing: int, verb: str, ignored: bool = False) -> None:
+        """Link two box indices; ``thing`` may be ``NO_OBJECT``."""
+        if not verb.strip():
+            raise self.error("verb", "has no name")
+        self._interactions.append((subject, thing, self._verbs[verb], ignored))
+
+    def add_person_pair(
+        self, verb: str, label: str, person: Box, thing: Box, fields: tuple[str, str]
+    ) -> None:
+        """Add an interaction of a layout that lists pairs of boxes, named ``fields``."""
+        subject = self.shared_box("person", person, fields[0])
+        self.add_interaction(subject, self.shared_box(label, thing, fields[1], subject), verb)
+
+    def build(self) -> Annotations:
+        """Return all that was added, with the subjects and combinations that occur."""
+        labels, box_images, crowd, unlabelled = _columns(self._box_facts)
+        subjects, objects, verbs, ignored = _columns(self._interactions)
+        sizes = np.array(list(self._sizes.values()), dtype=np.int64).reshape(-1, 2)
+        things = np.append(labels, NO_OBJECT)[objects]
+        found = Vocabulary(
+            objects=tuple(self._objects.names),
+            verbs=tuple(self._verbs.names),
+            subjects=tuple(np.unique(labels[subjects]).tolist()),
+            combinations=tuple(sorted(set(zip(verbs.tolist(), things.tolist(), strict=True)))),
+        )
+        return Annotations(
+            vocabulary=self._vocabulary.extended(found),
+            file_names=np.array(list(self._sizes), dtype=str),
+            sizes=sizes,
+            boxes=self._checked_boxes(sizes[box_images]),
+            labels=labels,
+            box_images=box_images,
+            crowd=crowd.astype(bool),
+            unlabelled=unlabelled.astype(bool),
+            subjects=subjects,
+            objects=objects,
+            verbs=verbs,
+            ignored=ignored.astype(bool),
+            apply_exif=self._apply_exif,
+        )
+
+    def _checked_boxes(self, sizes: np.ndarray) -> np.ndarray:
+        """Return the boxes, each clipped to its image's (B, 2) size."""
+        boxes = np.array(self._boxes, dtype=np.float64).reshape(-1, 4)
+        clipped = boxes.clip(0, np.tile(np.where(sizes > 0, sizes, MAX_COORDINATE), 2))
+        faults = {
+            f"is NaN, or past the limit of {MAX_COORDINATE:,}": ~(np.abs(boxes) <= MAX_COORDINATE),
+            "is inverted or has no area": boxes[:, :2] >= boxes[:, 2:],
+            "lies outside the image of {} x {}": clipped[:, :2] >= clipped[:, 2:],
+        }
+        mistake = find_mistake(boxes, sizes, self._from_xywh)
+        for problem, wrong in faults.items():
+            for row in np.flatnonzero(wrong.any(axis=1)).tolist():
+                cause = f"; {mistake.cause}" if mistake else ""
+                raise self._box_error(row, f" {problem.format(*sizes[row])}{cause}")
+        if mistake:
+            raise self._box_error(mistake.row, f" is one sign that {mistake.cause}")
+        return clipped
+
+    def _box_error(self, row: int, problem: str) -> InputError:
+        self._name = list(self._sizes)[self._box_facts[row][1]]
+        box = "the box from ({:g}, {:g}) to ({:g}, {:g})".format(*self._boxes[row])
+        return self.error(self._box_fields[row], box + problem)
+
+
+def _columns(rows: Sequence[tuple[int, int, int, int]]) -> np.ndarray:
+    return np.array(rows, dtype=np.int64).reshape(-1, 4).T.copy()

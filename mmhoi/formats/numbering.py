@@ -1,0 +1,81 @@
+"""What the class numbers in the files of PPDM and QPIC stand for."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from mmhoi.errors import InputError
+from mmhoi.files import PathLike
+from mmhoi.formats.options import ReadOptions
+from mmhoi.formats.parsing import parse_json, reading, typed
+from mmhoi.structures.coco import COCO_NAME_OF_ID, VCOCO_ROLES
+from mmhoi.structures.hico import hico_vocabulary
+from mmhoi.structures.names import NameTable
+from mmhoi.structures.vocabulary import Vocabulary
+
+ASK_FOR_NAMES = (
+    "Name its classes with --names FILE, a file such as "
+    '{"objects": {"1": "person", "2": "cup"}, "verbs": {"1": "hold"}}, '
+    "or say with --verbs hico or --verbs vcoco that they are a benchmark's"
+)
+# QPIC numbers one verb per role, and one for each action that has no role.
+_VCOCO_VERBS = tuple(
+    verb
+    for action, roles in VCOCO_ROLES.items()
+    for verb in [f"{action}_{role}" for role in roles] or [action]
+)
+_IMAGE_NAMES = {
+    "hico": re.compile(r"HICO_(train|test)2015_\d", re.IGNORECASE),
+    "vcoco": re.compile(r"COCO_((train|val|test)20\d\d_)?\d", re.IGNORECASE),
+}
+
+
+class _Names(Struct):
+    objects: dict[int, str]
+    verbs: dict[int, str]
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """The name of each number. ``dataset`` is "hico", "vcoco", or None for the user's own."""
+
+    dataset: str | None
+    objects: Mapping[int, str]
+    verbs: Mapping[int, str]
+
+    def vocabulary(self) -> Vocabulary:
+        """Return the classes, in their usual order."""
+        if self.dataset == "hico":
+            return hico_vocabulary()
+        objects, verbs = (NameTable(table.values()).names for table in (self.objects, self.verbs))
+        return Vocabulary(tuple(objects), tuple(verbs), (), ())
+
+
+def numbering_of(file_names: Sequence[str], options: ReadOptions) -> Numbering:
+    """Follow the options. Where they are silent, only a benchmark's images have its classes."""
+    if options.names:
+        return _read_names(options.names)
+    datasets = (name for name, form in _IMAGE_NAMES.items() if all(map(form.search, file_names)))
+    match options.verbs or next(datasets, None):
+        case "hico":
+            return Numbering("hico", COCO_NAME_OF_ID, dict(enumerate(hico_vocabulary().verbs, 1)))
+        case "vcoco":
+            return Numbering("vcoco", COCO_NAME_OF_ID, dict(enumerate(_VCOCO_VERBS)))
+    raise InputError(
+        "has numbers for its classes, and images that are not all HICO-DET's or V-COCO's. "
+        + ASK_FOR_NAMES
+    )
+
+
+def dense(numbering: Numbering) -> Numbering:
+    """Return the numbering of QPIC's predictions: from 0, with no gaps."""
+    objects, verbs = numbering.objects.values(), numbering.verbs.values()
+    return Numbering(numbering.dataset, dict(enumerate(objects)), dict(enumerate(verbs)))
+
+
+def _read_names(path: PathLike) -> Numbering:
+    with reading(path) as file:
+        names = typed(parse_json(file.read_bytes()), _Names, "is not names by number")
+    return Numbering(None, dict(sorted(names.objects.items())), dict(sorted(names.verbs.items())))

@@ -1,0 +1,251 @@
+"""A user's own boxes, in place of the detector's."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from mmhoi.errors import InputError
+from mmhoi.files import PathLike
+from mmhoi.formats.parsing import typed
+from mmhoi.formats.predictions import read_predictions
+from mmhoi.io.frames import Frame, read_still
+from mmhoi.io.sources import Source, list_sources
+from mmhoi.limits import MAX_INSTANCES
+from mmhoi.notices import notify
+from mmhoi.structures.conventions import check_convention
+from mmhoi.structures.image_names import ImageIndex
+from mmhoi.structures.instances import Instances
+from mmhoi.structures.names import NameTable, name_key
+from mmhoi.structures.predictions import NO_FRAME, NO_TRACK
+from mmhoi.structures.vocabulary import Vocabulary
+
+Box = Mapping[str, object]
+Boxes = PathLike | Iterable[Box] | Iterable[Iterable[Box]] | Iterable[Iterable[Iterable[Box]]]
+
+
+class _Box(Struct):
+    label: str
+    bbox: tuple[float, float, float, float]
+    score: float = 1.0
+    track: Annotated[int, Meta(ge=NO_TRACK, lt=2**31)] | None = None
+
+
+class _Given(NamedTuple):
+    """The boxes of one picture or frame."""
+
+    names: Sequence[str]
+    boxes: np.ndarray
+    scores: np.ndarray
+    tracks: np.ndarray
+
+
+class GivenBoxes:
+    """Each picture's and frame's boxes, all of which are used: no threshold or NMS applies.
+
+    Args:
+        boxes: A predictions file, or an entry for each input (for one input, its entry alone).
+            A picture's is a list of ``{"label": "person", "bbox": [x1, y1, x2, y2]}``, with an
+            optional ``score`` and ``track``. A video's has such a list for each of its frames,
+            and may be an iterator.
+
+    Attributes:
+        classes: The names of the boxes' classes, but for those that an iterator has yet to give.
+        last_track: The highest track number among those boxes.
+    """
+
+    def __init__(self, boxes: Boxes, sources: Sequence[Source]) -> None:
+        from_file = isinstance(boxes, str | os.PathLike)
+        self.store = _File(boxes, sources) if from_file else _Lists(boxes, sources)  # type: ignore[arg-type]
+        self.classes, self.last_track = self.store.classes, self.store.last_track
+        self.labels: dict[str, int] = {}
+        self.checked: Source | None = None
+
+    def join(self, vocabulary: Vocabulary) -> Vocabulary:
+        """Return the classes that the labels will index: the model's, then the boxes' others."""
+        objects = NameTable([*vocabulary.objects, *self.classes]).names
+        self.labels = {name_key(name): label for label, name in enumerate(objects)}
+        if others := objects[len(vocabulary.objects) :]:
+            notify(f"Classes of the given boxes that the model never saw: {', '.join(others)}")
+        return replace(vocabulary, objects=tuple(objects))
+
+    def __getitem__(self, frame: Frame) -> Instances:
+        index = NO_FRAME if frame.video is None else frame.video.index
+        place = _place(frame.source, index)
+        names, boxes, scores, tracks = self.store.at(frame.source, index)
+        if len(boxes) > MAX_INSTANCES:
+            raise InputError(f"{place}: {len(boxes)} boxes; the limit is {MAX_INSTANCES}")
+        if not np.isfinite(scores).all():
+            raise InputError(f"{place}: a box's score is not finite")
+        labels = self._labels(names, place)
+        self._check_convention(frame, boxes)
+        numbered = list(zip(labels[tracks >= 0], tracks[tracks >= 0], strict=True))
+        if len(set(numbered)) < len(numbered):
+            raise InputError(f"{place}: two boxes of one class have the same track")
+        found = Instances.from_boxes(_clipped(boxes, frame, place), labels, scores)
+        return replace(found, tracks=tracks) if numbered else found
+
+    def report(self, source: Source) -> None:
+        """Say how many of a video's frames had no boxes stated."""
+        if isinstance(self.store, _File) and (count := self.store.missing.pop(source, 0)):
+            notify(f"{source.name}: {count:,} frames have no line of boxes in {self.store.path}")
+
+    def _check_convention(self, frame: Frame, boxes: np.ndarray) -> None:
+        """Judge a video's boxes together: in one frame, someone may be half out of the picture."""
+        if len(boxes) and frame.source is not self.checked:
+            self.checked = frame.source
+            known = self.store.all_boxes(frame.source) if frame.video else []
+            check_convention(np.vstack(known or [boxes]), frame.image.shape, frame.source.name)
+
+    def _labels(self, names: Sequence[str], place: str) -> np.ndarray:
+        if unknown := [name for name in names if name_key(name) not in self.labels]:
+            raise InputError(
+                f"{place}: the model has no class {unknown[0]!r}. "
+                "Boxes of other classes must come in a list or a file, not from an iterator"
+            )
+        return np.array([self.labels[name_key(name)] for name in names], np.int64)
+
+
+def one_image(
+    image: PathLike, boxes: Boxes | None, vocabulary: Vocabulary
+) -> tuple[Frame, list[Instances] | None, Vocabulary]:
+    """Read one picture; return it, its given boxes as a batch, and the classes that they index."""
+    sources = list_sources(image)
+    if len(sources) > 1 or sources[0].is_video:
+        raise InputError(f"{image}: give one picture")
+    frame = read_still(sources[0])
+    if boxes is None:
+        return frame, None, vocabulary
+    given = GivenBoxes(boxes, sources)
+    vocabulary = given.join(vocabulary)
+    return frame, [given[frame]], vocabulary
+
+
+class _File:
+    """The boxes of a predictions file. A frame without a line has none."""
+
+    def __init__(self, path: PathLike, sources: Sequence[Source]) -> None:
+        self.path, self.found = path, read_predictions(path)
+        found = self.found
+        self.classes = found.object_names
+        self.last_track = 0 if found.tracks is None else int(found.tracks.max(initial=0))
+        frames = [NO_FRAME] * len(found) if found.frames is None else found.frames.tolist()
+        self.lines: dict[str, dict[int, list[int]]] = {}
+        for number, (name, frame) in enumerate(zip(found.file_names, frames, strict=True)):
+            self.lines.setdefault(name, {}).setdefault(frame, []).append(number)
+        self.index = ImageIndex(list(self.lines)), list(self.lines)
+        self.own_lines = {source: self._lines_of(source) for source in sources}
+        self.missing: dict[Source, int] = {}
+
+    def at(self, source: Source, frame: int) -> _Given:
+        numbers = self.own_lines[source].get(frame)
+        if not numbers:
+            self.missing[source] = self.missing.get(source, 0) + 1
+            return _parsed([], source.name)
+        # An input that is given twice takes its lines in turn.
+        line = self.found.record(numbers.pop(0) if len(numbers) > 1 else numbers[0])
+        names = [self.classes[label] for label in line.labels]
+        tracks = np.full(len(names), NO_TRACK) if line.tracks is None else line.tracks
+        return _Given(names, line.boxes, line.box_scores, tracks)
+
+    def all_boxes(self, source: Source) -> list[np.ndarray]:
+        numbers = [number for own in self.own_lines[source].values() for number in own]
+        owners = np.repeat(np.arange(len(self.found)), np.diff(self.found.box_starts))
+        return [self.found.boxes[np.isin(owners, numbers)]]
+
+    def _lines_of(self, source: Source) -> dict[int, list[int]]:
+        index, names = self.index
+        places = index.find(source.name)
+        if len(places) != 1:
+            count = f"{len(places)} pictures that fit" if places else "no line for"
+            raise InputError(f"{self.path}: has {count} {source.name}")
+        lines = self.lines[names[places[0]]]
+        if source.is_video and NO_FRAME in lines:
+            raise InputError(f'{self.path}: each line for the video {source.name} needs a "frame"')
+        if not source.is_video and NO_FRAME not in lines:
+            return {NO_FRAME: [number for numbers in lines.values() for number in numbers]}
+        return lines
+
+
+class _Lists:
+    """Boxes from Python. Lists are checked at once, and iterators as their frames come."""
+
+    def __init__(self, boxes: Iterable, sources: Sequence[Source]) -> None:
+        entries = [boxes] if _is_one_entry(boxes, sources) else list(boxes)
+        if len(entries) != len(sources):
+            raise InputError(f"{len(sources)} pictures, but boxes for {len(entries)}")
+        self.entries: dict[Source, Iterator[tuple[int, Iterable[Box]]]] = {}
+        self.boxes: dict[Source, list[np.ndarray]] = {}
+        classes: dict[str, None] = {}
+        self.last_track = 0
+        for source, entry in zip(sources, entries, strict=True):
+            first = 0 if source.is_video else NO_FRAME
+            frames = entry if source.is_video else [entry]
+            if isinstance(frames, Sequence):
+                for index, own in enumerate(frames, first):
+                    given = _parsed(own, _place(source, index))
+                    self.boxes.setdefault(source, []).append(given.boxes)
+                    classes |= dict.fromkeys(given.names)
+                    self.last_track = int(given.tracks.max(initial=self.last_track))
+            self.entries[source] = enumerate(frames, first)
+        self.classes = tuple(classes)
+
+    def at(self, source: Source, frame: int) -> _Given:
+        for index, boxes in self.entries[source]:
+            if index == frame:
+                return _parsed(boxes, _place(source, frame))
+        raise InputError(f"{_place(source, frame)}: the given boxes end before it")
+
+    def all_boxes(self, source: Source) -> list[np.ndarray]:
+        return self.boxes.pop(source, [])
+
+
+def _is_one_entry(boxes: Iterable, sources: Sequence[Source]) -> bool:
+    """Tell a single input's entry from a list of entries, by how deep the boxes lie."""
+    if len(sources) != 1:
+        return isinstance(boxes, Sequence) and any(isinstance(box, Mapping) for box in boxes[:1])
+    if not isinstance(boxes, Sequence):
+        return sources[0].is_video
+    if not sources[0].is_video:
+        return not boxes or isinstance(boxes[0], Mapping)
+    if len(boxes) != 1 or not isinstance(boxes[0], Sequence):
+        return len(boxes) != 1 or isinstance(boxes[0], Mapping)
+    return not boxes[0] or isinstance(boxes[0][0], Mapping)
+
+
+def _parsed(boxes: Iterable[Box], place: str) -> _Given:
+    """Check a list of boxes, whose numbers may be NumPy's or PyTorch's."""
+    needs = f"{place}: each box needs a label, and a bbox of four numbers"
+    if not isinstance(boxes, Sequence) or not all(isinstance(box, Mapping) for box in boxes):
+        raise InputError(f"{needs}; give a list of such boxes for each picture and frame")
+    rows = typed(
+        [{key: _plain(value) for key, value in box.items()} for box in boxes], list[_Box], needs
+    )
+    return _Given(
+        [row.label for row in rows],
+        np.array([row.bbox for row in rows]).reshape(-1, 4),
+        np.array([row.score for row in rows]),
+        np.array([NO_TRACK if row.track is None else row.track for row in rows], np.int64),
+    )
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _clipped(boxes: np.ndarray, frame: Frame, place: str) -> np.ndarray:
+    if not (np.isfinite(boxes).all() and (boxes[:, 2:] > boxes[:, :2]).all()):
+        raise InputError(f"{place}: a bbox is not x1 < x2, y1 < y2, or a number is not finite")
+    clipped = boxes.clip(0, frame.image.shape[1::-1] * 2)
+    if (clipped[:, 2:] <= clipped[:, :2]).any():
+        raise InputError(f"{place}: a bbox lies outside the picture")
+    return clipped
+
+
+def _place(source: Source, frame: int) -> str:
+    return source.name if frame == NO_FRAME else f"{source.name}: frame {frame}"

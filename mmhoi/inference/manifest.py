@@ -1,0 +1,119 @@
+"""``model.json``: all of an exported model but its graphs."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from mmhoi.checkpoint.paths import MANIFEST
+from mmhoi.errors import InputError
+from mmhoi.perception.selection import InstanceSelection
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+
+FORMAT = 1
+
+GraphName = Literal["detector", "ranker", "encoder", "backbone", "scorer"]
+Side = Annotated[int, Meta(ge=1, le=2**14)]
+Count = Annotated[int, Meta(ge=0)]
+
+
+class DetectorSettings(Struct, forbid_unknown_fields=True):
+    """What the detector finds, and how a picture is resized for it.
+
+    Attributes:
+        scale: With ``keep_ratio`` the long and the short side to fit; else width and height.
+    """
+
+    name: str
+    classes: tuple[str, ...]
+    scale: tuple[Side, Side]
+    keep_ratio: bool
+
+
+class CropSettings(Struct, forbid_unknown_fields=True):
+    """Those of a `CropEncoder`, and the side of its square input."""
+
+    side: Side
+    channels: Side
+    max_crops: Count
+    min_worth: float
+
+
+class Manifest(Struct, kw_only=True, forbid_unknown_fields=True):
+    """An exported model.
+
+    Attributes:
+        graphs: The size in bytes of each ``NAME.onnx``, which gives away a copy that was cut off.
+        phrases: Those that it answers. Without any, it finds all of its combinations.
+        crops: Set if the encoder reads crops; if not, it reads the detector's maps.
+        picture_steps: The configs of the `IMAGE_STEPS` that come before the scorer.
+        pairs_at_once: Set if no pair's score depends on another pair, and each takes much memory.
+        allowed_verbs: For each object class, then any other class, then no object.
+        text_vectors: The embedded caption of each combination, for a head that reads text.
+    """
+
+    mmhoi_export: int = FORMAT
+    precision: Literal["float32", "int8"] = "float32"
+    graphs: dict[GraphName, int]
+    phrases: list[str]
+    vocabulary: Vocabulary
+    detector: DetectorSettings
+    selection: InstanceSelection
+    crops: CropSettings | None
+    picture_steps: list[dict[str, Any]]
+    pairs_at_once: Side | None
+    allowed_verbs: list[list[Count]]
+    text_vectors: list[list[float]]
+
+
+class _Header(Struct):
+    mmhoi_export: int
+
+
+def graph_path(folder: Path, name: str) -> Path:
+    """Return the file of a graph."""
+    return folder / f"{name}.onnx"
+
+
+def write_manifest(manifest: Manifest, folder: Path) -> None:
+    """Write it with one line for each field, and the sizes that the graphs have now."""
+    manifest.graphs = {name: graph_path(folder, name).stat().st_size for name in manifest.graphs}
+    fields = msgspec.structs.asdict(manifest).items()
+    lines = [b'"%s": %s' % (key.encode(), msgspec.json.encode(value)) for key, value in fields]
+    (folder / MANIFEST).write_bytes(b"{" + b",\n".join(lines) + b"}\n")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Return the manifest of a folder that holds a whole export."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder}: has no {MANIFEST}. Name a checkpoint, or an exported folder")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        if (version := msgspec.json.decode(text, type=_Header).mmhoi_export) != FORMAT:
+            raise InputError(f"{path}: has format {version}, not {FORMAT}; export the model again")
+        manifest = msgspec.json.decode(text, type=Manifest)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InputError(f"{path}: not as mmhoi export writes it: {error}") from None
+    if not _fits_together(manifest):
+        raise InputError(f"{path}: its classes, tables and graphs do not fit together")
+    for name, size in manifest.graphs.items():
+        graph = graph_path(folder, name)
+        if not graph.is_file() or graph.stat().st_size != size:
+            raise InputError(f"{graph}: is missing, cut off, or from another export")
+    return manifest
+
+
+def _fits_together(manifest: Manifest) -> bool:
+    vocabulary, crops = manifest.vocabulary, manifest.crops
+    verbs, objects = range(len(vocabulary.verbs)), range(len(vocabulary.objects))
+    return (
+        {"detector", "scorer", *["encoder"] * bool(crops)} <= set(manifest.graphs)
+        and all(subject in objects for subject in vocabulary.subjects)
+        and all(v in verbs and (o in objects or o == NO_OBJECT) for v, o in vocabulary.combinations)
+        and len(manifest.allowed_verbs) == len(objects) + 2
+        and all(verb in verbs for row in manifest.allowed_verbs for verb in row)
+        and len(manifest.text_vectors) in (0, len(vocabulary.combinations))
+        and all(crops and len(row) == crops.channels for row in manifest.text_vectors)
+    )

@@ -1,0 +1,90 @@
+"""The least score to keep, for each verb or phrase."""
+
+import os
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from mmhoi.errors import InputError
+from mmhoi.files import PathLike
+from mmhoi.formats.parsing import parse_json, reading, typed
+from mmhoi.structures.names import name_key
+from mmhoi.structures.predictions import ImagePrediction
+
+_EVALUATED = "verb/threshold/"  # What such keys start with in `evaluate --per-verb --json`.
+_IDLE = name_key("no_interaction")
+
+
+class Thresholds:
+    """One threshold, and others for some verbs or phrases.
+
+    Args:
+        own: Those others, or a JSON file of them, or of `evaluate --per-verb --json`.
+        verbs: What the predictions' verbs index.
+        phrases: Each typed phrase, with its verb. A phrase's threshold goes before its verb's.
+    """
+
+    def __init__(
+        self,
+        default: float,
+        own: PathLike | Mapping[str, float] | None,
+        verbs: Sequence[str],
+        phrases: Mapping[str, str],
+    ) -> None:
+        if not 0 <= default <= 1:
+            raise InputError(f"the threshold lies from 0 to 1, not at {default}")
+        named: dict[str, float] = {}
+        used = [*phrases, *phrases.values()] or verbs
+        if isinstance(own, str | os.PathLike):
+            with reading(own) as file:
+                named = _by_name(parse_json(file.read_bytes()), used, verbs)
+        elif own is not None:
+            named = _by_name(own, used, verbs)
+        self.of_verbs = np.array([named.get(name_key(verb), default) for verb in verbs], float)
+        self.of_phrases = {p: named[name_key(p)] for p in phrases if name_key(p) in named}
+
+    def __call__(self, found: ImagePrediction) -> np.ndarray:
+        """Return the (T,) threshold of each interaction."""
+        thresholds = self.of_verbs[found.verbs]
+        for phrase, threshold in self.of_phrases.items():
+            thresholds[found.phrases == phrase] = threshold
+        return thresholds
+
+    def to_list(self) -> list[object]:
+        """Return all of them as plain data."""
+        return [self.of_verbs.tolist(), self.of_phrases]
+
+
+def _by_name(data: object, used: Sequence[str], verbs: Sequence[str]) -> dict[str, float]:
+    """Return the thresholds under the `name_key` of their verbs and phrases.
+
+    Some may be for ``verbs`` that are not ``used``, so that one file serves every search.
+    """
+    if not isinstance(data, Mapping) or not all(isinstance(key, str) for key in data):
+        raise InputError('thresholds are an object such as {"hold": 0.2}')
+    evaluated = {k.removeprefix(_EVALUATED): v for k, v in data.items() if k.startswith(_EVALUATED)}
+    known = {name_key(name): name for name in (*used, *verbs) if name_key(name) != _IDLE}
+    named: dict[str, float] = {}
+    for name, value in (evaluated or data).items():
+        if evaluated and name_key(name) == _IDLE:
+            continue
+        if name_key(name) not in known:
+            raise InputError(_unknown(name, known))
+        number = value.item() if isinstance(value, np.generic) else value
+        threshold = typed(number, Annotated[float, Meta(ge=0, le=1)], f"the threshold of {name!r}")
+        if named.setdefault(name_key(name), threshold) != threshold:
+            raise InputError(f"{name!r} has two thresholds")
+    if named and not any(name_key(name) in named for name in used):
+        raise InputError("none of the thresholds is for a phrase that is sought, or for its verb")
+    return named
+
+
+def _unknown(name: str, known: Mapping[str, str]) -> str:
+    if "/" in name:
+        return f"{name!r} is a score, not a threshold; run `mmhoi evaluate` with --per-verb --json"
+    close = get_close_matches(name_key(name), known, n=1)
+    hint = f"did you mean {known[close[0]]!r}?" if close else "`mmhoi classes` lists them"
+    return f"a threshold for {name!r}, which is not among the verbs that are reported; {hint}"

@@ -1,0 +1,162 @@
+"""Pictures, videos and live sources, as one lazy stream of frames."""
+
+import time
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from mmhoi.errors import InputError
+from mmhoi.io.cuts import mark_cuts
+from mmhoi.io.images import check_pixels, from_pil, read_image
+from mmhoi.io.live import camera_frames, newest
+from mmhoi.io.sources import Source, Video
+from mmhoi.io.video_reader import VideoFrame, VideoReader
+
+MAX_ASPECT = 100  # Of the long side to the short one, which a detector would shrink to nothing.
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A BGR picture, and if it is one of a video, its place there."""
+
+    source: Source
+    image: np.ndarray
+    video: VideoFrame | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class End:
+    """Follows the last frame of a video, and stands for a picture that could not be read.
+
+    Attributes:
+        time: The video's length, in seconds.
+        error: What was wrong with the source.
+    """
+
+    source: Source
+    time: float = 0.0
+    error: InputError | None = None
+
+
+def read_frames(sources: Iterable[Source], every: int = 1) -> Generator[Frame | End, None, None]:
+    """Yield each picture, and every ``every``-th frame of each video."""
+    for source in sources:
+        if source.is_video:
+            yield from _Playback(source, every)
+            continue
+        try:
+            yield read_still(source)
+        except InputError as error:
+            yield End(source, error=error)
+
+
+def read_still(source: Source) -> Frame:
+    """Read a source that is no video."""
+    if isinstance(source.content, Path):
+        return Frame(source, _usable(read_image(source.content), source.content))
+    return Frame(source, _usable(source.content, source.name))
+
+
+def frame_count(sources: Iterable[Source], every: int) -> int | None:
+    """Return how many frames the sources should give, if all of them tell."""
+    total = 0
+    for source in sources:
+        if source.is_endless:
+            return None
+        if not (source.is_video and isinstance(source.content, Path)):
+            total += 1
+            continue
+        try:
+            reader = VideoReader(source.content, source.name)
+        except InputError:
+            continue  # It is named when its turn comes.
+        with reader.container:
+            if not reader.stream.frames:
+                return None
+            total += -(-reader.stream.frames // every)
+    return total
+
+
+class _Playback:
+    """One video's frames, and then its `End`. Cuts are sought in the skipped frames too."""
+
+    def __init__(self, source: Source, every: int) -> None:
+        self.source = source
+        self.every = every
+        self.length = 0.0
+
+    def __iter__(self) -> Iterator[Frame | End]:
+        failure = None
+        try:
+            frames, is_live = self._open()
+            # The caller's iterator is never read ahead: one frame in, one result out.
+            look_ahead = is_live or not isinstance(self.source.content, Video)
+            taken = self._taken(mark_cuts(frames, look_ahead))
+            for frame in newest(taken) if is_live else taken:
+                yield Frame(self.source, frame.image, frame)
+        except InputError as error:
+            failure = error
+        yield End(self.source, self.length, failure)
+
+    def _open(self) -> tuple[Iterable[VideoFrame], bool]:
+        """Return all the frames, and whether they come without being asked for."""
+        content = self.source.content
+        if isinstance(content, Video):
+            return _own_frames(content), content.live
+        if isinstance(content, int):
+            return camera_frames(content), True
+        assert isinstance(content, Path | str)
+        reader = VideoReader(
+            content, str(content if isinstance(content, Path) else self.source.name)
+        )
+        return reader, reader.is_live
+
+    def _taken(self, frames: Iterable[VideoFrame]) -> Iterator[VideoFrame]:
+        for frame in frames:
+            self.length = frame.end
+            if frame.index % self.every == 0:
+                _check_aspect(frame.image, self.source.name)
+                yield frame
+
+
+def _own_frames(video: Video) -> Iterator[VideoFrame]:
+    first, last = None, -np.inf
+    for index, item in enumerate(video.frames):
+        first = first or time.monotonic()
+        now = time.monotonic() - first if video.live else index / video.fps
+        now, picture = item if isinstance(item, tuple) and len(item) == 2 else (now, item)
+        place = f"{video.name}: frame {index}"
+        if not (isinstance(now, int | float | np.number) and last < now < np.inf and now >= 0):
+            raise InputError(f"{place}: its time, {now!r}, is not seconds after the one before")
+        last = now
+        # A copy, as the caller may fill the same array again.
+        yield VideoFrame(_usable(picture, place).copy(), index, round(float(now), 6), 1 / video.fps)
+
+
+def _usable(picture: object, name: object) -> np.ndarray:
+    """Return a picture of any kind as (H, W, 3) BGR."""
+    image = from_pil(picture, name) if isinstance(picture, Image.Image) else picture
+    if not isinstance(image, np.ndarray):
+        raise InputError(f"{name}: a {type(image).__name__} is neither an array nor a PIL image")
+    channels = image.shape[2:] or (1,)
+    if (
+        image.dtype != np.uint8
+        or image.ndim < 2
+        or not image.size
+        or channels not in ((1,), (3,), (4,))
+    ):
+        raise InputError(f"{name}: {image.dtype} {image.shape} is no uint8 (H, W, 3) BGR picture")
+    check_pixels(image.shape[1], image.shape[0], name)
+    _check_aspect(image, name)
+    if channels != (3,):
+        image = np.broadcast_to(np.atleast_3d(image)[..., :3], (*image.shape[:2], 3))
+    return np.ascontiguousarray(image)
+
+
+def _check_aspect(image: np.ndarray, name: object) -> None:
+    height, width = image.shape[:2]
+    if max(height, width) > MAX_ASPECT * min(height, width):
+        raise InputError(f"{name}: {width}x{height} is too thin; the limit is {MAX_ASPECT} to 1")

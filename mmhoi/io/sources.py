@@ -1,0 +1,216 @@
+"""What a user hands over, as a list of named pictures and videos."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import numpy as np
+from PIL import Image
+
+from mmhoi.errors import InputError
+from mmhoi.files import PathLike
+from mmhoi.io.images import IMAGE_SUFFIXES
+from mmhoi.io.outputs import is_output
+from mmhoi.io.video_reader import DEFAULT_FPS
+from mmhoi.notices import notify
+
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
+    *(".wmv", ".asf", ".flv", ".3gp", ".ogv", ".mxf", ".vob", ".h264", ".h265", ".mjpeg", ".y4m"),
+)
+STREAM_SCHEMES = ("http", "https", "rtsp", "rtsps", "rtmp", "rtmps", "rtp", "srt", "tcp", "udp")
+
+Picture = np.ndarray | Image.Image
+
+
+@dataclass(frozen=True, eq=False)
+class Video:
+    """A video from your own code. An iterator of frames alone stands for ``Video(iterator)``.
+
+    Attributes:
+        frames: BGR arrays or PIL images, each alone or as ``(seconds, picture)``.
+        fps: The rate by which frames without a time are timed.
+        live: The frames come whether or not they are asked for, as a camera's do. They are then
+            read in a thread, timed by the clock, and dropped while the model is busy.
+    """
+
+    frames: Iterable[Picture | tuple[float, Picture]]
+    fps: float = DEFAULT_FPS
+    live: bool = False
+    name: str = "frames"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.fps < np.inf:
+            raise InputError(f"fps must be above 0, not {self.fps}")
+
+
+Input = PathLike | Picture | Video | int
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One picture or video, and the name under which its results appear.
+
+    Attributes:
+        content: A file, a picture, a camera's number, a stream's URL, or the caller's frames.
+    """
+
+    name: str
+    content: Path | Picture | int | str | Video
+    is_video: bool = False
+
+    @property
+    def is_endless(self) -> bool:
+        """Whether it may go on until it is stopped."""
+        return isinstance(self.content, int | str | Video)
+
+
+def list_sources(inputs: Input | Iterable[Input], out_dir: Path | None = None) -> list[Source]:
+    """Name the inputs, and list the folders among them, less the outputs in ``out_dir``.
+
+    A file goes by its own name, and one in a folder by its path from there. Where two would
+    clash, all go by their paths from the folder that they share.
+    """
+    items = _items(inputs)
+    named = {os.path.realpath(item) for item in items if isinstance(item, str | os.PathLike)}
+    folders, sources = _Folders(named, out_dir), []
+    for number, item in enumerate(items):
+        if isinstance(item, str | os.PathLike) and Path(item).is_dir():
+            sources += folders.sources(Path(item))
+        else:
+            sources.append(_source(item, number))
+    folders.report()
+    return _told_apart(sources)
+
+
+def _items(inputs: Input | Iterable[Input]) -> Sequence[Input]:
+    if isinstance(inputs, np.ndarray):
+        return list(inputs) if inputs.ndim == 4 else [inputs]
+    if isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable):
+        return [inputs]
+    if not isinstance(inputs, Iterator):
+        return list(inputs)
+    first = list(islice(inputs, 1))
+    if not first or isinstance(first[0], str | os.PathLike):
+        return [*first, *inputs]  # Such as a folder's glob. The names depend on each other.
+    return [Video(chain(first, inputs))]
+
+
+def _source(item: object, number: int) -> Source:
+    if isinstance(item, np.ndarray | Image.Image):
+        return Source(f"{'array' if isinstance(item, np.ndarray) else 'image'}_{number}", item)
+    if isinstance(item, Iterator):
+        item = Video(item)
+    if isinstance(item, Video):
+        return Source(item.name, item, is_video=True)
+    if isinstance(item, int) and not isinstance(item, bool) and 0 <= item < 2**31:
+        return Source(f"camera_{item}", item, is_video=True)
+    if not isinstance(item, str | os.PathLike):
+        raise InputError(
+            "an input is a path, a URL, a picture, a camera's number or an iterator of frames, "
+            f"not a {type(item).__name__}"
+        )
+    if isinstance(item, str) and item.partition("://")[0] in STREAM_SCHEMES and "://" in item:
+        return Source(_stream_name(item), item, is_video=True)
+    return _file_source(Path(item).name, Path(item))
+
+
+def _file_source(name: str, path: Path) -> Source:
+    return Source(name, path, path.suffix.lower() in VIDEO_SUFFIXES or _is_animated_gif(path))
+
+
+def _is_animated_gif(path: Path) -> bool:
+    if path.suffix.lower() != ".gif":
+        return False
+    try:
+        with Image.open(path) as image:
+            return getattr(image, "is_animated", False)
+    except (OSError, EOFError, IndexError, Image.DecompressionBombError):
+        return False  # Reading it will name the fault.
+
+
+def _stream_name(url: str) -> str:
+    """Name a stream by its host and path. The user name and the query may hold secrets."""
+    try:
+        parts = urlsplit(url)
+    except ValueError as error:
+        raise InputError(f"not a valid URL: {error}") from None
+    words = [parts.netloc.rpartition("@")[2].replace(":", "_"), *parts.path.split("/")]
+    return "_".join(filter(None, words))[:150]
+
+
+def _told_apart(sources: list[Source]) -> list[Source]:
+    """Give different inputs different names. A file that was given twice keeps its one name."""
+    paths = {s: os.path.abspath(s.content) for s in sources if isinstance(s.content, Path)}  # noqa: PTH100
+    if len({s.name for s in paths}) < len({(s.name, path) for s, path in paths.items()}):
+        shared = os.path.commonpath([Path(path).parent for path in paths.values()])
+        names = {s: Path(path).relative_to(shared).as_posix() for s, path in paths.items()}
+        sources = [replace(s, name=names.get(s, s.name)) for s in sources]
+    seen = Counter[str]()
+    for number, source in enumerate(sources):
+        seen[source.name] += 1
+        if source.is_endless and seen[source.name] > 1:
+            sources[number] = replace(source, name=f"{source.name}_{seen[source.name]}")
+    return sources
+
+
+class _Folders:
+    """Searches folders in depth and through links, and counts what it leaves out.
+
+    Args:
+        named: The real paths of the inputs, which are not taken a second time from a folder.
+    """
+
+    def __init__(self, named: set[str], out_dir: Path | None) -> None:
+        self.named = named
+        self.out_dir = None if out_dir is None else os.path.realpath(out_dir)
+        self.searched: set[str] = set()
+        self.skipped = Counter[str]()
+
+    def sources(self, folder: Path) -> list[Source]:
+        paths = list(self._search(folder))
+        if not paths and not self.skipped["repeated"]:
+            self.report()
+            raise InputError(f"{folder}: holds no pictures or videos")
+        return [_file_source(path.relative_to(folder).as_posix(), path) for path in paths]
+
+    def report(self) -> None:
+        if self.skipped:
+            counts = ", ".join(f"{count:,} {kind}" for kind, count in self.skipped.most_common())
+            notify(f"Skipped {self.skipped.total():,} in the input folders: {counts}")
+
+    def _search(self, folder: Path) -> Iterator[Path]:
+        if (real := os.path.realpath(folder)) in self.searched:  # A link may lead in a circle.
+            self.skipped["repeated"] += 1
+            return
+        self.searched.add(real)
+        try:
+            entries = sorted(folder.iterdir())
+        except PermissionError:
+            self.skipped["folders that may not be read"] += 1
+            return
+        for path in entries:
+            if reason := self._reason_to_skip(path):
+                self.skipped[reason] += 1
+            elif path.is_dir():
+                yield from self._search(path) if os.path.realpath(path) != self.out_dir else ()
+            else:
+                yield path
+
+    def _reason_to_skip(self, path: Path) -> str | None:
+        if path.name.startswith("."):
+            return "hidden"
+        if path.is_dir():
+            return None
+        if path.suffix.lower() not in IMAGE_SUFFIXES + VIDEO_SUFFIXES:
+            return path.suffix.lower() or "without a suffix"
+        if path.exists() and not path.is_file():
+            return "pipes or devices"
+        real = os.path.realpath(path)
+        if self.out_dir and Path(real).is_relative_to(self.out_dir) and is_output(path):
+            return "drawings of an earlier run"
+        return "repeated" if real in self.named else None

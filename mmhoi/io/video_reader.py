@@ -1,0 +1,168 @@
+"""The frames of a file or a stream, upright and with their true times."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from mmhoi.errors import InputError
+from mmhoi.io.images import check_pixels
+
+DEFAULT_FPS = 25.0
+NO_TIMESTAMPS = av.format.Flags.no_timestamps
+TIMEOUT = 10.0  # Seconds of silence after which a stream counts as broken off.
+# FFmpeg would study a stream for five seconds before it gave the first frame.
+STREAM_OPTIONS = {"analyzeduration": "500000", "rtsp_flags": "prefer_tcp"}
+
+
+@dataclass(frozen=True, eq=False)
+class VideoFrame:
+    """One BGR picture of a video. Times are in seconds from the video's start.
+
+    Attributes:
+        index: Its place among all of the video's frames, the skipped ones included.
+        duration: How long it is shown.
+        shot_start: The time of the last cut.
+        dropped: How many frames of a live source have been dropped so far.
+    """
+
+    image: np.ndarray
+    index: int
+    time: float
+    duration: float
+    shot_start: float = 0.0
+    dropped: int = 0
+
+    @property
+    def end(self) -> float:
+        return round(self.time + self.duration, 6)
+
+
+class VideoReader:
+    """Yields every frame that decodes, and only then raises an error about any damage.
+
+    Args:
+        place: A file, or a URL.
+        name: What errors call it. A URL may hold a password.
+    """
+
+    def __init__(self, place: Path | str, name: str) -> None:
+        self.name = name
+        self.container = _open(place, name)
+        self.stream = self.container.streams.video[0]
+        self.is_live = isinstance(place, str) and not self.container.duration
+        self.period = 1 / float(self.stream.average_rate or self.stream.guessed_rate or DEFAULT_FPS)
+        self.decoded, self.is_damaged = 0, False
+        self.reached = 0.0  # The time up to which any stream, sound included, has been read.
+        self.failure: str | None = None
+
+    def __iter__(self) -> Iterator[VideoFrame]:
+        converter, clock = VideoReformatter(), _Clock(self.period)
+        opened = time.monotonic()
+        # Such a stream, MJPEG for one, is given times at a made-up rate.
+        untimed = self.is_live and NO_TIMESTAMPS in av.format.Flags(self.container.format.flags)
+        with self.container:
+            for index, frame in self._decode():
+                check_pixels(frame.width, frame.height, self.name)
+                stored = converter.reformat(frame, format="bgr24", threads=1).to_ndarray()
+                image = np.ascontiguousarray(np.rot90(stored, round(frame.rotation / 90)))
+                duration = float((frame.duration or 0) * (frame.time_base or 0)) or self.period
+                stamp = time.monotonic() - opened if untimed else frame.time
+                yield VideoFrame(image, index, clock.tell(stamp, duration), duration)
+            if problem := self._problem(clock.longest_step):
+                raise InputError(f"{self.name}: {problem}")
+
+    def _decode(self) -> Iterator[tuple[int, av.VideoFrame]]:
+        lost = 0
+        for packet in self._packets():
+            try:
+                frames = self.stream.decode(packet)
+            except av.FFmpegError:
+                # A stream is joined in its middle, so its first packets may lack their key frame.
+                if self.decoded or not self.is_live:
+                    lost, self.is_damaged = lost + 1, True
+                continue
+            self.is_damaged |= packet is not None and packet.is_corrupt
+            for frame in frames:
+                self.is_damaged |= frame.is_corrupt and not self.is_live
+                yield self.decoded + lost, frame
+                self.decoded += 1
+
+    def _packets(self) -> Iterator[av.Packet | None]:
+        """Yield the video's packets, and then the None that drains the decoder."""
+        try:
+            for packet in self.container.demux():
+                stamp = packet.dts if packet.pts is None else packet.pts
+                if stamp is not None and packet.time_base:
+                    end = float((stamp + (packet.duration or 0)) * packet.time_base)
+                    self.reached = max(self.reached, end)
+                if packet.stream is self.stream and packet.size:
+                    yield packet
+        except av.FFmpegError as error:
+            self.failure = "no data came in time" if _timed_out(error) else error.strerror
+        yield None
+
+    def _problem(self, longest_step: float) -> str | None:
+        if self.is_live and (self.failure or (self.container.size or 0) <= 0):
+            cause = self.failure or "the sender closed it"
+            return f"the stream broke off after {self.decoded} frames ({cause})"
+        if not self.decoded:
+            return "not a readable video: no frame decodes"
+        stated = self._stated_length()
+        if self.failure or self.reached < stated - 2 * longest_step - 0.1:
+            where = f"at {self.reached:.1f} of {stated:.1f} s" if stated else f"({self.failure})"
+            return f"broke off {where}; its first {self.decoded} frames were read"
+        if self.is_damaged:
+            return f"is damaged in places; the {self.decoded} frames that decode were read"
+        return None
+
+    def _stated_length(self) -> float:
+        if self.container.format.name == "avi":  # FFmpeg shortens its duration with the file.
+            return float(self.stream.frames * (self.stream.time_base or 0))
+        return (self.container.duration or 0) / av.time_base
+
+
+class _Clock:
+    """Counts from the first frame, and goes on evenly where times are missing or start anew."""
+
+    def __init__(self, period: float) -> None:
+        self.period = self.longest_step = period
+        self.offset: float | None = None
+        self.last = -period
+
+    def tell(self, stamp: float | None, duration: float) -> float:
+        now, self.period = self.last + self.period, duration
+        if stamp is not None and (self.offset is None or stamp + self.offset <= self.last):
+            self.offset = now - stamp
+        elif stamp is not None and self.offset is not None:
+            now = stamp + self.offset
+        self.longest_step = max(self.longest_step, now - self.last)
+        self.last = now
+        return round(now, 6)
+
+
+def _open(place: Path | str, name: str) -> InputContainer:
+    try:
+        if isinstance(place, Path):
+            # An absolute path cannot be mistaken for one of FFmpeg's protocols.
+            container = av.open(str(place.absolute()), metadata_errors="replace")
+        else:
+            container = av.open(
+                place, container_options=STREAM_OPTIONS, timeout=TIMEOUT, metadata_errors="replace"
+            )
+    except av.FFmpegError as error:  # Its own text would repeat the URL.
+        cause = "no answer came in time" if _timed_out(error) else error.strerror
+        raise InputError(f"{name}: missing, or not a readable video ({cause})") from None
+    if not container.streams.video or container.streams.video[0].codec_context is None:
+        container.close()
+        raise InputError(f"{name}: holds no video that can be decoded")
+    return container
+
+
+def _timed_out(error: av.FFmpegError) -> bool:
+    return isinstance(error, av.ExitError)

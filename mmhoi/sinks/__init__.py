@@ -1,0 +1,1 @@
+"""Everything that a run of `detect` writes. Nothing here knows a model."""

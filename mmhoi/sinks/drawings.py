@@ -1,0 +1,121 @@
+"""The drawings of a run: one for each picture, and a video and a timeline for each video."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path, PurePosixPath
+
+from mmhoi.inference.results import HOIResult
+from mmhoi.io.frames import Frame
+from mmhoi.io.images import write_image
+from mmhoi.io.outputs import check_outputs, output_path
+from mmhoi.io.sources import Source
+from mmhoi.io.video_reader import VideoFrame
+from mmhoi.io.video_writer import VideoWriter
+from mmhoi.sinks.growing_file import complete, partial_path
+from mmhoi.structures.vocabulary import Vocabulary
+from mmhoi.video.episodes import Episode
+from mmhoi.visualization.drawing import best_links, draw_links
+from mmhoi.visualization.timeline import Timeline
+from mmhoi.visualization.tracks import TrackDrawer
+
+
+class Drawings:
+    """Draws results as they come. It refuses at once a name that another file has."""
+
+    def __init__(
+        self,
+        folder: Path,
+        sources: Sequence[Source],
+        inputs: Sequence[Path],
+        vocabulary: Vocabulary,
+    ) -> None:
+        self.vocabulary = vocabulary
+        self.paths = {source: folder / name for source, name in _drawing_names(sources).items()}
+        videos = [path for source, path in self.paths.items() if source.is_video]
+        stills = [path for source, path in self.paths.items() if not source.is_video]
+        check_outputs([*stills, *map(_timeline_path, videos)], "drawing", inputs)
+        check_outputs([*videos, *map(partial_path, videos)], "video", inputs)
+        self.video: _VideoDrawing | None = None
+
+    def files_of(self, video: Source) -> list[Path]:
+        """Return where a video's drawing and timeline go."""
+        return [self.paths[video], _timeline_path(self.paths[video])]
+
+    def add(self, frame: Frame, result: HOIResult) -> None:
+        """Draw a picture, or the next frame of a video."""
+        path, found = self.paths[frame.source], result.prediction
+        if frame.video is not None:
+            self.video = self.video or _VideoDrawing(path, frame.source.name, self.vocabulary)
+            self.video.add(frame.video, result)
+        else:
+            links = best_links(found, self.vocabulary.objects, self.vocabulary.verbs)
+            write_image(draw_links(frame.image, found.boxes, links), path)
+
+    def add_episode(self, episode: Episode) -> None:
+        """Put an episode on the timeline of the video that is being drawn."""
+        if self.video is not None:
+            self.video.timeline.add(episode)
+
+    def end_video(self, time: float, is_whole: bool) -> None:
+        """Finish the video that is being drawn, if one is."""
+        video, self.video = self.video, None
+        if video is not None:
+            video.close(time, is_whole)
+
+
+class _VideoDrawing:
+    def __init__(self, path: Path, title: str, vocabulary: Vocabulary) -> None:
+        self.path = path
+        self.drawer, self.timeline = TrackDrawer(vocabulary), Timeline(title)
+        self.stack = ExitStack()
+        self.writer: VideoWriter | None = None
+
+    def add(self, frame: VideoFrame, result: HOIResult) -> None:
+        actions = [episode.action for episode in result.ongoing]
+        drawn = self.drawer.draw(frame, result.prediction, actions)
+        if self.writer is None:
+            scratch = self.stack.enter_context(output_path(partial_path(self.path), "video"))
+            self.writer = VideoWriter(scratch, drawn, frame.duration)
+            self.start = frame.time  # The caller's own times need not start at 0.
+        self.writer.write(drawn, frame.time - self.start)
+
+    def close(self, time: float, is_whole: bool) -> None:
+        with self.stack:
+            if self.writer is None:
+                return
+            self.writer.close(time - self.start)
+        if is_whole:
+            complete(self.path, "video")
+            with output_path(_timeline_path(self.path), "drawing") as scratch:
+                self.timeline.save(scratch, self.start, time)
+
+
+def _timeline_path(video: Path) -> Path:
+    return video.with_suffix(".timeline.png")
+
+
+def _drawing_names(sources: Sequence[Source]) -> dict[Source, str]:
+    """Name a drawing after its source: with the old suffix, then a number, where two clash."""
+    stems = {
+        source: source.name.replace("/", "_")
+        if source.is_endless
+        else str(PurePosixPath(source.name).with_suffix(""))
+        for source in sources
+    }
+    # A video's partial name must be free too.
+    kinds = {
+        (s.name, s.is_video, stem.casefold().removesuffix(".partial")) for s, stem in stems.items()
+    }
+    if len({kind[1:] for kind in kinds}) < len(kinds):
+        stems = {s: stem if s.is_endless else s.name for s, stem in stems.items()}
+    names, taken = {}, Counter[str]()
+    for source, stem in stems.items():
+        suffix = ".mp4" if source.is_video else ".jpg"
+        name = stem + suffix
+        while taken[name.casefold()]:
+            taken[name.casefold()] += 1
+            name = f"{stem} ({taken[(stem + suffix).casefold()]}){suffix}"
+        taken[name.casefold()] += 1
+        names[source] = name
+    return names

@@ -1,0 +1,128 @@
+"""The finished lines of a run, from which the same run can go on after a stop."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from mmhoi.inference.results import HOIResult
+from mmhoi.io.frames import Frame
+from mmhoi.io.outputs import check_outputs, remove_output
+from mmhoi.notices import notify
+from mmhoi.sinks.growing_file import GrowingFile
+from mmhoi.structures.instances import Instances
+from mmhoi.structures.predictions import NO_TRACK, ImagePrediction
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+
+PARTIAL = "predictions.partial.jsonl"
+
+
+class Journal:
+    """Keeps ``predictions.partial.jsonl``: ordinary lines, each with one more key, ``partial``.
+
+    It holds a hash of the settings and of the pixels and given boxes, so that no line is taken for
+    another, and in a video the scores under the threshold, which its episodes need.
+
+    Args:
+        settings: All else that a line depends on, as plain data.
+    """
+
+    def __init__(self, folder: Path, settings: object, vocabulary: Vocabulary) -> None:
+        self.path = folder / PARTIAL
+        self.settings = _digest(json.dumps([settings, vocabulary.to_dict()]).encode())
+        self.labels = {name: index for index, name in enumerate(vocabulary.objects)}
+        self.verbs = {name: index for index, name in enumerate(vocabulary.verbs)}
+        self.file: GrowingFile | None = None
+        self.earlier, self.size = self._read_earlier()
+        self.unused = set(self.earlier)
+        if not self.earlier:
+            check_outputs([self.path], "predictions")
+
+    def key(self, frame: Frame, given: Instances | None) -> str:
+        """Return what tells this frame's line from any other."""
+        place = frame.video and (frame.video.index, frame.video.time)
+        about = [frame.source.name, place, frame.image.shape, zlib.crc32(frame.image.data)]
+        arrays = [] if given is None else [given.boxes, given.labels, given.scores, given.tracks]
+        boxes = [array.tolist() for array in arrays if array is not None]
+        return _digest(json.dumps([about, boxes]).encode())
+
+    def recall(self, key: str) -> ImagePrediction | None:
+        """Return the prediction of an earlier run, if it got this far."""
+        if key not in self.earlier:
+            return None
+        if len(self.unused) == len(self.earlier):
+            notify(f"Going on from the {len(self.earlier):,} finished lines of {self.path}")
+        self.unused.discard(key)
+        with self.path.open("rb") as file:
+            file.seek(self.earlier[key])
+            return self._prediction(json.loads(file.readline()))
+
+    def add(self, key: str, result: HOIResult, weak: HOIResult | None, origin: str) -> None:
+        """Append a new line."""
+        if self.file is None:
+            if not self.earlier:
+                remove_output(self.path, "predictions")  # Another run's lines are set aside.
+            self.file = GrowingFile(self.path, keep=self.size)
+        partial: dict[str, object] = {"settings": self.settings, "key": key}
+        if weak is not None:
+            partial["weak"] = weak.to_dict()["interactions"]
+        self.file.append(result.line(detector=origin, partial=partial))
+
+    def close(self, is_whole: bool) -> None:
+        """Remove the file if the run is whole, unless it has lines that the run did not use."""
+        if self.file is not None:
+            self.file.close()
+        if is_whole and self.unused:
+            remove_output(self.path, "predictions")
+        elif is_whole and (self.file or self.earlier):
+            self.path.unlink()
+        elif self.file or self.earlier:
+            notify(f"Kept the finished lines in {self.path}; the same run will go on from them")
+
+    def _read_earlier(self) -> tuple[dict[str, int], int]:
+        """Return where each line of the same settings starts, and where the last of them ends."""
+        starts, size = {}, 0
+        if self.path.is_file():
+            with self.path.open("rb") as file:
+                for line in file:
+                    if not line.endswith(b"\n"):  # A kill has cut it off.
+                        break
+                    if (key := self._key_of(line)) is None:
+                        return {}, 0
+                    starts[key], size = size, size + len(line)
+        return starts, size
+
+    def _key_of(self, line: bytes) -> str | None:
+        try:
+            partial = json.loads(line)["partial"]
+            return partial["key"] if partial["settings"] == self.settings else None
+        except (ValueError, LookupError, TypeError):
+            return None
+
+    def _prediction(self, line: dict) -> ImagePrediction:
+        boxes, links = line["instances"], line["interactions"] + line["partial"].get("weak", [])
+        has_tracks = "frame" in line or any("track" in box for box in boxes)
+        phrases = [link.get("phrase") for link in links]
+        return ImagePrediction(
+            file_name=line["file_name"],
+            boxes=np.array([box["bbox"] for box in boxes]).reshape(-1, 4),
+            labels=_indices(self.labels[box["label"]] for box in boxes),
+            box_scores=np.array([box["score"] for box in boxes]),
+            subjects=_indices(link["subject"] for link in links),
+            objects=_indices(NO_OBJECT if x["object"] is None else x["object"] for x in links),
+            verbs=_indices(self.verbs[link["verb"]] for link in links),
+            scores=np.array([link["score"] for link in links]),
+            tracks=_indices(box.get("track", NO_TRACK) for box in boxes) if has_tracks else None,
+            phrases=np.array(phrases, object) if any(phrases) else None,
+        )
+
+
+def _indices(values: Iterable[int]) -> np.ndarray:
+    return np.fromiter(values, np.int64)
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

@@ -1,0 +1,118 @@
+"""The files of a run. None gets its name before it is whole, and a stop loses nothing."""
+
+import json
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TextIO
+
+from mmhoi.apis.finisher import Event, Finished
+from mmhoi.errors import InputError
+from mmhoi.io.outputs import check_outputs, output_path, remove_output, set_aside
+from mmhoi.io.sources import Source
+from mmhoi.sinks.drawings import Drawings
+from mmhoi.sinks.growing_file import partial_path
+from mmhoi.sinks.journal import PARTIAL, Journal
+from mmhoi.sinks.tables import EPISODES, INTERACTIONS, Table, episode_row, interaction_rows
+from mmhoi.structures.vocabulary import Vocabulary
+from mmhoi.video.episodes import Episode
+
+PREDICTIONS = "predictions.jsonl"
+
+
+class ResultWriter:
+    """Writes into one folder. It refuses at once what it may not overwrite.
+
+    Args:
+        other_inputs: Files besides the sources that must not be overwritten.
+        origin: Where the boxes come from; every line states it.
+        settings: All that a result depends on besides its frame, as plain data.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        sources: Sequence[Source],
+        other_inputs: Sequence[Path],
+        vocabulary: Vocabulary,
+        origin: str,
+        settings: object,
+        pictures: bool,
+        csv: bool,
+    ) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"{folder}: is a file; name a folder to write into")
+        self.folder, self.origin = folder, origin
+        inputs = [*other_inputs, *(s.content for s in sources if isinstance(s.content, Path))]
+        self.table_names = [INTERACTIONS] * csv + [EPISODES] * any(s.is_video for s in sources)
+        tables = [folder / name for name in self.table_names]
+        check_outputs([folder / PREDICTIONS, folder / PARTIAL], "predictions", inputs)
+        check_outputs([*tables, *map(partial_path, tables)], "table", inputs)
+        self.drawings = Drawings(folder, sources, inputs, vocabulary) if pictures else None
+        self.journal = Journal(folder, [origin, settings], vocabulary)
+        self.names = [*(source.name for source in sources), *vocabulary.objects, *vocabulary.verbs]
+        self.names.append(json.dumps(settings, ensure_ascii=False))  # It has the typed phrases.
+        self.tables: dict[str, Table] = {}
+        self.stack = ExitStack()
+        self.lines: TextIO | None = None
+        live = [source for source in sources if isinstance(source.content, int | str)]
+        # What a camera or a stream once showed cannot be had again.
+        self.to_keep = [folder / PREDICTIONS, *tables] if live else []
+        self.to_keep += [path for s in live if self.drawings for path in self.drawings.files_of(s)]
+
+    def _open(self) -> TextIO:
+        """Start the files. That waits for a result, so that a mistyped input replaces nothing."""
+        for path in filter(Path.exists, self.to_keep):
+            set_aside(path)
+        scratch = self.stack.enter_context(output_path(self.folder / PREDICTIONS, "predictions"))
+        for name in self.table_names:
+            self.tables[name] = Table(self.folder / name, self.names)
+        return self.stack.enter_context(scratch.open("w", encoding="utf-8"))
+
+    def add(self, event: Event) -> None:
+        """Write the next thing that has happened."""
+        if isinstance(event, Finished):
+            self._add_result(event)
+        elif isinstance(event, Episode):
+            self.tables[EPISODES].add([episode_row(event)])
+            if self.drawings:
+                self.drawings.add_episode(event)
+        elif self.drawings:
+            self.drawings.end_video(event.time, is_whole=True)
+
+    def close(self, time: float = 0.0) -> None:
+        """Give the files their names. A video that is still being drawn ends at ``time``."""
+        if self.lines is None:
+            return
+        if self.drawings:
+            self.drawings.end_video(time, is_whole=True)
+        self.stack.close()
+        while self.tables:
+            self.tables.popitem()[1].close(is_whole=True)
+        for name in {INTERACTIONS, EPISODES} - {*self.table_names}:
+            with suppress(InputError):  # An earlier run's table is outdated; another's stays.
+                remove_output(self.folder / name, "table")
+        self.journal.close(is_whole=True)
+
+    def abandon(self, time: float, cause: BaseException) -> None:
+        """Leave what is finished under partial names."""
+        # On a full disk these fail too, and the cause has been raised already.
+        with suppress(OSError):
+            self.stack.__exit__(type(cause), cause, None)
+        with suppress(OSError):
+            if self.drawings:
+                self.drawings.end_video(time, is_whole=False)
+        for table in self.tables.values():
+            table.close(is_whole=False)
+        self.journal.close(is_whole=False)
+
+    def _add_result(self, event: Finished) -> None:
+        (frame, _, key, was_done), result, weak = event
+        self.lines = self.lines or self._open()
+        if self.drawings:
+            self.drawings.add(frame, result)
+        if key is not None and not was_done:
+            self.journal.add(key, result, weak, self.origin)
+        self.lines.write(result.line(detector=self.origin))
+        if INTERACTIONS in self.tables:
+            self.tables[INTERACTIONS].add(interaction_rows(result))

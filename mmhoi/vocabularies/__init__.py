@@ -1,1 +1,0 @@
-"""The class tables of public datasets."""
