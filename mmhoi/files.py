@@ -1,4 +1,4 @@
-"""Where derived files go, and how any file is written."""
+"""The cache and data folders, and atomic writes."""
 
 import os
 import uuid
@@ -10,7 +10,7 @@ PathLike = str | os.PathLike[str]
 
 
 def cache_dir() -> Path:
-    """Return the folder of derived files. It is never the data folder, which may be read-only."""
+    """Return the cache folder. It is never the data folder, which may be read-only."""
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("MMHOI_CACHE") or user_cache / "mmhoi")
 
@@ -24,22 +24,22 @@ def file_stamp(path: PathLike) -> str:
 
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path that becomes ``path`` only if the block ends well."""
+    """Yield a temporary path that is renamed to ``path`` only if the block raises no error."""
     final = Path(path)
     final.parent.mkdir(parents=True, exist_ok=True)
     # Some writers choose their format by the suffix, so it stays last.
-    scratch = final.with_name(f".partial-{uuid.uuid4().hex[:12]}{final.suffix}")
+    temporary = final.with_name(f".partial-{uuid.uuid4().hex[:12]}{final.suffix}")
     try:
-        yield scratch
-        with scratch.open("rb+") as written:
+        yield temporary
+        with temporary.open("rb+") as written:
             os.fsync(written.fileno())
-        scratch.replace(final)
+        temporary.replace(final)
     except OSError as error:
-        if error.errno and error.filename in (None, str(scratch)):
+        if error.errno and error.filename in (None, str(temporary)):
             error.filename = str(final)
         raise
     finally:
-        scratch.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def data_root() -> Path:

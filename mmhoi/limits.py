@@ -1,4 +1,4 @@
-"""Sizes past which input is refused. Each lies well above real use."""
+"""Size limits on input. Each is well above what real data needs."""
 
 MAX_PIXELS = 80_000_000
 MAX_INSTANCES = 500  # per image, as input to a model

@@ -1,13 +1,13 @@
-"""What the user should know although nothing failed."""
+"""Messages to the user that are not errors."""
 
 import sys
 
 
 def notify(message: str) -> None:
-    """Print one line to standard error, apart from the results."""
+    """Print one line to standard error, so that it does not mix with the results."""
     print(printable(message), file=sys.stderr)
 
 
 def printable(text: str) -> str:
-    """Escape control characters, which in a name would steer the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    """Escape control characters, so that a file or class name cannot control the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

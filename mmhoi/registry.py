@@ -1,18 +1,16 @@
-"""The registries of the scope ``mmhoi``, and building parts from them."""
+"""The registries of the scope ``mmhoi``, and building a model's parts from their configs."""
 
 import inspect
-from collections.abc import Mapping
 from typing import Any
 
 from mmengine import registry as root
 from mmengine.registry import Registry
 
 from mmhoi.compat.mmcv_ops import supply_mmcv_ops
+from mmhoi.config_files import Config
 from mmhoi.errors import InputError
 
 supply_mmcv_ops()
-
-Config = Mapping[str, Any]
 
 
 def _child(parent: Registry, *locations: str) -> Registry:
@@ -31,7 +29,7 @@ MODELS = _child(root.MODELS, "mmhoi.models", "mmhoi.perception")
 METRICS = _child(root.METRICS, "mmhoi.engine")
 VISUALIZERS = _child(root.VISUALIZERS, "mmhoi.visualization.visualizer")
 
-# Nothing of ours is in these. MMEngine warns when the default scope lacks one that it builds from.
+# These are empty. They exist because MMEngine warns when the default scope lacks them.
 EVALUATOR = _child(root.EVALUATOR)
 FUNCTIONS = _child(root.FUNCTIONS)
 LOG_PROCESSORS = _child(root.LOG_PROCESSORS)
@@ -40,23 +38,26 @@ PARAM_SCHEDULERS = _child(root.PARAM_SCHEDULERS)
 VISBACKENDS = _child(root.VISBACKENDS)
 
 
-def _class_of(config: Config) -> type:
-    """Return the class that a part's config names."""
-    kind = config["type"]
-    if isinstance(kind, str):
-        with MODELS.switch_scope_and_registry(config.get("_scope_", "mmhoi")) as registry:
-            kind = registry.get(kind)
-    if kind is None:
-        raise InputError(f"{config['type']} is not registered; is its module in custom_imports?")
-    return kind
-
-
 def takes(config: Config, argument: str) -> bool:
-    """Tell whether a part's constructor names an argument."""
+    """Tell whether the constructor of a config's ``type`` has a parameter of this name."""
     return argument in inspect.signature(_class_of(config)).parameters
 
 
 def build_with(config: Config, **offered: object) -> Any:
-    """Build a part with those of the offered arguments that it names and its config lacks."""
-    taken = {name: value for name, value in offered.items() if takes(config, name)}
-    return MODELS.build({"_scope_": "mmhoi", **taken, **config})
+    """Build a part, passing it those ``offered`` arguments that its constructor takes.
+
+    A value in the config overrides an offered one.
+    """
+    accepted = {name: value for name, value in offered.items() if takes(config, name)}
+    return MODELS.build({"_scope_": "mmhoi", **accepted, **config})
+
+
+def _class_of(config: Config) -> type:
+    """Return the class that a part's config names."""
+    part_class = config["type"]
+    if isinstance(part_class, str):
+        with MODELS.switch_scope_and_registry(config.get("_scope_", "mmhoi")) as registry:
+            part_class = registry.get(part_class)
+    if part_class is None:
+        raise InputError(f"{config['type']} is not registered; is its module in custom_imports?")
+    return part_class

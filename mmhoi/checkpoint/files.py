@@ -1,4 +1,4 @@
-"""Checkpoints that are written whole and opened without running anything.
+"""Writing checkpoints atomically, and reading them without running any code.
 
 MMEngine pickles objects that `torch.load` refuses since 2.6, and writes in place.
 """
@@ -24,6 +24,9 @@ from mmhoi.files import PathLike, atomic_path
 
 FORMAT = 1
 
+# The content of a checkpoint file: ``meta``, ``state_dict`` and, to resume, the training state.
+Checkpoint = dict[str, Any]
+
 # What stock MMEngine pickles beside the weights.
 STOCK_GLOBALS = (
     "builtins.getattr",
@@ -38,46 +41,46 @@ STOCK_GLOBALS = (
 )
 
 
-class Inert:
+class _Placeholder:
     """Takes the place of a pickled object or function, and does nothing."""
 
-    def __init__(self, *args: Any) -> None: ...
+    def __init__(self, *args: object) -> None: ...
 
-    def __setstate__(self, state: Any) -> None: ...
+    def __setstate__(self, state: object) -> None: ...
 
 
-def plain(value: Any) -> Any:
+def to_plain_data(value: object) -> Any:
     """Return ``value`` as built-in types and CPU tensors. Any other object becomes None."""
     if isinstance(value, torch.Tensor):
         return value.detach().cpu()
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: to_plain_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        items = [plain(item) for item in value]
+        items = [to_plain_data(item) for item in value]
         return items if isinstance(value, list) else tuple(items)
     return value if type(value) in (bool, int, float, str) else None
 
 
-def write_checkpoint(checkpoint: Mapping[str, Any], path: PathLike) -> None:
+def write_checkpoint(checkpoint: Mapping[str, object], path: PathLike) -> None:
     """Write a checkpoint that loads with ``weights_only=True``."""
-    with atomic_path(path) as scratch, scratch.open("wb") as file:
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
         try:
-            torch.save(plain(checkpoint), file)
+            torch.save(to_plain_data(checkpoint), file)
         except RuntimeError as error:
-            # Closing the archive hides a full disk behind an internal assertion.
+            # On a full disk, closing the archive fails an assertion that hides the real error.
             raise (error.__context__ or error) from None
 
 
-def read_checkpoint(source: PathLike) -> dict[str, Any]:
+def read_checkpoint(source: PathLike) -> Checkpoint:
     """Open a checkpoint, ours or stock MMDetection's, from a URL, a path or a pointer file."""
-    path = _download(str(source)) if urlparse(str(source)).scheme in ("http", "https") else source
-    path = resolved(Path(path))
+    is_url = urlparse(str(source)).scheme in ("http", "https")
+    path = resolved(_download(str(source)) if is_url else Path(source))
     if not path.is_file():
         raise InputError(f"{path}: no such checkpoint")
     try:
-        with _placeholders():
+        with _allow_stock_globals():
             checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError) as error:
         pickled = re.search(r"(?:GLOBAL|Unsupported class) (\S+)", str(error))
@@ -93,21 +96,25 @@ def read_checkpoint(source: PathLike) -> dict[str, Any]:
     return checkpoint
 
 
-def _placeholders() -> AbstractContextManager:
-    # The PyTorch of compiled mmcv builds cannot take them, and refuses such checkpoints.
+def _allow_stock_globals() -> AbstractContextManager:
+    # Compiled mmcv builds need an older PyTorch. It cannot substitute, and refuses such files.
     if torch.__version__ < "2.6":
         return nullcontext()
-    return torch.serialization.safe_globals([(Inert, name) for name in STOCK_GLOBALS])
+    return torch.serialization.safe_globals([(_Placeholder, name) for name in STOCK_GLOBALS])
 
 
 def _download(url: str) -> Path:
     path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
     if not path.exists():
         try:
-            with atomic_path(path) as scratch, urlopen(url) as reply, scratch.open("wb") as file:
+            with (
+                atomic_path(path) as temporary,
+                urlopen(url) as reply,
+                temporary.open("wb") as file,
+            ):
                 print_log(f"Downloading {url}", "current")
                 shutil.copyfileobj(reply, file)
-                if reply.length:  # `torch.hub` would keep the half that it got, for good.
+                if reply.length:  # `torch.hub` would cache the truncated file.
                     raise OSError(f"it broke off {reply.length:,} bytes before the end")
         except (OSError, HTTPException) as error:
             raise InputError(

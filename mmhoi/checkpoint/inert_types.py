@@ -1,7 +1,7 @@
 """The parts of MMDetection 3.3 and MMCV 2.1 that a checkpoint may name.
 
-Their constructors only store numbers and build other parts. Add a name only after reading its
-constructor: others evaluate text (`CameraMotionCompensation`), run a config file
+They are inert: their constructors only store numbers and build other parts. Add a name only after
+reading its constructor: others evaluate strings (`CameraMotionCompensation`), run a config file
 (`KnowledgeDistillationSingleStageDetector`), unpickle a path (`LAD`) or download (`GLIP`).
 """
 
@@ -63,7 +63,7 @@ _TYPES = {
 }
 INERT_TYPES = frozenset(name for names in _TYPES.values() for name in names.split())
 
-# Their settings that choose among fixed words. No other may hold text, since some, such as
+# The settings that choose among fixed words. No other may hold a string, since some, such as
 # `padding_mode` and `conv_type`, are handed to a registry, which imports what it does not know.
 _CHOICES = """
     add_extra_convs aggregation anchor_type arch attention_type backend block box_type color_type

@@ -1,4 +1,4 @@
-"""From a model's name to its file: a shipped model, an export, or a work folder's pointer."""
+"""Resolving a model's name to its file: a shipped model, an export, or a pointer file."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ DEFAULT_CHECKPOINT = Path(__file__).parents[1] / "apis" / "default.pth"
 LAYOUT_CHECKPOINT = Path(__file__).parents[1] / "apis" / "layout.pth"
 SHIPPED = {"default": DEFAULT_CHECKPOINT, "layout": LAYOUT_CHECKPOINT}
 MANIFEST = "model.json"  # Of an exported folder.
-# Small files in a work folder that hold a checkpoint's path.
+# Pointer files: small text files in a work folder that hold a checkpoint's path.
 POINTERS = ("last_checkpoint", "best_checkpoint")
 
 
@@ -25,19 +25,22 @@ def follow_pointer(pointer: Path) -> Path:
 
 
 def checkpoint_path(model: PathLike | None) -> PathLike:
-    """Return the file of ``default`` or ``layout``; anything else names its own."""
+    """Return the shipped file for ``default`` (or None) and ``layout``, or else ``model``."""
     model = "default" if model is None else model
     return SHIPPED.get(model, model) if isinstance(model, str) else model
 
 
 def exported_folder(model: PathLike | None) -> Path | None:
-    """Return the folder that a name stands for, if it names one or an export's manifest."""
+    """Return the export's folder if ``model`` names a folder or its manifest, and else None."""
     path = Path(checkpoint_path(model))
-    return path if path.is_dir() else path.parent if path.name == MANIFEST else None
+    if path.is_dir():
+        return path
+    return path.parent if path.name == MANIFEST else None
 
 
 def model_stamp(model: PathLike | None) -> str:
     """Return text that changes whenever the model does."""
-    folder, source = exported_folder(model), checkpoint_path(model)
+    folder = exported_folder(model)
+    source = checkpoint_path(model)
     file = resolved(Path(source)) if folder is None else folder / MANIFEST
     return file_stamp(file) if file.is_file() else str(source)

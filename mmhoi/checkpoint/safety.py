@@ -1,7 +1,7 @@
-"""The config inside a checkpoint is data.
+"""Checking that the config inside a checkpoint is only data.
 
-MMEngine executes it, its registries import any dotted name, and some OpenMMLab classes evaluate
-or open what they are given. So a config may hold only what is known to do nothing.
+Building a config can run code: MMEngine's registries import any dotted name, and some OpenMMLab
+classes evaluate or open what they are given. So only what is known to be harmless is allowed.
 """
 
 import inspect
@@ -21,29 +21,29 @@ from mmhoi.limits import MAX_NESTING
 
 # These only matter to training, and may name files to download.
 TRAINING_KEYS = ("init_cfg", "pretrained", "train_cfg")
-# The model's own settings, which no type stands beside, that name files.
+# The model's top-level settings that name files. No ``type`` beside them says so.
 MODEL_PATHS = ("detector_checkpoint", "word_vectors")
-# The packages whose parts are registered whether or not the user asked for them.
+# Packages whose classes are always registered, so registration shows no trust by the user.
 UPSTREAM = ("mmcv", "mmdet", "mmengine", "torch", "torchvision")
 WORD = re.compile(r"[\w.+-]*")
 HUB_ID = re.compile(r"hf://\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*)?")
 
 MAX_VALUES = 1_000_000
 MAX_COUNT = 500_000
-# Sizes that cost memory but no weights, so that `building` does not see them.
+# Sizes that cost memory but add no weights, so the guard in `weights.building` misses them.
 MAX_SIZES = {
     **dict.fromkeys(("crop_size", "detector_scale", "height", "scale", "size", "width"), 8192),
     **dict.fromkeys(("mask_size", "output_size", "pad_size_divisor", "roi_size"), 1024),
     **dict.fromkeys(("size_divisor", "size_divisibility"), 1024),
     **dict.fromkeys(("num_outs", "sampling_ratio", "scale_factor", "scales_per_octave"), 64),
-    # Bounds and tallies, which cost nothing however large.
+    # Upper bounds and counts, which cost nothing however large.
     **dict.fromkeys(("max_per_class", "max_per_image", "nms_pre", "regress_ranges"), math.inf),
     "train_counts": math.inf,
 }
 
 
-def without_training_keys(config: Any) -> Any:
-    """Return a copy of a model's config with what inference does not need set to None."""
+def without_training_keys(config: object) -> Any:
+    """Return a copy of a model's config with the training-only settings set to None."""
     if isinstance(config, Mapping):
         return {
             key: None if key in TRAINING_KEYS else without_training_keys(value)
@@ -55,23 +55,23 @@ def without_training_keys(config: Any) -> Any:
 
 
 def check_embedded(config: object, source: object) -> None:
-    """Refuse a config that a checkpoint may not hold. Saving and loading both ask this.
+    """Refuse a config that a checkpoint may not hold. It is called on saving and on loading.
 
-    It may hold JSON values of sane sizes, and name three kinds of type:
+    The config may hold JSON values of reasonable sizes, and name three kinds of type:
 
-    - MMDetection's that are listed as inert, with text only where they choose among words;
-    - mmhoi's, with a hub id or nothing for each argument that is annotated as a path;
+    - MMDetection's that are listed as inert, with strings only in `INERT_CHOICES`;
+    - mmhoi's, with a hub id or None for each argument that is annotated as a path;
     - those that the user registered, by importing their package.
     """
-    pending: list[tuple[object, _Place]] = [(config, _Place())]
+    pending: list[tuple[object, _Location]] = [(config, _Location())]
     for _step in range(MAX_VALUES):
         if not pending:
             return
-        value, place = pending.pop()
+        value, location = pending.pop()
         try:
-            pending.extend(_checked_items(value, place))
+            pending.extend(_check_value(value, location))
         except _Refusal as refusal:
-            where = ".".join(place.keys[-6:]) or "the config"
+            where = ".".join(location.keys[-6:]) or "the config"
             raise InputError(f"{source}: refused, as {where} {refusal}") from None
     raise InputError(f"{source}: refused, as its config has over {MAX_VALUES:,} values")
 
@@ -81,20 +81,20 @@ class _Refusal(Exception):
 
 
 @dataclass(frozen=True)
-class _Part:
-    """What the nearest enclosing ``type`` may be given."""
+class _Rules:
+    """Which values are allowed, as decided by the nearest enclosing ``type``."""
 
-    any_text: bool = True
-    any_size: bool = False
-    paths: frozenset[str] = frozenset()
+    allows_any_text: bool = True
+    allows_any_size: bool = False
+    path_keys: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
-class _Place:
-    """Where a value stands in the config."""
+class _Location:
+    """Where a value is in the config."""
 
     keys: tuple[str, ...] = ()
-    part: _Part = _Part(paths=frozenset(MODEL_PATHS))
+    rules: _Rules = _Rules(path_keys=frozenset(MODEL_PATHS))
     depth: int = 0
 
     @property
@@ -102,84 +102,92 @@ class _Place:
         return self.keys[-1] if self.keys else ""
 
 
-def _checked_items(value: object, place: _Place) -> list[tuple[object, _Place]]:
+def _check_value(value: object, location: _Location) -> list[tuple[object, _Location]]:
     """Check one value, and return those that it contains."""
     if isinstance(value, np.ndarray | np.generic):  # It is saved as a list or a number.
         value = value.tolist()
     if value is None or type(value) is bool:
         return []
-    if place.depth > MAX_NESTING:
+    if location.depth > MAX_NESTING:
         raise _Refusal(f"is nested over {MAX_NESTING} levels deep")
-    if place.key in TRAINING_KEYS:
+    if location.key in TRAINING_KEYS:
         raise _Refusal("is set, and could name a file to open")
-    if place.key in place.part.paths and not (type(value) is str and HUB_ID.fullmatch(value)):
+    if location.key in location.rules.path_keys and not (
+        type(value) is str and HUB_ID.fullmatch(value)
+    ):
         raise _Refusal(f"is {value!r:.80}; only hf://owner/model may name outside files")
     if isinstance(value, Mapping):
-        return _settings(value, place)
+        return _check_mapping(value, location)
     if isinstance(value, list | tuple):
         if any(_is_type_pair(item) for item in value):
             raise _Refusal("names a type outside a dict")
-        inside = _Place(place.keys, place.part, place.depth + 1)
+        inside = _Location(location.keys, location.rules, location.depth + 1)
         return [(item, inside) for item in value]
     if type(value) is str:
-        _check_text(value, place)
+        _check_text(value, location)
     elif type(value) is int or type(value) is float:
-        _check_number(value, place)
+        _check_number(value, location)
     else:
         raise _Refusal(f"is of the type {type(value).__name__}, and no JSON value")
     return []
 
 
 def _is_type_pair(item: object) -> bool:
-    """`dict` turns a list of pairs into a config."""
+    """Tell whether a list item is a ``("type", ...)`` pair, which `dict` would make a config."""
     match item:
         case [str(key), _]:
             return key in ("type", "_scope_")
     return False
 
 
-def _settings(config: Mapping[object, object], place: _Place) -> list[tuple[object, _Place]]:
-    part = _part(config["type"]) if "type" in config else place.part
+def _check_mapping(
+    config: Mapping[object, object], location: _Location
+) -> list[tuple[object, _Location]]:
+    rules = _rules_for(config["type"]) if "type" in config else location.rules
     if "_scope_" in config and config["_scope_"] not in _scopes():
         raise _Refusal(f"has the scope {config['_scope_']!r:.80}, which is not imported")
     for key in config:
-        is_name = type(key) is str and key.isidentifier()
-        if not (is_name or (type(key) in (str, int) and part.any_text and "type" not in config)):
+        is_setting = type(key) is str and key.isidentifier()
+        # A plain dict of data, such as a table of names, may have any string or integer as a key.
+        is_data = type(key) in (str, int) and rules.allows_any_text and "type" not in config
+        if not (is_setting or is_data):
             raise _Refusal(f"has the key {key!r:.80}, which names no setting")
     return [
-        (value, _Place((*place.keys, str(key)), part, place.depth + 1))
+        (value, _Location((*location.keys, str(key)), rules, location.depth + 1))
         for key, value in config.items()
         if key not in ("type", "_scope_")
     ]
 
 
-def _check_text(text: str, place: _Place) -> None:
-    if place.key == "detector":
+def _check_text(text: str, location: _Location) -> None:
+    if location.key == "detector":
         raise _Refusal("names a config file, which would be run")
-    if not (place.part.any_text or (place.key in INERT_CHOICES and WORD.fullmatch(text))):
+    if not (
+        location.rules.allows_any_text or (location.key in INERT_CHOICES and WORD.fullmatch(text))
+    ):
         raise _Refusal(f"is the text {text!r:.80}, which is not known to be inert there")
 
 
-def _check_number(number: float, place: _Place) -> None:
+def _check_number(number: float, location: _Location) -> None:
     if isinstance(number, float) and math.isnan(number):
         raise _Refusal("is NaN")
-    limit = MAX_SIZES.get(place.key, MAX_COUNT if isinstance(number, int) else math.inf)
-    if abs(number) > limit and not place.part.any_size:
+    limit = MAX_SIZES.get(location.key, MAX_COUNT if isinstance(number, int) else math.inf)
+    if abs(number) > limit and not location.rules.allows_any_size:
         raise _Refusal(f"is too large; the limit is {limit:,}")
 
 
-def _part(name: object) -> _Part:
-    """Return what a type may be given, if it may be named at all."""
+def _rules_for(name: object) -> _Rules:
+    """Return the rules for the arguments of a type, or refuse the type."""
     if type(name) is not str:
         raise _Refusal(f"has a type that is no name, but {name!r:.80}")
-    scope, _, bare = name.rpartition(".")
-    if bare in INERT_TYPES and scope in ("", "mmdet", "mmengine"):
-        return _Part(any_text=False)
-    # No name of ours is also MMDetection's, so their parts need not be imported to know.
-    own = [kind for kind in _registered(name, "mmhoi") if _package(kind) == "mmhoi"]
-    if own:
-        return _Part(paths=frozenset(path for kind in own for path in _path_arguments(kind)))
-    packages = {_package(kind) for kind in _registered(name, *_scopes())}
+    scope, _, class_name = name.rpartition(".")
+    if class_name in INERT_TYPES and scope in ("", "mmdet", "mmengine"):
+        return _Rules(allows_any_text=False)
+    # Our names never clash with MMDetection's, so its modules need not be imported here.
+    ours = [cls for cls in _registered_classes(name, "mmhoi") if _package(cls) == "mmhoi"]
+    if ours:
+        return _Rules(path_keys=frozenset(path for cls in ours for path in _path_arguments(cls)))
+    packages = {_package(cls) for cls in _registered_classes(name, *_scopes())}
     if not packages:
         raise _Refusal(
             f"names {name!r:.80}, which is not registered. If that is a part from another "
@@ -191,13 +199,16 @@ def _part(name: object) -> _Part:
             "register a subclass under another name, in a package of your own"
         )
     # MMDetection imports some of its sister packages by itself.
-    return _Part(any_text=packages.isdisjoint(MODULE2PACKAGE), any_size=True)
+    return _Rules(allows_any_text=packages.isdisjoint(MODULE2PACKAGE), allows_any_size=True)
 
 
-def _registered(name: str, *scopes: str) -> Iterator[Callable[..., object]]:
-    """Yield whatever the name could mean in these scopes. `Registry.get` would import it."""
+def _registered_classes(name: str, *scopes: str) -> Iterator[Callable[..., object]]:
+    """Yield every class that the name could mean in these scopes.
+
+    `Registry.get` is not used, because it imports any name that it does not know.
+    """
     registries = [registry for registry in _registries() if registry.scope in scopes]
-    for registry in registries:  # Importing one's parts also fills its parent.
+    for registry in registries:  # Importing a registry's modules also fills its parent.
         registry.import_from_location()
     for registry in registries:
         bare = name.removeprefix(f"{registry.scope}.")
@@ -220,12 +231,19 @@ def _registries() -> list[Registry]:
     return found
 
 
-def _package(kind: Callable[..., object]) -> str:
-    return kind.__module__.partition(".")[0]
+def _package(cls: Callable[..., object]) -> str:
+    return cls.__module__.partition(".")[0]
 
 
-def _path_arguments(kind: Callable[..., object]) -> list[str]:
-    """A subclass may hand its keyword arguments on, so its bases' count too."""
-    family = [base for base in getattr(kind, "__mro__", [kind]) if _package(base) == "mmhoi"]
-    parameters = [one for base in family for one in inspect.signature(base).parameters.values()]
-    return [parameter.name for parameter in parameters if "Path" in str(parameter.annotation)]
+def _path_arguments(cls: Callable[..., object]) -> list[str]:
+    """Return the arguments that are annotated as paths, also in the base classes.
+
+    A subclass may pass its keyword arguments on to them.
+    """
+    bases = [base for base in getattr(cls, "__mro__", [cls]) if _package(base) == "mmhoi"]
+    return [
+        parameter.name
+        for base in bases
+        for parameter in inspect.signature(base).parameters.values()
+        if "Path" in str(parameter.annotation)
+    ]

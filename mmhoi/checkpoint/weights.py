@@ -1,4 +1,4 @@
-"""Weights that do not fit are an error. MMEngine only warns, and goes on with random ones."""
+"""Strict loading of weights. On a mismatch, MMEngine only warns and keeps random weights."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,25 +9,27 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from mmhoi.errors import InputError
 
-# Some parts are built whole and then cut, so a model may briefly exceed its checkpoint.
-SPARE_NUMBERS, SPARE_TENSORS = 200_000_000, 5000
+# Some parts are built whole and then trimmed, so a model may briefly exceed its checkpoint.
+SPARE_ELEMENTS = 200_000_000
+SPARE_TENSORS = 5000
 
 
 @contextmanager
 def building(source: object, weights: Mapping[str, Tensor]) -> Iterator[None]:
-    """Guard the building of a checkpoint's own config: any failure is the file's fault.
+    """Guard the building of a checkpoint's config, so that any error names the checkpoint.
 
-    It stops as soon as the model has outgrown the ``weights`` that are to fill it.
+    Building stops as soon as the model is far larger than the ``weights`` that are to fill it.
     """
-    numbers = SPARE_NUMBERS + 2 * sum(map(_stored_numbers, weights.values()))
-    tensors = SPARE_TENSORS + 2 * len(weights)
+    elements_left = SPARE_ELEMENTS + 2 * sum(map(_stored_elements, weights.values()))
+    tensors_left = SPARE_TENSORS + 2 * len(weights)
 
     def count(module: nn.Module, name: str, weight: Tensor) -> None:
-        nonlocal numbers, tensors
+        nonlocal elements_left, tensors_left
         # A hub model starts on the meta device, and then has each weight replaced.
         if not weight.is_meta and name not in module._parameters:
-            numbers, tensors = numbers - weight.numel(), tensors - 1
-        if min(numbers, tensors) < 0:
+            elements_left -= weight.numel()
+            tensors_left -= 1
+        if min(elements_left, tensors_left) < 0:
             raise InputError(f"{source}: its config describes a far larger model than it holds")
 
     handle = register_module_parameter_registration_hook(count)
@@ -52,19 +54,22 @@ def load_weights(
         new_classes: Keep the module's own classifier and box layers where their shapes differ,
             as they do when a detector is fine-tuned on other classes.
     """
-    own = module.state_dict()
+    expected = module.state_dict()
     # Frozen batch norms never read their counters, and some checkpoints omit them.
-    weights = {key: own[key] for key in own if key.endswith("num_batches_tracked")} | dict(weights)
-    reshaped = [key for key in own if key in weights and _shape(weights[key]) != own[key].shape]
+    counters = {key: expected[key] for key in expected if key.endswith("num_batches_tracked")}
+    weights = counters | dict(weights)
+    reshaped = [
+        key for key in expected if key in weights and _shape(weights[key]) != expected[key].shape
+    ]
     if new_classes:
-        weights |= {key: own[key] for key in reshaped if "_head." in key}
+        weights |= {key: expected[key] for key in reshaped if "_head." in key}
         reshaped = [key for key in reshaped if "_head." not in key]
-    faults = {
-        "missing": [key for key in own if key not in weights],
-        "unexpected": [key for key in weights if key not in own],
+    mismatches = {
+        "missing": [key for key in expected if key not in weights],
+        "unexpected": [key for key in weights if key not in expected],
         "of another shape": reshaped,
     }
-    found = [f"{len(keys)} {kind} (such as {keys[0]})" for kind, keys in faults.items() if keys]
+    found = [f"{len(keys)} {kind} (such as {keys[0]})" for kind, keys in mismatches.items() if keys]
     if found:
         raise InputError(f"{source}: the weights do not fit the model: {', '.join(found)}")
     check_finite(weights, source)
@@ -72,7 +77,7 @@ def load_weights(
 
 
 def check_finite(weights: Mapping[str, Tensor], source: object) -> None:
-    """Refuse weights with which every score would be NaN, and so no interaction found."""
+    """Refuse NaN or infinite weights, with which the model would silently find nothing."""
     for key, weight in weights.items():
         if not weight.is_floating_point() or weight.sum().isfinite():
             continue
@@ -86,8 +91,8 @@ def _shape(weight: object) -> torch.Size | None:
     return weight.shape if isinstance(weight, Tensor) else None
 
 
-def _stored_numbers(weight: object) -> int:
-    """A shape says nothing of a file's size, since one number can be expanded to any."""
+def _stored_elements(weight: object) -> int:
+    """Count what the file really stores: an expanded tensor has any shape with one element."""
     if not isinstance(weight, Tensor) or weight.is_meta or weight.is_sparse:
         return 0
     return min(weight.numel(), weight.untyped_storage().nbytes())

@@ -19,7 +19,7 @@ from mmhoi.datasets.splits import NO_TWINS, PARTS, novel_split, random_split
 from mmhoi.errors import InputError
 from mmhoi.formats import write_annotations
 from mmhoi.formats.parsing import blaming
-from mmhoi.io.images import image_fault
+from mmhoi.io.images import image_problem
 from mmhoi.io.outputs import check_outputs, output_path, remove_output
 from mmhoi.notices import notify
 from mmhoi.structures.annotations import Annotations
@@ -74,7 +74,7 @@ def _twins(args: argparse.Namespace, names: list[str]) -> np.ndarray:
     if not (args.images or args.only_images_in) and all("HICO_" in name for name in names):
         return NO_TWINS
     found = enumerate(pictures_of(args, args.sources, names))
-    pictures = {image: path for image, path in found if path and not image_fault(path)}
+    pictures = {image: path for image, path in found if path and not image_problem(path)}
     if lacking := len(names) - len(pictures):
         notify(
             f"Not compared, as their pictures are missing or broken: {lacking:,} of {len(names):,} "

@@ -1,1 +1,1 @@
-"""Everything that patches or works around the OpenMMLab stack, one defect to a file."""
+"""Patches to the OpenMMLab stack, one file for each upstream defect."""

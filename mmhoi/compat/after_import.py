@@ -5,7 +5,6 @@ from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any
 
 
 def after_import(name: str, patch: Callable[[], None]) -> None:
@@ -13,23 +12,28 @@ def after_import(name: str, patch: Callable[[], None]) -> None:
     if name in sys.modules:
         patch()
     else:
-        sys.meta_path.insert(0, _Watcher(name, patch))
+        sys.meta_path.insert(0, _PatchingFinder(name, patch))
 
 
-class _Watcher:
+class _PatchingFinder:
+    """An import hook that runs a patch right after one module is executed."""
+
     def __init__(self, name: str, patch: Callable[[], None]) -> None:
-        self.name, self.patch = name, patch
+        self.name = name
+        self.patch = patch
 
-    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         if name != self.name:
             return None
         sys.meta_path.remove(self)
-        spec: Any = find_spec(name)
+        spec = find_spec(name)
+        if spec is None or spec.loader is None:
+            return spec
         execute = spec.loader.exec_module
 
         def execute_and_patch(module: ModuleType) -> None:
             execute(module)
             self.patch()
 
-        spec.loader.exec_module = execute_and_patch
+        spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
         return spec

@@ -1,13 +1,12 @@
-"""Mixed precision on any device, in which a step that overflows leaves no trace.
+"""Mixed precision on any device, in which a step that overflows changes no state.
 
-MMEngine's `AmpOptimWrapper` refuses a CPU, and lets an overflow spoil batch-norm statistics and
+MMEngine's `AmpOptimWrapper` refuses a CPU, and lets an overflow corrupt batch-norm statistics and
 fused SGD's momentum.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 from unittest.mock import patch
 
 import torch
@@ -15,9 +14,10 @@ from mmengine.optim import AmpOptimWrapper, OptimWrapper
 from mmengine.optim.optimizer import amp_optimizer_wrapper
 from torch import Tensor, nn
 
+from mmhoi.config_files import Config, MutableConfig
 from mmhoi.errors import InputError
 
-STOCK_NAMES = ("AmpOptimWrapper", "mmengine.AmpOptimWrapper", AmpOptimWrapper)
+STOCK_AMP_TYPES = ("AmpOptimWrapper", "mmengine.AmpOptimWrapper", AmpOptimWrapper)
 
 
 class SafeAmpOptimWrapper(AmpOptimWrapper):
@@ -29,45 +29,47 @@ class SafeAmpOptimWrapper(AmpOptimWrapper):
 
     overflowed: Tensor
 
-    def __init__(self, optimizer: torch.optim.Optimizer, **settings: Any) -> None:
+    def __init__(self, optimizer: torch.optim.Optimizer, **settings: object) -> None:
         if isinstance(optimizer, torch.optim.SGD) and optimizer.defaults.get("fused"):
             # If the first step is skipped, its momentum stays uninitialised memory.
             raise InputError("mixed precision cannot be used with SGD's fused=True; leave that out")
-        if isinstance(settings.get("loss_scale"), int):
-            settings["loss_scale"] = float(settings["loss_scale"])
+        loss_scale = settings.get("loss_scale")
+        if isinstance(loss_scale, int):
+            settings["loss_scale"] = float(loss_scale)
         self.device_type = optimizer.param_groups[0]["params"][0].device.type
         scaler = partial(torch.amp.GradScaler, self.device_type)
         with patch.multiple(
             amp_optimizer_wrapper, is_cuda_available=lambda: True, GradScaler=scaler
         ):
             super().__init__(optimizer=optimizer, **settings)
+        # Each batch-norm buffer, with a copy of its value before this step.
         self._statistics: list[tuple[Tensor, Tensor]] = []
 
     @contextmanager
     def optim_context(self, model: nn.Module) -> Iterator[None]:
-        if not self._statistics:  # Else they date from the start of this accumulation.
-            self._statistics = [(live, live.clone()) for live in _running_statistics(model)]
+        if not self._statistics:  # With gradient accumulation, keep the first iteration's copies.
+            self._statistics = [(buffer, buffer.clone()) for buffer in _running_statistics(model)]
         autocast = torch.autocast(self.device_type, self.cast_dtype)
         with OptimWrapper.optim_context(self, model), autocast:
             yield
 
-    def step(self, **kwargs: Any) -> None:
+    def step(self, **kwargs: object) -> None:
         self.loss_scaler.unscale_(self.optimizer)
-        found = self.loss_scaler._found_inf_per_device(self.optimizer)
-        self.overflowed = torch.stack(list(found.values())).max()
+        found_inf = self.loss_scaler._found_inf_per_device(self.optimizer)
+        self.overflowed = torch.stack(list(found_inf.values())).max()
         if self.clip_grad_kwargs:
             self._clip_grad()
         self.loss_scaler.step(self.optimizer, **kwargs)
         self.loss_scaler.update(self._scale_update_param)
-        for live, before in self._statistics:
-            live.copy_(torch.where(self.overflowed > 0, before, live))
+        for buffer, before in self._statistics:
+            buffer.copy_(torch.where(self.overflowed > 0, before, buffer))
         self._statistics = []
 
 
-def with_safe_amp(config: Mapping[str, Any]) -> dict[str, Any]:
+def with_safe_amp(config: Config) -> MutableConfig:
     """Return an optimizer wrapper's config, with our mixed precision in place of MMEngine's."""
-    amp = config.get("type") in STOCK_NAMES
-    return {**config, "type": SafeAmpOptimWrapper} if amp else dict(config)
+    is_amp = config.get("type") in STOCK_AMP_TYPES
+    return {**config, "type": SafeAmpOptimWrapper} if is_amp else dict(config)
 
 
 def _running_statistics(model: nn.Module) -> Iterator[Tensor]:

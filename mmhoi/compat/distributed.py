@@ -1,7 +1,10 @@
-"""Ranks on a CPU. MMEngine sets a CUDA device and passes `device_ids` even where there is none."""
+"""Distributed training on CPUs.
+
+MMEngine sets a CUDA device and passes `device_ids` even on a machine without a GPU.
+"""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 from unittest.mock import patch
@@ -10,25 +13,28 @@ import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
+from mmhoi.config_files import Config, MutableConfig
 from mmhoi.errors import InputError
 
 Wrapper = TypeVar("Wrapper", bound=DistributedDataParallel)
 
-# Each of these wraps what trains in PyTorch's wrapper, which is what `replicate` does.
-DATA_PARALLEL = (
+# The wrapper types for which `replicate` is a drop-in replacement.
+DDP_TYPES = (
     "DistributedDataParallel",
     "MMDistributedDataParallel",
     "MMSeparateDistributedDataParallel",
 )
 SET_BY_THE_RUNNER = ("module", "device_ids", "output_device")
-OPTIONS = set(inspect.signature(DistributedDataParallel).parameters)
+DDP_OPTIONS = set(inspect.signature(DistributedDataParallel).parameters)
 # PyTorch renamed it, and warns of the old name.
-SYNC_BUFFERS = "forward_sync_buffers" if "forward_sync_buffers" in OPTIONS else "broadcast_buffers"
+SYNC_BUFFERS = (
+    "forward_sync_buffers" if "forward_sync_buffers" in DDP_OPTIONS else "broadcast_buffers"
+)
 
 
 @contextmanager
-def backend_for_this_machine(env_cfg: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yield the settings for `Runner.setup_env`: as given on GPUs, and with gloo without."""
+def backend_for_this_machine(env_cfg: Config) -> Iterator[Config]:
+    """Yield the settings for `Runner.setup_env`: unchanged with a GPU, else with gloo."""
     if torch.cuda.is_available():
         yield env_cfg
         return
@@ -36,16 +42,17 @@ def backend_for_this_machine(env_cfg: dict[str, Any]) -> Iterator[dict[str, Any]
         yield {**env_cfg, "dist_cfg": {**env_cfg.get("dist_cfg", {}), "backend": "gloo"}}
 
 
-def wrapper_options(
-    model_wrapper_cfg: Mapping[str, Any] | None, config: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Return the options for `replicate` that a config asks for, or refuse what it cannot do."""
+def wrapper_options(model_wrapper_cfg: Config | None, config: Config) -> MutableConfig:
+    """Return a config's options for `replicate`, and refuse any that would be ignored."""
     options = dict(model_wrapper_cfg or {})
     options.pop("_scope_", None)
-    kind = options.pop("type", DATA_PARALLEL[0])
-    if getattr(kind, "__name__", kind).rpartition(".")[2] not in DATA_PARALLEL:
-        raise InputError(f"model_wrapper_cfg.type is {kind}; only {DATA_PARALLEL[0]} can be used")
-    known = OPTIONS - set(SET_BY_THE_RUNNER)
+    wrapper_type = options.pop("type", DDP_TYPES[0])
+    class_name = getattr(wrapper_type, "__name__", wrapper_type).rpartition(".")[2]
+    if class_name not in DDP_TYPES:
+        raise InputError(
+            f"model_wrapper_cfg.type is {wrapper_type}; only {DDP_TYPES[0]} can be used"
+        )
+    known = DDP_OPTIONS - set(SET_BY_THE_RUNNER)
     if unknown := sorted(set(options) - known):
         raise InputError(f"model_wrapper_cfg.{unknown[0]} cannot take effect; leave it out")
     if config.get("sync_bn") is not None:

@@ -1,6 +1,7 @@
-"""A stand-in for `mmcv._ext`, which mmcv-lite lacks and `mmdet.models` imports.
+"""Running MMDetection on mmcv-lite, which has no compiled ops.
 
-NMS and RoIAlign come from torchvision, with the signatures of the compiled functions.
+`mmdet.models` imports `mmcv._ext`, so a stand-in takes its place. NMS and RoIAlign come from
+torchvision. Focal loss and deformable attention use their pure PyTorch versions.
 """
 
 import sys
@@ -8,7 +9,7 @@ from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import torch
 import torch.nn.functional as F
@@ -24,8 +25,23 @@ FOCAL_LOSS = "mmdet.models.losses.focal_loss"
 DEFORMABLE_ATTENTION = "mmcv.ops.multi_scale_deform_attn"
 
 
+def supply_mmcv_ops() -> None:
+    """Install the stand-in, unless the compiled ops are there."""
+    if find_spec("mmcv._ext") is None:
+        module = StandInOps("mmcv._ext")
+        module.__spec__ = ModuleSpec(module.__name__, loader=None)
+        sys.modules[module.__name__] = module
+        use_pytorch_fallbacks()
+
+
+def use_pytorch_fallbacks() -> None:
+    """Make `FocalLoss` and deformable attention use their pure PyTorch code on a GPU too."""
+    _replace_global(FOCAL_LOSS, "sigmoid_focal_loss", _focal_loss)
+    _replace_global(DEFORMABLE_ATTENTION, "IS_CUDA_AVAILABLE", False)
+
+
 class StandInOps(ModuleType):
-    """Has every op, so that imports pass; those that it cannot supply fail when called."""
+    """Has every op, with the compiled signatures. An op that it cannot supply fails when called."""
 
     def __getattr__(self, name: str) -> Callable[..., NoReturn]:
         if name.startswith("__"):
@@ -39,54 +55,56 @@ class StandInOps(ModuleType):
 
     @staticmethod
     def roi_align_forward(
-        maps: Tensor, rois: Tensor, output: Tensor, *_: Tensor, **settings: Any
+        maps: Tensor,
+        rois: Tensor,
+        output: Tensor,
+        *_: Tensor,
+        aligned_height: int,
+        aligned_width: int,
+        spatial_scale: float,
+        sampling_ratio: int,
+        pool_mode: int,
+        aligned: bool,
     ) -> None:
-        scale, height, width, samples, aligned = _roi_settings(**settings)
+        _check_pool_mode(pool_mode)
+        size = (aligned_height, aligned_width)
         pooled = torchvision.ops.roi_align(
-            maps.float(), rois.float(), (height, width), scale, samples, aligned
+            maps.float(), rois.float(), size, spatial_scale, sampling_ratio, aligned
         )
         output.copy_(pooled)
 
     @staticmethod
     def roi_align_backward(
-        grad_output: Tensor, rois: Tensor, _y: Tensor, _x: Tensor, grad: Tensor, **settings: Any
+        grad_output: Tensor,
+        rois: Tensor,
+        _argmax_y: Tensor,
+        _argmax_x: Tensor,
+        grad_input: Tensor,
+        *,
+        aligned_height: int,
+        aligned_width: int,
+        spatial_scale: float,
+        sampling_ratio: int,
+        pool_mode: int,
+        aligned: bool,
     ) -> None:
-        scale, height, width, samples, aligned = _roi_settings(**settings)
-        backward = torch.ops.torchvision._roi_align_backward
-        grad.copy_(
-            backward(
-                grad_output.float(),
-                rois.float(),
-                scale,
-                height,
-                width,
-                *grad.shape,
-                samples,
-                aligned,
-            )
+        _check_pool_mode(pool_mode)
+        gradient = torch.ops.torchvision._roi_align_backward(
+            grad_output.float(),
+            rois.float(),
+            spatial_scale,
+            aligned_height,
+            aligned_width,
+            *grad_input.shape,
+            sampling_ratio,
+            aligned,
         )
+        grad_input.copy_(gradient)
 
 
-def supply_mmcv_ops() -> None:
-    """Install the stand-in, unless the compiled ops are there."""
-    if find_spec("mmcv._ext") is None:
-        module = StandInOps("mmcv._ext")
-        module.__spec__ = ModuleSpec(module.__name__, loader=None)
-        sys.modules[module.__name__] = module
-        use_pure_forms()
-
-
-def _roi_settings(
-    aligned_height: int,
-    aligned_width: int,
-    spatial_scale: float,
-    sampling_ratio: int,
-    pool_mode: int,
-    aligned: bool,
-) -> tuple[float, int, int, int, bool]:
+def _check_pool_mode(pool_mode: int) -> None:
     if pool_mode != AVERAGE_POOLING:
         _refuse("roi_align with max pooling")
-    return spatial_scale, aligned_height, aligned_width, sampling_ratio, aligned
 
 
 def _refuse(op: str) -> NoReturn:
@@ -96,17 +114,11 @@ def _refuse(op: str) -> NoReturn:
     )
 
 
-def use_pure_forms() -> None:
-    """Have `FocalLoss` and deformable attention do on a GPU what they do on a CPU."""
-    after_import(FOCAL_LOSS, lambda: _set(FOCAL_LOSS, sigmoid_focal_loss=_focal_loss))
-    after_import(DEFORMABLE_ATTENTION, lambda: _set(DEFORMABLE_ATTENTION, IS_CUDA_AVAILABLE=False))
-
-
-def _set(module: str, **values: object) -> None:
-    vars(sys.modules[module]).update(values)
-
-
 def _focal_loss(logits: Tensor, labels: Tensor, *args: object, **kwargs: object) -> Tensor:
     """Take (N, C) logits and (N,) labels, in which C is the background."""
     targets = F.one_hot(labels, logits.shape[1] + 1)[:, :-1]
     return sys.modules[FOCAL_LOSS].py_sigmoid_focal_loss(logits, targets, *args, **kwargs)
+
+
+def _replace_global(module: str, name: str, value: object) -> None:
+    after_import(module, lambda: setattr(sys.modules[module], name, value))

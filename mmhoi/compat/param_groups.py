@@ -1,42 +1,49 @@
-"""Under ``paramwise_cfg``, MMEngine makes a group, and so an optimizer call, for each weight."""
+"""With ``paramwise_cfg``, MMEngine makes one parameter group for each weight.
+
+That costs one optimizer call for each weight, so we merge the groups with equal settings.
+"""
 
 from typing import Any
 
 from mmengine.optim import DefaultOptimWrapperConstructor
 from torch import nn
 
-Group = dict[str, Any]
+StateDict = dict[str, Any]  # Of an optimizer, a scheduler or one parameter group.
 
 
 class MergingConstructor(DefaultOptimWrapperConstructor):
-    """Joins the groups whose settings are equal. Each lists their former ``positions``."""
+    """Merges groups with equal settings. ``positions`` lists the groups that each replaces."""
 
-    def add_params(self, params: list[Group], module: nn.Module, *args: Any, **kwargs: Any) -> None:
-        single: list[Group] = []
+    def add_params(
+        self, params: list[StateDict], module: nn.Module, *args: object, **kwargs: object
+    ) -> None:
+        unmerged: list[StateDict] = []
         stock = DefaultOptimWrapperConstructor(
             {"optimizer": self.optimizer_cfg}, self.paramwise_cfg
         )
-        stock.add_params(single, module)
-        merged: dict[str, Group] = {}
-        for position, own in enumerate(single):
-            settings = {key: value for key, value in own.items() if key != "params"}
-            group = merged.setdefault(repr(settings), {**settings, "params": [], "positions": []})
-            group["params"] += own["params"]
-            group["positions"].append(position)
+        stock.add_params(unmerged, module)
+        merged: dict[str, StateDict] = {}
+        for position, group in enumerate(unmerged):
+            settings = {key: value for key, value in group.items() if key != "params"}
+            target = merged.setdefault(repr(settings), {**settings, "params": [], "positions": []})
+            target["params"] += group["params"]
+            target["positions"].append(position)
         params.extend(merged.values())
 
 
-def regrouped(saved: dict[str, Any], groups: list[Group]) -> dict[str, Any]:
-    """Return an optimizer's state in today's groups, if it was saved with one for each weight."""
+def regroup_state(saved: StateDict, groups: list[StateDict]) -> StateDict:
+    """Convert an optimizer state that was saved with one group per weight to merged ``groups``."""
     positions = [position for group in groups for position in group.get("positions", [])]
-    singles = saved["param_groups"]
-    if "positions" in singles[0] or [len(own["params"]) for own in singles] != [1] * len(positions):
+    saved_groups = saved["param_groups"]
+    saved_sizes = [len(group["params"]) for group in saved_groups]
+    if "positions" in saved_groups[0] or saved_sizes != [1] * len(positions):
         return saved
-    numbers = {position: number for number, position in enumerate(positions)}
+    new_index = {position: index for index, position in enumerate(positions)}
     return saved | {
-        "state": {numbers[position]: state for position, state in saved["state"].items()},
+        "state": {new_index[position]: state for position, state in saved["state"].items()},
         "param_groups": [
-            singles[group["positions"][0]] | {key: group[key] for key in ("params", "positions")}
+            saved_groups[group["positions"][0]]
+            | {"params": group["params"], "positions": group["positions"]}
             for group in groups
         ],
     }

@@ -13,7 +13,7 @@ from mmhoi.datasets.splits import NO_TWINS, novel_split, random_split
 from mmhoi.errors import InputError
 from mmhoi.formats import cached_annotations
 from mmhoi.formats.image_files import find_images
-from mmhoi.io.images import image_fault
+from mmhoi.io.images import image_problem
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import has_hico_classes
 from mmhoi.structures.merging import training_vocabulary
@@ -106,7 +106,7 @@ def _twins(whole: Annotations, image_dirs: Sequence[Path]) -> np.ndarray:
     if not image_dirs or has_hico_classes(whole.vocabulary):
         return NO_TWINS
     paths = find_images(whole.file_names.tolist(), *image_dirs)
-    readable = {image: path for image, path in enumerate(paths) if path and not image_fault(path)}
+    readable = {image: path for image, path in enumerate(paths) if path and not image_problem(path)}
     return np.array(list(readable))[find_twins(list(readable.values()))] if readable else NO_TWINS
 
 

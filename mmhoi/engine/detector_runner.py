@@ -8,8 +8,8 @@ from torch import nn
 
 from mmhoi.checkpoint.safety import check_embedded, without_training_keys
 from mmhoi.checkpoint.weights import load_weights
-from mmhoi.compat.config_bases import with_test_pipeline
 from mmhoi.compat.ssd import repair_ssd
+from mmhoi.config_files import with_test_pipeline
 from mmhoi.engine.base_runner import RepairedRunner, starting_checkpoint
 from mmhoi.engine.overrides import with_data_settled
 from mmhoi.errors import InputError

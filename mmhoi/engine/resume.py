@@ -13,8 +13,8 @@ import numpy as np
 from mmengine.logging import print_log
 from mmengine.optim import OptimWrapper, _ParamScheduler
 
-from mmhoi.checkpoint.files import plain
-from mmhoi.compat.param_groups import regrouped
+from mmhoi.checkpoint.files import to_plain_data
+from mmhoi.compat.param_groups import regroup_state
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import ARRAY_FIELDS
 
@@ -81,7 +81,7 @@ def _differences(saved: Mapping[str, Any], current: Mapping[str, Any]) -> Iterat
 
 def _settings(config: Mapping[str, Any] | None) -> dict[str, object]:
     """Return the settings that make a run what it is, under their dotted names."""
-    config = plain(config or {})
+    config = to_plain_data(config or {})
     loader, wrapper = config.get("train_dataloader") or {}, config.get("optim_wrapper") or {}
     dataset = {**DATA_DEFAULTS, **loader.get("dataset", {}), **(config.get("data") or {})}
     settings = {
@@ -120,7 +120,7 @@ def resume_optimizer(
 ) -> None:
     """Restore an optimizer's moments, and bring today's schedules to where the run stood."""
     fresh = wrapper.state_dict()
-    saved = regrouped(saved, fresh["param_groups"])
+    saved = regroup_state(saved, fresh["param_groups"])
     if _members(saved) != _members(fresh):
         raise InputError(
             "cannot resume, as the optimizer's groups of weights differ from the checkpoint's "

@@ -7,7 +7,7 @@ import numpy as np
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import aligned_iou
-from mmhoi.structures.conventions import find_mistake
+from mmhoi.structures.conventions import find_convention_problem
 from mmhoi.structures.groups import inner_join
 from mmhoi.structures.predictions import Predictions
 from mmhoi.structures.vocabulary import NO_OBJECT
@@ -81,7 +81,7 @@ def refuse_misplaced_boxes(truth: Annotations, found: Predictions, images: np.nd
             f"{len(wanted)} sampled true boxes, not {as_given}. "
             "Give x1, y1, x2, y2 in the original pixels"
         )
-    if mistake := find_mistake(boxes, sizes):
+    if mistake := find_convention_problem(boxes, sizes):
         raise InputError(f"image {truth.file_names[owners[mistake.row]]}: bbox: {mistake.cause}")
 
 

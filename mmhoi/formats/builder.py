@@ -9,7 +9,7 @@ from mmhoi.errors import InputError
 from mmhoi.formats.parsing import typed
 from mmhoi.limits import MAX_COORDINATE
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.conventions import find_mistake
+from mmhoi.structures.conventions import find_convention_problem
 from mmhoi.structures.hico import has_hico_classes, hico_vocabulary
 from mmhoi.structures.names import NameTable
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
@@ -172,7 +172,7 @@ class AnnotationBuilder:
             "is inverted or has no area": boxes[:, :2] >= boxes[:, 2:],
             "lies outside the image of {} x {}": clipped[:, :2] >= clipped[:, 2:],
         }
-        mistake = find_mistake(boxes, sizes, self._from_xywh)
+        mistake = find_convention_problem(boxes, sizes, self._from_xywh)
         for problem, wrong in faults.items():
             for row in np.flatnonzero(wrong.any(axis=1)).tolist():
                 cause = f"; {mistake.cause}" if mistake else ""

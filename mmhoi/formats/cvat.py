@@ -22,7 +22,7 @@ from mmhoi.formats.builder import (
 from mmhoi.formats.image_files import PictureFolder
 from mmhoi.formats.parsing import LeftOut, typed
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.boxes import turned_bounds
+from mmhoi.structures.boxes import rotated_bounds
 from mmhoi.structures.names import NameTable
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
@@ -170,7 +170,7 @@ def _bounds(builder: AnnotationBuilder, shape: _Shape) -> Box:
     match element.tag:
         case "box":
             x1, y1, x2, y2 = numbers("xtl", "ytl", "xbr", "ybr")
-            return turned_bounds((x1, y1, x2, y2), degrees, ((x1 + x2) / 2, (y1 + y2) / 2))
+            return rotated_bounds((x1, y1, x2, y2), degrees, ((x1 + x2) / 2, (y1 + y2) / 2))
         case "ellipse":
             return ellipse_bounds(numbers("cx", "cy"), numbers("rx", "ry"), degrees)
         case "mask":

@@ -14,7 +14,7 @@ from mmhoi.files import PathLike
 from mmhoi.formats.parsing import LeftOut
 from mmhoi.io.images import IMAGE_SUFFIXES, image_size
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.conventions import find_mistake
+from mmhoi.structures.conventions import find_convention_problem
 from mmhoi.structures.image_names import ImageIndex, match_tool_names
 
 
@@ -121,7 +121,9 @@ def with_sizes_from(annotations: Annotations, folder: PathLike) -> Annotations:
     for image, path in enumerate(find_images(annotations.file_names.tolist(), folder)):
         if path and not sizes[image].all():
             sizes[image] = image_size(path, annotations.apply_exif)[::-1]
-    if mistake := find_mistake(annotations.boxes, sizes[annotations.box_images], from_xywh=True):
+    if mistake := find_convention_problem(
+        annotations.boxes, sizes[annotations.box_images], from_xywh=True
+    ):
         name = annotations.file_names[annotations.box_images[mistake.row]]
         raise InputError(f"{folder}: image {name}: {mistake.cause}")
     bounds = np.tile(np.where(sizes > 0, sizes, np.inf), 2)[annotations.box_images]

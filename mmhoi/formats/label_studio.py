@@ -15,7 +15,7 @@ from mmhoi.formats.image_files import PictureFolder
 from mmhoi.formats.parsing import LeftOut, typed
 from mmhoi.io.images import IMAGE_SUFFIXES, image_size
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.boxes import turned_bounds
+from mmhoi.structures.boxes import rotated_bounds
 from mmhoi.structures.image_names import UPLOAD_PREFIX
 from mmhoi.structures.vocabulary import NO_OBJECT
 
@@ -222,7 +222,7 @@ def _box(
         pixels(shape.x, shape.y),
         pixels(shape.x + shape.width, shape.y + shape.height),
     )
-    return turned_bounds(bounds_of([corner, opposite]), shape.rotation, corner)
+    return rotated_bounds(bounds_of([corner, opposite]), shape.rotation, corner)
 
 
 def _add_relation(builder: AnnotationBuilder, relation: _Relation, boxes: dict[str, int]) -> None:

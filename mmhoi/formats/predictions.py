@@ -16,7 +16,7 @@ from mmhoi.files import PathLike
 from mmhoi.formats.parsing import blaming, parse_json, reading, typed
 from mmhoi.limits import MAX_COORDINATE
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.conventions import find_mistake
+from mmhoi.structures.conventions import find_convention_problem
 from mmhoi.structures.groups import starts_of
 from mmhoi.structures.names import NameTable
 from mmhoi.structures.predictions import NO_FRAME, NO_TRACK, ImagePrediction, Predictions
@@ -261,7 +261,7 @@ def _check_numbers(found: Predictions) -> None:
     found.refuse(np.asarray(~bounded.all(axis=1)), "instances", "bbox", problem)
     inverted = (x1 > x2) | (y1 > y2)
     if inverted.any():
-        mistake = find_mistake(found.boxes, np.zeros((len(inverted), 2)))
+        mistake = find_convention_problem(found.boxes, np.zeros((len(inverted), 2)))
         cause = mistake.cause if mistake else "give x1, y1, x2, y2"
         found.refuse(inverted, "instances", "bbox", f"is inverted: {cause}")
     found.refuse(~np.isfinite(found.box_scores), "instances", "score", "is NaN or infinite")

@@ -1,4 +1,4 @@
-"""Sources that do not wait for the model."""
+"""Cameras and live streams, whose frames are dropped while the model is busy."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,7 @@ import cv2
 from mmhoi.errors import InputError
 from mmhoi.io.video_reader import DEFAULT_FPS, VideoFrame
 
-CATCH_UP = 2  # A backlog is played this much faster than it was recorded.
+CATCH_UP_SPEED = 2  # A backlog is played this much faster than it was recorded.
 
 
 def camera_frames(number: int) -> Iterator[VideoFrame]:
@@ -35,24 +35,24 @@ def camera_frames(number: int) -> Iterator[VideoFrame]:
 
 
 def newest(frames: Iterable[VideoFrame]) -> Iterator[VideoFrame]:
-    """Read on in a thread, and yield the newest frame whenever one is asked for."""
-    slot = _Slot()
-    reader = Thread(target=slot.fill, args=(frames,), name="mmhoi live source", daemon=True)
+    """Keep reading in a thread, and yield the newest frame whenever one is asked for."""
+    buffer = _FrameBuffer()
+    reader = Thread(target=buffer.fill, args=(frames,), name="mmhoi live source", daemon=True)
     reader.start()
     try:
-        while (frame := slot.take()) is not None:
+        while (frame := buffer.take()) is not None:
             yield frame
     finally:
-        slot.close()
+        buffer.close()
         reader.join(timeout=1)  # A silent source must not hold up Ctrl-C.
-    if slot.error is not None:
-        raise slot.error
+    if buffer.error is not None:
+        raise buffer.error
 
 
-class _Slot:
-    """Holds one frame. The next replaces it once its time has come.
+class _FrameBuffer:
+    """Holds one frame, which the next one replaces only once that one is due.
 
-    Frames that arrive in a burst, as a stream's segments do, are thus not dropped on arrival.
+    So frames that arrive in a burst, as a stream's segments do, are not dropped on arrival.
     """
 
     def __init__(self) -> None:
@@ -61,7 +61,8 @@ class _Slot:
         self.dropped = 0
         self.closed = False
         self.error: Exception | None = None
-        self.taken_at, self.taken_time = time.monotonic(), 0.0
+        self.last_take_clock = time.monotonic()
+        self.last_take_video_time = 0.0
 
     def fill(self, frames: Iterable[VideoFrame]) -> None:
         try:
@@ -77,10 +78,12 @@ class _Slot:
     def take(self) -> VideoFrame | None:
         with self.changed:
             self.changed.wait_for(lambda: self.frame is not None or self.closed)
-            frame, self.frame = self.frame, None
+            frame = self.frame
+            self.frame = None
             if frame is None:
                 return None
-            self.taken_at, self.taken_time = time.monotonic(), frame.time
+            self.last_take_clock = time.monotonic()
+            self.last_take_video_time = frame.time
             self.changed.notify_all()
             return replace(frame, dropped=self.dropped)
 
@@ -91,7 +94,8 @@ class _Slot:
 
     def _put(self, frame: VideoFrame) -> None:
         with self.changed:
-            due = self.taken_at + (frame.time - self.taken_time) / CATCH_UP
+            ahead = frame.time - self.last_take_video_time
+            due = self.last_take_clock + ahead / CATCH_UP_SPEED
             self.changed.wait_for(lambda: self.frame is None or self.closed, due - time.monotonic())
             self.dropped += self.frame is not None
             self.frame = frame

@@ -1,10 +1,10 @@
-"""The one rule for outputs: mmhoi replaces only what it wrote itself, and never an input.
+"""The overwrite rule: mmhoi replaces only what it wrote itself, and never an input.
 
-Each output leaves its kind and checksum in the cache. What stands at an output's path is then
+The kind and checksum of each output are recorded in the cache. An existing file is then
 
-- replaced, if it is empty, or is as mmhoi left it and of the same kind;
-- renamed to ``NAME.~1~``, if there is no record of it but it begins as mmhoi's files of that kind
-  do: it comes from an older release or another machine, and may have been edited since;
+- replaced, if it is empty, or is unchanged since mmhoi wrote it and of the same kind;
+- renamed to ``NAME.~1~``, if there is no record of it but its first bytes are those of mmhoi's
+  files of that kind: it comes from an older release or another machine, and may have been edited;
 - refused otherwise.
 """
 
@@ -26,10 +26,11 @@ Kind = Literal[
     "annotations", "predictions", "drawing", "video", "table", "page", "export", "scores", "model"
 ]
 
-_BEGINNINGS: dict[Kind, bytes] = {
+# Patterns for the first bytes of the files that mmhoi writes.
+_SIGNATURES: dict[Kind, bytes] = {
     "annotations": rb'\{"info":\{"mmhoi_format":\d+,"exif":"\w+"\},\n"categories":\[\n',
     "predictions": rb'\{"file_name": ".*?, "detector": "',
-    # No metadata, then the tables of quality 92 and 4:2:0 colour; or Matplotlib's PNG.
+    # A JPEG with no metadata, quality 92 and 4:2:0 colour; or Matplotlib's PNG.
     "drawing": rb"\xff\xd8\xff\xe0.{16}\xff\xdb\0C\0\x03\x02{5}\x03\x02{3}\x03{4}\x04\x06.{117}"
     rb"\xff\xc0.{9}\x22|\x89PNG.{37}Software\0Matplotlib",
     "video": rb".{4}ftypisom",
@@ -44,13 +45,13 @@ _BEGINNINGS: dict[Kind, bytes] = {
 def output_path(
     path: PathLike, kind: Kind, inputs: Iterable[PathLike | None] = ()
 ) -> Iterator[Path]:
-    """Yield a scratch path that becomes ``path`` if the block ends well and the rule allows."""
+    """Yield a temporary path, which becomes ``path`` if the block succeeds and the rule allows."""
     check_outputs([path], kind, inputs)
     final = Path(path).resolve() if Path(path).is_symlink() else Path(path)
-    with atomic_path(final) as scratch:
-        yield scratch
-        # Asked again, because the block may have taken hours.
-        if _must_be_kept(final, kind) and not filecmp.cmp(final, scratch, shallow=False):
+    with atomic_path(final) as temporary:
+        yield temporary
+        # Check again, because the block may have taken hours.
+        if _needs_backup(final, kind) and not filecmp.cmp(final, temporary, shallow=False):
             set_aside(final)
     record_output(final, kind)
 
@@ -63,21 +64,21 @@ def check_outputs(
     for path in map(Path, paths):
         if path.exists() and _identity(path) in protected:
             raise InputError(f"{path}: is an input, and would be overwritten")
-        _must_be_kept(path, kind)
+        _needs_backup(path, kind)
 
 
 def remove_output(path: PathLike, kind: Kind) -> None:
-    """Clear away an outdated output, if there is one, by the same rule."""
-    if _must_be_kept(Path(path), kind):
+    """Delete an outdated output, if there is one, under the overwrite rule."""
+    if _needs_backup(Path(path), kind):
         set_aside(Path(path))
     with suppress(OSError):
-        _record_of(Path(path)).unlink()
+        _record_path(Path(path)).unlink()
     Path(path).unlink(missing_ok=True)
 
 
 def record_output(path: PathLike, kind: Kind) -> None:
-    """Note that mmhoi wrote this file. Only one that grows in place needs the call."""
-    record = _record_of(Path(path))
+    """Record that mmhoi wrote this file. `output_path` does so; call it for a file appended to."""
+    record = _record_path(Path(path))
     with suppress(OSError):  # Without a record the file is kept, so nothing is lost.
         record.parent.mkdir(parents=True, exist_ok=True)
         record.write_text(f"{kind} {_checksum(Path(path))}")
@@ -85,19 +86,19 @@ def record_output(path: PathLike, kind: Kind) -> None:
 
 def is_output(path: PathLike) -> bool:
     """Tell whether mmhoi wrote this file, and it is unchanged."""
-    record = _record_of(Path(path))
+    record = _record_path(Path(path))
     return record.is_file() and record.read_text().endswith(f" {_checksum(Path(path))}")
 
 
-def _must_be_kept(path: Path, kind: Kind) -> bool:
-    """Tell whether what stands at ``path`` must be set aside; raise if it must stay in place."""
+def _needs_backup(path: Path, kind: Kind) -> bool:
+    """Tell whether the file at ``path`` must be renamed first. Raise if it must not be touched."""
     if path.is_dir():
         raise InputError(f"{path}: is a folder; name a file to write")
     if not path.exists() or (path.is_file() and not path.stat().st_size):
         return False
-    record = _record_of(path)
+    record = _record_path(path)
     written_kind, _, checksum = (record.read_text() if record.is_file() else "").partition(" ")
-    if not checksum and path.is_file() and _looks_like(path, kind):
+    if not checksum and path.is_file() and _has_signature(path, kind):
         return True
     if not checksum:
         problem = "exists, and mmhoi has no record of writing it"
@@ -110,8 +111,8 @@ def _must_be_kept(path: Path, kind: Kind) -> bool:
     raise InputError(f"{path}: {problem}, so it is not overwritten. Move it, or write elsewhere")
 
 
-def _looks_like(path: Path, kind: Kind) -> bool:
-    # Any program's videos begin alike, but ours lie under their predictions.
+def _has_signature(path: Path, kind: Kind) -> bool:
+    # Every program's MP4 files begin alike, so also require a predictions file in a parent folder.
     if kind == "video" and not any(
         (folder / name).is_file()
         for folder in path.absolute().parents
@@ -119,7 +120,7 @@ def _looks_like(path: Path, kind: Kind) -> bool:
     ):
         return False
     with path.open("rb") as file:
-        return kind in _BEGINNINGS and bool(re.match(_BEGINNINGS[kind], file.read(4096), re.DOTALL))
+        return kind in _SIGNATURES and bool(re.match(_SIGNATURES[kind], file.read(4096), re.DOTALL))
 
 
 def set_aside(path: Path) -> None:
@@ -129,7 +130,7 @@ def set_aside(path: Path) -> None:
     notify(f"Kept the earlier {path} as {kept.name}")
 
 
-def _record_of(path: Path) -> Path:
+def _record_path(path: Path) -> Path:
     name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:32]
     return cache_dir() / "outputs" / name[:2] / name[2:]
 

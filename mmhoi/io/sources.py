@@ -1,4 +1,4 @@
-"""What a user hands over, as a list of named pictures and videos."""
+"""Turning a user's inputs into a list of named images and videos."""
 
 import os
 from collections import Counter
@@ -24,7 +24,7 @@ VIDEO_SUFFIXES = (
 )
 STREAM_SCHEMES = ("http", "https", "rtsp", "rtsps", "rtmp", "rtmps", "rtp", "srt", "tcp", "udp")
 
-Picture = np.ndarray | Image.Image
+InMemoryImage = np.ndarray | Image.Image
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +32,13 @@ class Video:
     """A video from your own code. An iterator of frames alone stands for ``Video(iterator)``.
 
     Attributes:
-        frames: BGR arrays or PIL images, each alone or as ``(seconds, picture)``.
-        fps: The rate by which frames without a time are timed.
-        live: The frames come whether or not they are asked for, as a camera's do. They are then
+        frames: BGR arrays or PIL images, each alone or as ``(seconds, image)``.
+        fps: The frame rate, used for frames that have no time.
+        live: Frames arrive whether or not they are asked for, as a camera's do. They are then
             read in a thread, timed by the clock, and dropped while the model is busy.
     """
 
-    frames: Iterable[Picture | tuple[float, Picture]]
+    frames: Iterable[InMemoryImage | tuple[float, InMemoryImage]]
     fps: float = DEFAULT_FPS
     live: bool = False
     name: str = "frames"
@@ -48,19 +48,19 @@ class Video:
             raise InputError(f"fps must be above 0, not {self.fps}")
 
 
-Input = PathLike | Picture | Video | int
+Input = PathLike | InMemoryImage | Video | int
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """One picture or video, and the name under which its results appear.
+    """One image or video, and the name under which its results appear.
 
     Attributes:
-        content: A file, a picture, a camera's number, a stream's URL, or the caller's frames.
+        content: A file, an image, a camera's number, a stream's URL, or the caller's frames.
     """
 
     name: str
-    content: Path | Picture | int | str | Video
+    content: Path | InMemoryImage | int | str | Video
     is_video: bool = False
 
     @property
@@ -70,21 +70,22 @@ class Source:
 
 
 def list_sources(inputs: Input | Iterable[Input], out_dir: Path | None = None) -> list[Source]:
-    """Name the inputs, and list the folders among them, less the outputs in ``out_dir``.
+    """Name the inputs and expand the folders among them, skipping the outputs in ``out_dir``.
 
-    A file goes by its own name, and one in a folder by its path from there. Where two would
-    clash, all go by their paths from the folder that they share.
+    A file is named by its base name, and one in a folder by its path relative to that folder. If
+    two names would clash, all files are named by their paths from their common parent folder.
     """
     items = _items(inputs)
-    named = {os.path.realpath(item) for item in items if isinstance(item, str | os.PathLike)}
-    folders, sources = _Folders(named, out_dir), []
+    input_paths = {os.path.realpath(item) for item in items if isinstance(item, str | os.PathLike)}
+    scanner = _FolderScanner(input_paths, out_dir)
+    sources = []
     for number, item in enumerate(items):
         if isinstance(item, str | os.PathLike) and Path(item).is_dir():
-            sources += folders.sources(Path(item))
+            sources += scanner.sources(Path(item))
         else:
             sources.append(_source(item, number))
-    folders.report()
-    return _told_apart(sources)
+    scanner.report_skipped()
+    return _with_unique_names(sources)
 
 
 def _items(inputs: Input | Iterable[Input]) -> Sequence[Input]:
@@ -96,13 +97,14 @@ def _items(inputs: Input | Iterable[Input]) -> Sequence[Input]:
         return list(inputs)
     first = list(islice(inputs, 1))
     if not first or isinstance(first[0], str | os.PathLike):
-        return [*first, *inputs]  # Such as a folder's glob. The names depend on each other.
+        return [*first, *inputs]  # Paths, as from a glob. Naming them needs the whole list.
     return [Video(chain(first, inputs))]
 
 
 def _source(item: object, number: int) -> Source:
     if isinstance(item, np.ndarray | Image.Image):
-        return Source(f"{'array' if isinstance(item, np.ndarray) else 'image'}_{number}", item)
+        prefix = "array" if isinstance(item, np.ndarray) else "image"
+        return Source(f"{prefix}_{number}", item)
     if isinstance(item, Iterator):
         item = Video(item)
     if isinstance(item, Video):
@@ -130,7 +132,7 @@ def _is_animated_gif(path: Path) -> bool:
         with Image.open(path) as image:
             return getattr(image, "is_animated", False)
     except (OSError, EOFError, IndexError, Image.DecompressionBombError):
-        return False  # Reading it will name the fault.
+        return False  # Reading it will report the error.
 
 
 def _stream_name(url: str) -> str:
@@ -143,10 +145,12 @@ def _stream_name(url: str) -> str:
     return "_".join(filter(None, words))[:150]
 
 
-def _told_apart(sources: list[Source]) -> list[Source]:
-    """Give different inputs different names. A file that was given twice keeps its one name."""
+def _with_unique_names(sources: list[Source]) -> list[Source]:
+    """Give different inputs different names. A file that was given twice keeps one name."""
     paths = {s: os.path.abspath(s.content) for s in sources if isinstance(s.content, Path)}  # noqa: PTH100
-    if len({s.name for s in paths}) < len({(s.name, path) for s, path in paths.items()}):
+    distinct_names = {source.name for source in paths}
+    distinct_files = {(source.name, path) for source, path in paths.items()}
+    if len(distinct_names) < len(distinct_files):
         shared = os.path.commonpath([Path(path).parent for path in paths.values()])
         names = {s: Path(path).relative_to(shared).as_posix() for s, path in paths.items()}
         sources = [replace(s, name=names.get(s, s.name)) for s in sources]
@@ -158,15 +162,15 @@ def _told_apart(sources: list[Source]) -> list[Source]:
     return sources
 
 
-class _Folders:
-    """Searches folders in depth and through links, and counts what it leaves out.
+class _FolderScanner:
+    """Lists folders recursively, following links, and counts what it skips.
 
     Args:
         named: The real paths of the inputs, which are not taken a second time from a folder.
     """
 
-    def __init__(self, named: set[str], out_dir: Path | None) -> None:
-        self.named = named
+    def __init__(self, input_paths: set[str], out_dir: Path | None) -> None:
+        self.input_paths = input_paths
         self.out_dir = None if out_dir is None else os.path.realpath(out_dir)
         self.searched: set[str] = set()
         self.skipped = Counter[str]()
@@ -174,17 +178,17 @@ class _Folders:
     def sources(self, folder: Path) -> list[Source]:
         paths = list(self._search(folder))
         if not paths and not self.skipped["repeated"]:
-            self.report()
+            self.report_skipped()
             raise InputError(f"{folder}: holds no pictures or videos")
         return [_file_source(path.relative_to(folder).as_posix(), path) for path in paths]
 
-    def report(self) -> None:
+    def report_skipped(self) -> None:
         if self.skipped:
             counts = ", ".join(f"{count:,} {kind}" for kind, count in self.skipped.most_common())
             notify(f"Skipped {self.skipped.total():,} in the input folders: {counts}")
 
     def _search(self, folder: Path) -> Iterator[Path]:
-        if (real := os.path.realpath(folder)) in self.searched:  # A link may lead in a circle.
+        if (real := os.path.realpath(folder)) in self.searched:  # Links may form a cycle.
             self.skipped["repeated"] += 1
             return
         self.searched.add(real)
@@ -197,7 +201,8 @@ class _Folders:
             if reason := self._reason_to_skip(path):
                 self.skipped[reason] += 1
             elif path.is_dir():
-                yield from self._search(path) if os.path.realpath(path) != self.out_dir else ()
+                if os.path.realpath(path) != self.out_dir:
+                    yield from self._search(path)
             else:
                 yield path
 
@@ -213,4 +218,4 @@ class _Folders:
         real = os.path.realpath(path)
         if self.out_dir and Path(real).is_relative_to(self.out_dir) and is_output(path):
             return "drawings of an earlier run"
-        return "repeated" if real in self.named else None
+        return "repeated" if real in self.input_paths else None

@@ -1,4 +1,4 @@
-"""CSV in which a user's text stays text."""
+"""CSV rows that are safe from formula injection."""
 
 import csv
 import io

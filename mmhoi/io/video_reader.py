@@ -1,4 +1,4 @@
-"""The frames of a file or a stream, upright and with their true times."""
+"""Decoding a video file or stream into upright frames with their timestamps."""
 
 import time
 from collections.abc import Iterator
@@ -16,16 +16,16 @@ from mmhoi.io.images import check_pixels
 DEFAULT_FPS = 25.0
 NO_TIMESTAMPS = av.format.Flags.no_timestamps
 TIMEOUT = 10.0  # Seconds of silence after which a stream counts as broken off.
-# FFmpeg would study a stream for five seconds before it gave the first frame.
+# By default FFmpeg analyses a stream for five seconds before it gives the first frame.
 STREAM_OPTIONS = {"analyzeduration": "500000", "rtsp_flags": "prefer_tcp"}
 
 
 @dataclass(frozen=True, eq=False)
 class VideoFrame:
-    """One BGR picture of a video. Times are in seconds from the video's start.
+    """One BGR frame of a video. Times are in seconds from the video's start.
 
     Attributes:
-        index: Its place among all of the video's frames, the skipped ones included.
+        index: Its position among all of the video's frames, the skipped ones included.
         duration: How long it is shown.
         shot_start: The time of the last cut.
         dropped: How many frames of a live source have been dropped so far.
@@ -48,33 +48,35 @@ class VideoReader:
 
     Args:
         place: A file, or a URL.
-        name: What errors call it. A URL may hold a password.
+        name: What errors call it. The URL is not used, as it may hold a password.
     """
 
-    def __init__(self, place: Path | str, name: str) -> None:
+    def __init__(self, location: Path | str, name: str) -> None:
         self.name = name
-        self.container = _open(place, name)
+        self.container = _open(location, name)
         self.stream = self.container.streams.video[0]
-        self.is_live = isinstance(place, str) and not self.container.duration
+        self.is_live = isinstance(location, str) and not self.container.duration
         self.period = 1 / float(self.stream.average_rate or self.stream.guessed_rate or DEFAULT_FPS)
-        self.decoded, self.is_damaged = 0, False
-        self.reached = 0.0  # The time up to which any stream, sound included, has been read.
+        self.decoded = 0
+        self.is_damaged = False
+        self.read_until = 0.0  # The time up to which any stream, sound included, has been read.
         self.failure: str | None = None
 
     def __iter__(self) -> Iterator[VideoFrame]:
-        converter, clock = VideoReformatter(), _Clock(self.period)
+        converter = VideoReformatter()
+        timeline = _Timeline(self.period)
         opened = time.monotonic()
-        # Such a stream, MJPEG for one, is given times at a made-up rate.
+        # FFmpeg invents timestamps for such a stream (MJPEG, for one), so use the clock instead.
         untimed = self.is_live and NO_TIMESTAMPS in av.format.Flags(self.container.format.flags)
         with self.container:
             for index, frame in self._decode():
                 check_pixels(frame.width, frame.height, self.name)
-                stored = converter.reformat(frame, format="bgr24", threads=1).to_ndarray()
-                image = np.ascontiguousarray(np.rot90(stored, round(frame.rotation / 90)))
+                decoded = converter.reformat(frame, format="bgr24", threads=1).to_ndarray()
+                image = np.ascontiguousarray(np.rot90(decoded, round(frame.rotation / 90)))
                 duration = float((frame.duration or 0) * (frame.time_base or 0)) or self.period
-                stamp = time.monotonic() - opened if untimed else frame.time
-                yield VideoFrame(image, index, clock.tell(stamp, duration), duration)
-            if problem := self._problem(clock.longest_step):
+                timestamp = time.monotonic() - opened if untimed else frame.time
+                yield VideoFrame(image, index, timeline.next_time(timestamp, duration), duration)
+            if problem := self._problem(timeline.longest_step):
                 raise InputError(f"{self.name}: {problem}")
 
     def _decode(self) -> Iterator[tuple[int, av.VideoFrame]]:
@@ -85,7 +87,8 @@ class VideoReader:
             except av.FFmpegError:
                 # A stream is joined in its middle, so its first packets may lack their key frame.
                 if self.decoded or not self.is_live:
-                    lost, self.is_damaged = lost + 1, True
+                    lost += 1
+                    self.is_damaged = True
                 continue
             self.is_damaged |= packet is not None and packet.is_corrupt
             for frame in frames:
@@ -97,10 +100,10 @@ class VideoReader:
         """Yield the video's packets, and then the None that drains the decoder."""
         try:
             for packet in self.container.demux():
-                stamp = packet.dts if packet.pts is None else packet.pts
-                if stamp is not None and packet.time_base:
-                    end = float((stamp + (packet.duration or 0)) * packet.time_base)
-                    self.reached = max(self.reached, end)
+                timestamp = packet.dts if packet.pts is None else packet.pts
+                if timestamp is not None and packet.time_base:
+                    end = float((timestamp + (packet.duration or 0)) * packet.time_base)
+                    self.read_until = max(self.read_until, end)
                 if packet.stream is self.stream and packet.size:
                     yield packet
         except av.FFmpegError as error:
@@ -114,8 +117,8 @@ class VideoReader:
         if not self.decoded:
             return "not a readable video: no frame decodes"
         stated = self._stated_length()
-        if self.failure or self.reached < stated - 2 * longest_step - 0.1:
-            where = f"at {self.reached:.1f} of {stated:.1f} s" if stated else f"({self.failure})"
+        if self.failure or self.read_until < stated - 2 * longest_step - 0.1:
+            where = f"at {self.read_until:.1f} of {stated:.1f} s" if stated else f"({self.failure})"
             return f"broke off {where}; its first {self.decoded} frames were read"
         if self.is_damaged:
             return f"is damaged in places; the {self.decoded} frames that decode were read"
@@ -127,33 +130,41 @@ class VideoReader:
         return (self.container.duration or 0) / av.time_base
 
 
-class _Clock:
-    """Counts from the first frame, and goes on evenly where times are missing or start anew."""
+class _Timeline:
+    """Turns timestamps into seconds from the first frame.
+
+    Where timestamps are missing or jump back, it continues by the last frame's duration.
+    """
 
     def __init__(self, period: float) -> None:
-        self.period = self.longest_step = period
+        self.period = period
+        self.longest_step = period
         self.offset: float | None = None
         self.last = -period
 
-    def tell(self, stamp: float | None, duration: float) -> float:
-        now, self.period = self.last + self.period, duration
-        if stamp is not None and (self.offset is None or stamp + self.offset <= self.last):
-            self.offset = now - stamp
-        elif stamp is not None and self.offset is not None:
-            now = stamp + self.offset
+    def next_time(self, timestamp: float | None, duration: float) -> float:
+        now = self.last + self.period
+        self.period = duration
+        if timestamp is not None and (self.offset is None or timestamp + self.offset <= self.last):
+            self.offset = now - timestamp
+        elif timestamp is not None and self.offset is not None:
+            now = timestamp + self.offset
         self.longest_step = max(self.longest_step, now - self.last)
         self.last = now
         return round(now, 6)
 
 
-def _open(place: Path | str, name: str) -> InputContainer:
+def _open(location: Path | str, name: str) -> InputContainer:
     try:
-        if isinstance(place, Path):
+        if isinstance(location, Path):
             # An absolute path cannot be mistaken for one of FFmpeg's protocols.
-            container = av.open(str(place.absolute()), metadata_errors="replace")
+            container = av.open(str(location.absolute()), metadata_errors="replace")
         else:
             container = av.open(
-                place, container_options=STREAM_OPTIONS, timeout=TIMEOUT, metadata_errors="replace"
+                location,
+                container_options=STREAM_OPTIONS,
+                timeout=TIMEOUT,
+                metadata_errors="replace",
             )
     except av.FFmpegError as error:  # Its own text would repeat the URL.
         cause = "no answer came in time" if _timed_out(error) else error.strerror

@@ -1,4 +1,4 @@
-"""H.264 in MP4, which browsers play, with each frame at its own time."""
+"""Writing H.264 in MP4, which browsers play, with a timestamp for each frame."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,8 +15,8 @@ BT_601 = 6  # FFmpeg's number for the colour matrix by which it converts.
 
 
 @contextmanager
-def _plain_errors() -> Iterator[None]:
-    """Raise Python's own error for a full disk. That of PyAV cannot be given the file's name."""
+def _as_os_errors() -> Iterator[None]:
+    """Convert PyAV's errors, such as a full disk, to `OSError`, which can carry a file name."""
     try:
         yield
     except av.FFmpegError as error:
@@ -24,7 +24,7 @@ def _plain_errors() -> Iterator[None]:
 
 
 class VideoWriter:
-    """Encodes BGR pictures at the size of the first. Only `close` makes the file playable."""
+    """Encodes BGR images at the size of the first. Only `close` makes the file playable."""
 
     def __init__(self, path: Path, first: np.ndarray, period: float) -> None:
         self.container = av.open(str(path.absolute()), "w", "mp4", {"movflags": "faststart"})
@@ -39,30 +39,32 @@ class VideoWriter:
         self.stream.codec_context.colorspace = BT_601
         self.converter = VideoReformatter()
         self.last_tick = -1
-        self.held: av.Packet | None = None
+        self.last_packet: av.Packet | None = None
 
-    @_plain_errors()
+    @_as_os_errors()
     def write(self, image: np.ndarray, time: float) -> None:
-        """Add a picture that is shown from ``time``, in seconds."""
+        """Add an image that is shown from ``time``, in seconds."""
         if image.shape[1::-1] != self.size:
             image = cv2.resize(image, self.size)
         frame = av.VideoFrame.from_ndarray(image, format="bgr24")
         frame = self.converter.reformat(frame, format="yuv420p", threads=1)
-        frame.pts = self.last_tick = max(round(time / TICK), self.last_tick + 1)
+        self.last_tick = max(round(time / TICK), self.last_tick + 1)
+        frame.pts = self.last_tick
         frame.time_base = TICK
         self._mux(self.stream.encode(frame))
 
-    @_plain_errors()
+    @_as_os_errors()
     def close(self, end: float) -> None:
-        """Finish the file. Its last picture is shown until ``end``."""
+        """Finish the file. Its last image is shown until ``end``."""
         with self.container:
             self._mux(self.stream.encode(None))
-            if self.held is not None:
-                self.held.duration = max(round(end / TICK) - self.last_tick, 1)
-                self.container.mux(self.held)
+            if self.last_packet is not None:
+                self.last_packet.duration = max(round(end / TICK) - self.last_tick, 1)
+                self.container.mux(self.last_packet)
 
     def _mux(self, packets: list[av.Packet]) -> None:
+        """Write all packets but the last, whose duration `close` may have to set."""
         for packet in packets:
-            if self.held is not None:
-                self.container.mux(self.held)
-            self.held = packet
+            if self.last_packet is not None:
+                self.container.mux(self.last_packet)
+            self.last_packet = packet

@@ -1,4 +1,4 @@
-"""A dataset's truth, held as a few flat arrays that forked workers share."""
+"""A dataset's ground truth, held as a few flat arrays that forked workers share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -33,8 +33,8 @@ class Annotations:
         subjects: (T,) box indices.
         objects: (T,) box indices, or ``NO_OBJECT``.
         verbs: (T,) indices of ``vocabulary.verbs``.
-        ignored: (T,) True for a true label that a split has set aside.
-        apply_exif: Whether the boxes refer to the picture turned upright by its EXIF tag.
+        ignored: (T,) True for a ground-truth label that a split holds out.
+        apply_exif: Whether the boxes refer to the image turned upright by its EXIF tag.
     """
 
     vocabulary: Vocabulary
@@ -66,12 +66,12 @@ class Annotations:
 
     @cached_property
     def box_starts(self) -> np.ndarray:
-        """(I + 1,) bounds of each image's boxes."""
+        """(I + 1,) offsets of each image's boxes."""
         return np.searchsorted(self.box_images, np.arange(len(self) + 1))
 
     @cached_property
     def interaction_starts(self) -> np.ndarray:
-        """(I + 1,) bounds of each image's interactions."""
+        """(I + 1,) offsets of each image's interactions."""
         return np.searchsorted(self.interaction_images, np.arange(len(self) + 1))
 
     @cached_property
@@ -84,22 +84,24 @@ class Annotations:
         wanted = np.asarray(image_indices)
         images = np.arange(len(self))[wanted if wanted.size else slice(0)]
         box_images, boxes = rows_of_groups(self.box_starts, images)
-        owners, interactions = rows_of_groups(self.interaction_starts, images)
-        shifts = np.searchsorted(box_images, owners) - self.box_starts[images[owners]]
+        interaction_images, interactions = rows_of_groups(self.interaction_starts, images)
+        # Each interaction's box indices move with the first box of its image.
+        old_first_box = self.box_starts[images[interaction_images]]
+        new_first_box = np.searchsorted(box_images, interaction_images)
         arrays = {
             **self._rows(IMAGE_FIELDS, images),
             **self._rows(BOX_FIELDS, boxes),
             **self._rows(INTERACTION_FIELDS, interactions),
             "box_images": box_images,
         }
-        return replace(self, **arrays)._shift_boxes(shifts)
+        return replace(self, **arrays)._shift_box_indices(new_first_box - old_first_box)
 
     def select_interactions(self, keep: np.ndarray) -> "Annotations":
         """Return every image and box, and the interactions where (T,) ``keep`` is True."""
         return replace(self, **self._rows(INTERACTION_FIELDS, keep))
 
     def in_vocabulary(self, vocabulary: Vocabulary) -> "Annotations":
-        """Re-index by name. What ``vocabulary`` lacks is appended after its own classes."""
+        """Re-index the classes by name. Those that ``vocabulary`` lacks are appended to it."""
         joined = vocabulary.extended(self.vocabulary)
         return replace(
             self,
@@ -110,22 +112,29 @@ class Annotations:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Annotations"]) -> "Annotations":
-        """Pool the images of ``parts``, with their classes joined by name."""
-        conventions = {part.apply_exif for part in parts if len(part)} or {parts[0].apply_exif}
-        if len(conventions) > 1:
+        """Concatenate the images of ``parts``, matching their classes by name."""
+        exif_settings = {part.apply_exif for part in parts if len(part)} or {parts[0].apply_exif}
+        if len(exif_settings) > 1:
             raise InputError("these annotations cannot be pooled: only some apply EXIF rotation")
         vocabulary = reduce(Vocabulary.extended, (part.vocabulary for part in parts))
-        moved, images, boxes = [], 0, 0
+        shifted_parts = []
+        first_image = 0
+        first_box = 0
         for part in parts:
-            shifted = replace(part._shift_boxes(boxes), box_images=part.box_images + images)
-            moved.append(shifted.in_vocabulary(vocabulary))
-            images, boxes = images + len(part), boxes + len(part.boxes)
-        arrays = {name: np.concatenate([getattr(p, name) for p in moved]) for name in ARRAY_FIELDS}
-        return cls(vocabulary, **arrays, apply_exif=conventions.pop())
+            shifted = part._shift_box_indices(first_box)
+            shifted = replace(shifted, box_images=part.box_images + first_image)
+            shifted_parts.append(shifted.in_vocabulary(vocabulary))
+            first_image += len(part)
+            first_box += len(part.boxes)
+        arrays = {
+            name: np.concatenate([getattr(part, name) for part in shifted_parts])
+            for name in ARRAY_FIELDS
+        }
+        return cls(vocabulary, **arrays, apply_exif=exif_settings.pop())
 
     def _rows(self, fields: Sequence[str], rows: np.ndarray) -> dict[str, Any]:
         return {name: getattr(self, name)[rows] for name in fields}
 
-    def _shift_boxes(self, shift: np.ndarray | int) -> "Annotations":
+    def _shift_box_indices(self, shift: np.ndarray | int) -> "Annotations":
         objects = shift_indices(self.objects, shift)
         return replace(self, subjects=self.subjects + shift, objects=objects)

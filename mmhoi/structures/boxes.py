@@ -13,9 +13,9 @@ def aligned_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     bx1, by1, bx2, by2 = np.moveaxis(b, -1, 0)
     width = np.maximum(np.minimum(ax2, bx2) - np.maximum(ax1, bx1), 0)
     height = np.maximum(np.minimum(ay2, by2) - np.maximum(ay1, by1), 0)
-    shared = width * height
-    union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - shared
-    return shared / np.maximum(union, 1e-12)
+    intersection = width * height
+    union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - intersection
+    return intersection / np.maximum(union, 1e-12)
 
 
 def box_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -24,15 +24,18 @@ def box_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def indexed_iou(a: np.ndarray, i: np.ndarray, b: np.ndarray, j: np.ndarray) -> np.ndarray:
-    """Return the (K,) IoU of ``a[i]`` and ``b[j]``. ``NO_OBJECT`` fits itself alone, fully."""
+    """Return the (K,) IoU of ``a[i]`` and ``b[j]``.
+
+    ``NO_OBJECT`` has an IoU of 1 with itself, and of 0 with any box.
+    """
     iou = aligned_iou(a.take(i, axis=0), b.take(j, axis=0))
     return np.where((i == NO_OBJECT) | (j == NO_OBJECT), i == j, iou)
 
 
-def turned_bounds(
+def rotated_bounds(
     box: Sequence[float], degrees: float, pivot: tuple[float, float]
 ) -> tuple[float, float, float, float]:
-    """Return the upright box around one that is turned clockwise about ``pivot``."""
+    """Return the axis-aligned box around one that is rotated clockwise about ``pivot``."""
     x1, y1, x2, y2 = box
     if degrees % 360 == 0:
         return x1, y1, x2, y2

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-# Index pairs compared at a time: it bounds the memory, and a block stays in the CPU's cache.
+# How many index pairs are compared at a time. It bounds the memory, and fits the CPU's cache.
 BLOCK = 1 << 15
 
 Overlap = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -17,26 +17,26 @@ Result = TypeVar("Result")
 def look_up_cells(table: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Return ``table[rows, columns]``, several times faster. Column -1 is the last."""
     cells = rows * table.shape[1] + columns
-    # With the last column moved one row up, the cell before a row's first is that row's last.
+    # In a flat table, column -1 would hit the previous row's last cell, so move those up a row.
     return np.column_stack([table[:, :-1], np.roll(table[:, -1], -1)]).ravel()[cells]
 
 
 def starts_of(counts: np.ndarray | list[int]) -> np.ndarray:
-    """Return the (G + 1,) bounds of groups with these (G,) sizes."""
+    """Return the (G + 1,) offsets of groups with these (G,) sizes."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
 def expand_ranges(first: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the range number and the value of every member of these ranges.
+    """Return, for every member of these ranges, the index of its range and its value.
 
     ``first=[5, 2], counts=[2, 1]`` gives ``[0, 0, 1], [5, 6, 2]``.
     """
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) + np.repeat(first - starts_of(counts)[:-1], counts)
+    range_ids = np.repeat(np.arange(len(counts)), counts)
+    return range_ids, np.arange(len(range_ids)) + np.repeat(first - starts_of(counts)[:-1], counts)
 
 
 def rows_of_groups(starts: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the position in ``groups``, and the row, of every member of those groups."""
+    """Return, for every row of the given groups, its group's position in ``groups`` and the row."""
     return expand_ranges(starts[groups], starts[groups + 1] - starts[groups])
 
 
@@ -69,32 +69,38 @@ def inner_join(left: np.ndarray, right: np.ndarray) -> Iterator[tuple[np.ndarray
     keys, first, counts = np.unique(right[order], return_index=True, return_counts=True)
     for offset in range(0, len(left), BLOCK):
         rows, groups = _look_up(left[offset : offset + BLOCK], keys)
-        blocks = np.cumsum(counts[groups]) // BLOCK
-        cuts = np.flatnonzero(np.diff(blocks, prepend=-1, append=-1))
-        for begin, end in pairwise(cuts):
-            owners, members = expand_ranges(first[groups[begin:end]], counts[groups[begin:end]])
-            yield offset + rows[begin:end][owners], order[members]
+        block_ids = np.cumsum(counts[groups]) // BLOCK
+        block_starts = np.flatnonzero(np.diff(block_ids, prepend=-1, append=-1))
+        for begin, end in pairwise(block_starts):
+            block_groups = groups[begin:end]
+            range_ids, members = expand_ranges(first[block_groups], counts[block_groups])
+            yield offset + rows[begin:end][range_ids], order[members]
 
 
 def _look_up(values: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return which ``values`` are among the sorted ``keys``, and their places there."""
-    low, high = values.min(), values.max()
-    nearby = keys[slice(*np.searchsorted(keys, [low, high + 1]))]
-    # For a narrow range, as in a run of images, isin uses a table: far faster than searching.
-    rows = np.flatnonzero(np.isin(values, nearby, kind="table" if high - low < 2**22 else "sort"))
+    """Return the rows of ``values`` that are among the sorted ``keys``, and their indices there."""
+    low = values.min()
+    high = values.max()
+    begin, end = np.searchsorted(keys, [low, high + 1])
+    # For a narrow range, as of consecutive images, a table is far faster than searching.
+    is_key = np.isin(values, keys[begin:end], kind="table" if high - low < 2**22 else "sort")
+    rows = np.flatnonzero(is_key)
     return rows, np.searchsorted(keys, values[rows])
 
 
-def find_leaders(keys: np.ndarray, overlap: Overlap, threshold: float) -> np.ndarray:
-    """Return, for each row, the first earlier leader of its key that it overlaps, or itself.
+def cluster_greedily(keys: np.ndarray, overlap: Overlap, threshold: float) -> np.ndarray:
+    """Cluster the overlapping rows of each key, and return the first row of each row's cluster.
 
-    Only leaders attract rows, so a chain of near boxes in a crowd does not melt into one.
+    A row joins the first earlier cluster whose first row it overlaps. As in NMS, the other members
+    are not compared with, so a chain of nearby boxes in a crowd does not become one cluster.
     """
-    leaders = list(range(len(keys)))
+    first_rows = list(range(len(keys)))
     for later, earlier in inner_join(keys, keys):
-        later, earlier = later[earlier < later], earlier[earlier < later]
+        ordered = earlier < later
+        later = later[ordered]
+        earlier = earlier[ordered]
         near = overlap(later, earlier) >= threshold
         for row, other in zip(later[near].tolist(), earlier[near].tolist(), strict=True):
-            if leaders[row] == row and leaders[other] == other:
-                leaders[row] = other
-    return np.array(leaders, dtype=np.int64)
+            if first_rows[row] == row and first_rows[other] == other:
+                first_rows[row] = other
+    return np.array(first_rows, dtype=np.int64)

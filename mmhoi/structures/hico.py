@@ -1,11 +1,10 @@
-"""The classes of HICO-DET, and those that its zero-shot protocols hide."""
+"""The classes of HICO-DET, and those that its zero-shot protocols hold out."""
 
-import json
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import numpy as np
 
 from mmhoi.errors import InputError
@@ -16,7 +15,7 @@ ZERO_SHOT_PROTOCOLS = ("rf-uc", "nf-uc", "uo", "uv")
 
 @dataclass(frozen=True, eq=False)
 class ImageLabels:
-    """Which objects each image is known to show: what the Known Object mode needs.
+    """The objects that each image is known to show, for the Known Object mode.
 
     Attributes:
         file_names: (I,) strings.
@@ -27,15 +26,25 @@ class ImageLabels:
     shown: np.ndarray
 
 
+class _Tables(msgspec.Struct, rename="kebab"):
+    """The content of ``hico.json``: the classes, and what each zero-shot protocol holds out."""
+
+    classes: dict[str, dict[str, int]]  # Object, verb, training count.
+    rf_uc: dict[str, list[str]]  # Object, verbs.
+    nf_uc: dict[str, list[str]]
+    uo: list[str]  # Objects.
+    uv: list[str]  # Verbs.
+
+
 @cache
-def _tables() -> dict[str, Any]:
-    return json.loads(Path(__file__).with_suffix(".json").read_bytes())
+def _tables() -> _Tables:
+    return msgspec.json.decode(Path(__file__).with_suffix(".json").read_bytes(), type=_Tables)
 
 
 @cache
 def hico_vocabulary() -> Vocabulary:
     """Return the 80 objects, 117 verbs and 600 classes, each in the official order."""
-    classes = _tables()["classes"]
+    classes = _tables().classes
     objects = sorted(classes)
     verbs = sorted({verb for counts in classes.values() for verb in counts})
     return Vocabulary(
@@ -60,18 +69,20 @@ def has_hico_classes(vocabulary: Vocabulary) -> bool:
 
 
 def unseen_classes(vocabulary: Vocabulary, protocol: str) -> np.ndarray:
-    """Return (C,) True for the combinations that a zero-shot protocol hides from training."""
+    """Return (C,) True for the combinations that a zero-shot protocol holds out of training."""
     if protocol not in ZERO_SHOT_PROTOCOLS:
         choices = ", ".join(ZERO_SHOT_PROTOCOLS)
         raise InputError(f"{protocol!r} is no zero-shot protocol; choose from {choices}")
     if not has_hico_classes(vocabulary):
         raise InputError(f"the zero-shot protocol {protocol} needs HICO-DET's classes")
-    hidden = _tables()[protocol]
+    tables = _tables()
     official = hico_vocabulary().combination_names()
     if protocol == "uo":
-        unseen = [thing in hidden for _, thing in official]
+        unseen = [obj in tables.uo for _, obj in official]
     elif protocol == "uv":
-        unseen = [verb in hidden for verb, _ in official]
+        unseen = [verb in tables.uv for verb, _ in official]
     else:
-        unseen = [verb in hidden.get(thing, ()) for verb, thing in official]
+        held_out = tables.rf_uc if protocol == "rf-uc" else tables.nf_uc
+        unseen = [verb in held_out.get(obj, ()) for verb, obj in official]
+    # The appended entry is for the class id -1, a combination that HICO-DET lacks.
     return np.append(unseen, False)[hico_class_ids(vocabulary)]

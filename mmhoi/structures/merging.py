@@ -6,7 +6,7 @@ import numpy as np
 
 from mmhoi.structures.annotations import BOX_FIELDS, Annotations
 from mmhoi.structures.boxes import indexed_iou
-from mmhoi.structures.groups import find_leaders
+from mmhoi.structures.groups import cluster_greedily
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 
@@ -17,7 +17,7 @@ class MergedPairs:
     Attributes:
         subjects: (P,) box indices.
         objects: (P,) box indices, or ``NO_OBJECT``.
-        starts: (I + 1,) bounds of each image's pairs.
+        starts: (I + 1,) offsets of each image's pairs.
         pair_of: (T,) the pair of each interaction.
     """
 
@@ -32,7 +32,9 @@ class MergedPairs:
 
 def merge_pairs(annotations: Annotations, iou: float = 0.7) -> MergedPairs:
     """Merge the pairs of one image and the same classes whose two boxes both reach ``iou``."""
-    boxes, subjects, objects = annotations.boxes, annotations.subjects, annotations.objects
+    boxes = annotations.boxes
+    subjects = annotations.subjects
+    objects = annotations.objects
 
     def overlap(i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return np.minimum(
@@ -40,24 +42,26 @@ def merge_pairs(annotations: Annotations, iou: float = 0.7) -> MergedPairs:
             indexed_iou(boxes, objects[i], boxes, objects[j]),
         )
 
-    classes = len(annotations.vocabulary.objects) + 1
-    keys = annotations.interaction_images * classes + annotations.labels[subjects]
-    leaders = find_leaders(keys * classes + annotations.object_labels + 1, overlap, iou)
-    first, pair_of = np.unique(leaders, return_inverse=True)
+    # One key for each image, subject class and object class. The + 1 is for NO_OBJECT.
+    num_classes = len(annotations.vocabulary.objects) + 1
+    keys = annotations.interaction_images * num_classes + annotations.labels[subjects]
+    keys = keys * num_classes + annotations.object_labels + 1
+    first, pair_of = np.unique(cluster_greedily(keys, overlap, iou), return_inverse=True)
     starts = np.searchsorted(first, annotations.interaction_starts)
     return MergedPairs(subjects[first], objects[first], starts, pair_of)
 
 
 def merge_boxes(annotations: Annotations, iou: float = 0.7) -> np.ndarray:
     """Return the (B,) index of the box, of its image and class, that each box merges into."""
-    boxes, classes = annotations.boxes, len(annotations.vocabulary.objects)
-    kinds = 2 * annotations.crowd + annotations.unlabelled
-    keys = (annotations.box_images * classes + annotations.labels) * 4 + kinds
-    merged_into = find_leaders(keys, lambda i, j: indexed_iou(boxes, i, boxes, j), iou)
-    # Two people who hug may share a box, yet they stay two.
-    ends = np.stack([annotations.subjects, annotations.objects])
-    ends = ends[:, annotations.objects != NO_OBJECT]
-    collapsed = ends[:, merged_into[ends[0]] == merged_into[ends[1]]]
+    boxes = annotations.boxes
+    num_classes = len(annotations.vocabulary.objects)
+    flags = 2 * annotations.crowd + annotations.unlabelled
+    keys = (annotations.box_images * num_classes + annotations.labels) * 4 + flags
+    merged_into = cluster_greedily(keys, lambda i, j: indexed_iou(boxes, i, boxes, j), iou)
+    # Never merge a subject with its own object: two people who hug may have the same box.
+    pairs = np.stack([annotations.subjects, annotations.objects])
+    pairs = pairs[:, annotations.objects != NO_OBJECT]
+    collapsed = pairs[:, merged_into[pairs[0]] == merged_into[pairs[1]]]
     merged_into[collapsed] = collapsed
     return merged_into
 
@@ -76,8 +80,10 @@ def with_boxes_merged(annotations: Annotations) -> Annotations:
 
 def training_vocabulary(annotations: Annotations) -> Vocabulary:
     """Return the vocabulary, with the counts of the merged pairs as ``train_counts``."""
-    classes, size = annotations.classes, len(annotations.vocabulary.combinations)
+    classes = annotations.classes
+    num_classes = len(annotations.vocabulary.combinations)
     counted = ~annotations.ignored & (classes >= 0)
-    triplets = np.unique((merge_pairs(annotations).pair_of * size + classes)[counted])
-    counts = np.bincount(triplets % max(size, 1), minlength=size)
+    keys = merge_pairs(annotations).pair_of * num_classes + classes
+    triplets = np.unique(keys[counted])
+    counts = np.bincount(triplets % max(num_classes, 1), minlength=num_classes)
     return replace(annotations.vocabulary, train_counts=tuple(counts.tolist()))

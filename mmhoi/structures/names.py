@@ -8,7 +8,7 @@ import numpy as np
 
 
 def name_key(name: str) -> str:
-    """Return what two spellings of a class share: case, spaces and underscores do not matter."""
+    """Return the key by which names are compared: it ignores case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", normalize("NFKC", name)).casefold()
 
 
@@ -19,7 +19,7 @@ def join_names(names: Iterable[str], known: Sequence[str]) -> np.ndarray:
 
 
 class NameTable(dict[str, int]):
-    """Numbers names as they are looked up. ``names`` holds the first spelling of each."""
+    """Gives each new name the next index. ``names`` holds the first spelling of each."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.names: list[str] = []
@@ -28,7 +28,8 @@ class NameTable(dict[str, int]):
             self.__missing__(name)
 
     def __missing__(self, name: str) -> int:
-        index = self[name] = self._by_key.setdefault(name_key(name), len(self.names))
+        index = self._by_key.setdefault(name_key(name), len(self.names))
+        self[name] = index
         if index == len(self.names):
             self.names.append(name)
         return index

@@ -1,12 +1,11 @@
 """The classes of a dataset or a model."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mmhoi.config_files import Config, MutableConfig
 from mmhoi.structures.groups import look_up_cells
 from mmhoi.structures.names import NameTable, join_names
 
@@ -25,7 +24,7 @@ class Vocabulary:
     Attributes:
         objects: The classes of all boxes, subjects included.
         verbs: The verbs.
-        subjects: Indices of the object classes that act.
+        subjects: Indices of the object classes that can be the subject of a verb.
         combinations: The valid ``(verb, object)`` index pairs: the classes of mAP, in order.
             The object is ``NO_OBJECT`` where a verb occurs without one.
         train_counts: Training pairs of each combination, or None where they are unknown.
@@ -54,24 +53,23 @@ class Vocabulary:
     def combination_names(self) -> list[tuple[str, str]]:
         """Return the verb and the object of each combination; "" stands for no object."""
         objects = (*self.objects, "")
-        return [(self.verbs[verb], objects[thing]) for verb, thing in self.combinations]
+        return [(self.verbs[verb], objects[obj]) for verb, obj in self.combinations]
 
     def join_combinations(self, other: "Vocabulary") -> np.ndarray:
         """Return the index in ``combinations`` of each of ``other``'s, by name, or -1."""
-        own, wanted = (
-            [f"{verb}\0{thing}" for verb, thing in vocabulary.combination_names()]
-            for vocabulary in (self, other)
-        )
-        return join_names(wanted, own)
+        known = [f"{verb}\0{obj}" for verb, obj in self.combination_names()]
+        wanted = [f"{verb}\0{obj}" for verb, obj in other.combination_names()]
+        return join_names(wanted, known)
 
     def extended(self, other: "Vocabulary") -> "Vocabulary":
         """Append what only ``other`` has, so that every index of this one stays valid."""
-        objects, verbs = NameTable(self.objects), NameTable(self.verbs)
+        objects = NameTable(self.objects)
+        verbs = NameTable(self.verbs)
         new_object = [*(objects[name] for name in other.objects), NO_OBJECT]
         new_verb = [verbs[name] for name in other.verbs]
-        added = [(new_verb[verb], new_object[thing]) for verb, thing in other.combinations]
+        added = [(new_verb[verb], new_object[obj]) for verb, obj in other.combinations]
         combinations = tuple(dict.fromkeys([*self.combinations, *added]))
-        # Where both count a combination, this vocabulary's count stands.
+        # Where both have a count for a combination, this vocabulary's wins.
         counts = dict(zip(added, other.train_counts or (), strict=False))
         counts.update(zip(self.combinations, self.train_counts or (), strict=False))
         return Vocabulary(
@@ -86,18 +84,18 @@ class Vocabulary:
         """Return the (verbs, objects) training counts."""
         return self.table(self.train_counts or 0, 0)[:, :-1]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> MutableConfig:
         """Return plain data, for configs and checkpoints."""
         return asdict(self)
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "Vocabulary":
+    def from_dict(cls, data: Config) -> "Vocabulary":
         """Undo `to_dict`."""
         counts = data.get("train_counts")
         return cls(
             objects=tuple(data["objects"]),
             verbs=tuple(data["verbs"]),
             subjects=tuple(data["subjects"]),
-            combinations=tuple((verb, thing) for verb, thing in data["combinations"]),
+            combinations=tuple((verb, obj) for verb, obj in data["combinations"]),
             train_counts=None if counts is None else tuple(counts),
         )

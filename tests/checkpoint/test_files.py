@@ -55,7 +55,7 @@ def test_a_pickled_callable_is_refused_and_not_run(tmp_path):
 @pytest.mark.skipif(torch.__version__ < "2.6", reason="needs safe_globals")
 def test_getattr_is_not_the_real_one(tmp_path):
     torch.save(dict(found=Trap(getattr, "text", "__class__")), tmp_path / "a.pth")
-    assert type(read_checkpoint(tmp_path / "a.pth")["found"]).__name__ == "Inert"
+    assert type(read_checkpoint(tmp_path / "a.pth")["found"]).__name__ == "_Placeholder"
 
 
 @pytest.mark.parametrize("content", [b"", b"<html>Not found</html>", "half"])

@@ -11,7 +11,7 @@ from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.checkpoint.inert_types import INERT_TYPES
 from mmhoi.checkpoint.safety import _registries, check_embedded, without_training_keys
 from mmhoi.checkpoint.weights import building, load_weights
-from mmhoi.compat.config_bases import _resolve
+from mmhoi.config_files import resolve_config
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 
@@ -26,7 +26,7 @@ STOCK = """
 
 @pytest.mark.parametrize("name", STOCK.split())
 def test_stock_detectors_and_their_test_pipelines_can_be_stored(name):
-    config = Config.fromfile(_resolve(f"mmdet::{name}.py", "")[0])
+    config = Config.fromfile(resolve_config(f"mmdet::{name}.py", "")[0])
     pipeline = config.test_dataloader.dataset.pipeline
     check_embedded([without_training_keys(config.model), pipeline], name)
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torchvision
 
-from mmhoi.compat.mmcv_ops import StandInOps, supply_mmcv_ops, use_pure_forms
+from mmhoi.compat.mmcv_ops import StandInOps, supply_mmcv_ops, use_pytorch_fallbacks
 from mmhoi.errors import InputError
 
 supply_mmcv_ops()
@@ -79,7 +79,7 @@ def test_focal_loss_needs_no_compiled_op_on_a_gpu(monkeypatch):
 def test_deformable_attention_needs_no_compiled_op_on_a_gpu(monkeypatch):
     module = sys.modules["mmcv.ops.multi_scale_deform_attn"]
     monkeypatch.setattr(module, "IS_CUDA_AVAILABLE", True)
-    use_pure_forms()
+    use_pytorch_fallbacks()
     attention = ops.MultiScaleDeformableAttention(8, 2, 1, 2, batch_first=True).eval()
     query = torch.rand(1, 6, 8)
     where = dict(reference_points=torch.rand(1, 6, 1, 2), spatial_shapes=torch.tensor([[2, 3]]))

@@ -3,7 +3,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from mmhoi.errors import InputError
-from mmhoi.io.images import image_fault, read_image
+from mmhoi.io.images import image_problem, read_image
 
 GREY = np.add.outer(np.arange(24) * 4, np.arange(32) * 3).astype(np.uint8)
 COLOUR = np.stack([GREY, 255 - GREY, GREY // 2], axis=2)
@@ -37,8 +37,8 @@ def test_any_kind_of_photograph_reads_as_plain_upright_colour(tmp_path, name):
     SAVERS[name](tmp_path / name)
     expected = np.dstack([GREY] * 3) if "grey" in name else COLOUR[..., ::-1]
     np.testing.assert_allclose(read_image(tmp_path / name).astype(int), expected, atol=3)
-    assert image_fault(tmp_path / name, (24, 32)) is None
-    assert "is 32x24, but its annotation says 24x32" in image_fault(tmp_path / name, (32, 24))
+    assert image_problem(tmp_path / name, (24, 32)) is None
+    assert "is 32x24, but its annotation says 24x32" in image_problem(tmp_path / name, (32, 24))
 
 
 @pytest.mark.parametrize("kept", [0, 0.8])
@@ -49,15 +49,15 @@ def test_an_empty_or_cut_file_is_named(tmp_path, kept, name):
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     with pytest.raises(InputError, match=f"{name}: not a readable picture"):
         read_image(path)
-    assert "not a readable picture" in image_fault(path)
+    assert "not a readable picture" in image_problem(path)
 
 
 def test_data_after_the_end_of_a_jpeg_is_no_fault(tmp_path):
     rotated(tmp_path / "a.jpg")
     with (tmp_path / "a.jpg").open("ab") as file:
         file.write(b"the video of a motion photo")
-    assert image_fault(tmp_path / "a.jpg", (24, 32)) is None
-    assert "no such picture" in image_fault(tmp_path / "b.jpg")
+    assert image_problem(tmp_path / "a.jpg", (24, 32)) is None
+    assert "no such picture" in image_problem(tmp_path / "b.jpg")
 
 
 @pytest.mark.parametrize("side", [9_000, 14_000])
