@@ -20,7 +20,7 @@ from mmhoi.evaluation.scoring import (
     refuse_unknown_classes,
 )
 from mmhoi.evaluation.trade_off import TradeOff, trade_off
-from mmhoi.formats.parsing import blaming
+from mmhoi.formats.parsing import prefix_errors
 from mmhoi.io.outputs import check_outputs
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import ImageLabels
@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
     image_labels = sources.image_labels_of(args)
     truth = sources.read_truth(args)
     predictions = sources.read_results(args, args.predictions, truth, args.metric)
-    with blaming(f"{args.predictions} against {args.truth}"):
+    with prefix_errors(f"{args.predictions} against {args.truth}"):
         evaluation = _evaluate(args, truth, predictions, image_labels)
         if args.export:
             export = export_hico if args.metric == "hico" else export_vcoco
@@ -121,7 +121,7 @@ def _trade_off(
     if args.seen:
         seen = sources.read_truth(argparse.Namespace(**vars(args) | {"truth": args.seen[0]}))
         predictions = sources.read_results(args, args.seen[1], seen, args.metric)
-        with blaming(f"{args.seen[1]} against {args.seen[0]}"):
+        with prefix_errors(f"{args.seen[1]} against {args.seen[0]}"):
             parts.append(_evaluate(args, seen.in_vocabulary(truth.vocabulary), predictions))
         notes.append(
             f"--seen: {size_text(len(seen), parts[1].true_pairs)}; "

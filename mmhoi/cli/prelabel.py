@@ -9,7 +9,7 @@ from urllib.parse import quote
 from mmhoi.cli import sources
 from mmhoi.errors import InputError
 from mmhoi.formats import prelabels
-from mmhoi.formats.parsing import LeftOut, describe
+from mmhoi.formats.parsing import LeftOut, left_out_messages
 from mmhoi.formats.predictions import read_predictions, read_sizes
 from mmhoi.io.images import image_size
 from mmhoi.io.outputs import check_outputs, output_path
@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _drafts(
     args: argparse.Namespace, found: Predictions, paths: dict[str, Path | None]
-) -> list[prelabels.Draft]:
+) -> list[prelabels.Prelabel]:
     """Return the pictures' drafts, the least certain first."""
     sizes, drafts, left_out = read_sizes(args.predictions), {}, LeftOut()
     for number, name in enumerate(found.file_names):
@@ -90,12 +90,12 @@ def _drafts(
         record = found.record(number)
         if all(size):
             check_convention(record.boxes, size[::-1], f"{args.predictions}: image {name}")
-        drafts[name] = draft = prelabels.draft_of(record, found, size, args.threshold)
+        drafts[name] = draft = prelabels.prelabel_of(record, found, size, args.threshold)
         proposed = sum(map(len, draft.verbs.values()))
         left_out["interactions under the threshold, or of no verb"] += len(record.scores) - proposed
     if not drafts:
         raise InputError(f"{args.predictions}: has no line of a picture; video frames do not count")
-    for note in describe(args.predictions, left_out):
+    for note in left_out_messages(args.predictions, left_out):
         notify(note)
     return sorted(drafts.values(), key=lambda draft: draft.certainty)
 

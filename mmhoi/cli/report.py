@@ -7,7 +7,7 @@ from pathlib import Path
 from mmhoi.cli import sources
 from mmhoi.errors import InputError
 from mmhoi.evaluation.scoring import refuse_unknown_classes
-from mmhoi.formats.parsing import blaming
+from mmhoi.formats.parsing import prefix_errors
 from mmhoi.formats.results import layout_of
 from mmhoi.io.outputs import check_outputs
 from mmhoi.notices import notify
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     metric, scored = ("vcoco", _without_classes(truth)) if by_verb else ("hico", truth)
     for name, path in zip(_short_names(args.predictions), args.predictions, strict=True):
         found = sources.read_results(args, path, truth, metric)
-        with blaming(f"{path} against {args.truth}"):
+        with prefix_errors(f"{path} against {args.truth}"):
             if not args.allow_unknown:
                 refuse_unknown_classes(truth, found, metric)
             if by_verb:

@@ -6,7 +6,7 @@ from pathlib import Path
 from mmhoi.errors import InputError
 from mmhoi.evaluation.hico import PROTOCOLS
 from mmhoi.formats import read_annotations, results
-from mmhoi.formats.image_files import find_images, folders_near
+from mmhoi.formats.image_files import find_image_folders, find_images
 from mmhoi.formats.image_labels import read_image_labels
 from mmhoi.formats.options import CHOICES
 from mmhoi.structures.annotations import Annotations
@@ -117,7 +117,7 @@ def pictures_of(args: argparse.Namespace, files: list[Path], names: list[str]) -
     if args.images and not args.images.is_dir():
         raise InputError(f"{args.images}: no such folder")
     given = args.images or getattr(args, "only_images_in", None)
-    return find_images(names, *([given] if given else folders_near(files, names)))
+    return find_images(names, *([given] if given else find_image_folders(files, names)))
 
 
 def side_files(args: argparse.Namespace) -> list[Path | None]:

@@ -18,7 +18,7 @@ from mmhoi.datasets.fingerprints import find_twins
 from mmhoi.datasets.splits import NO_TWINS, PARTS, novel_split, random_split
 from mmhoi.errors import InputError
 from mmhoi.formats import write_annotations
-from mmhoi.formats.parsing import blaming
+from mmhoi.formats.parsing import prefix_errors
 from mmhoi.io.images import image_problem
 from mmhoi.io.outputs import check_outputs, output_path, remove_output
 from mmhoi.notices import notify
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
     check_outputs(paths.values(), "annotations", [*args.sources, *side_files(args)])
     annotations = read_sources(args, *args.sources)
     twins = _twins(args, annotations.file_names.tolist())
-    with blaming(", ".join(map(str, args.sources))):
+    with prefix_errors(", ".join(map(str, args.sources))):
         if args.protocol == "novel":
             parts = novel_split(annotations, args.seed, twins)
         else:

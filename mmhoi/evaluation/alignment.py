@@ -1,4 +1,4 @@
-"""Predictions in the truth's terms: its images, its classes, its order."""
+"""Aligning predictions with the ground truth: its image indices, its classes and its order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.evaluation.misplaced import refuse_misplaced_boxes
+from mmhoi.evaluation.misplaced import check_box_convention
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.groups import rows_of_groups
 from mmhoi.structures.image_names import ImageIndex, match_tool_names
@@ -15,7 +15,7 @@ from mmhoi.structures.names import join_names
 from mmhoi.structures.predictions import Predictions
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
-_UNKNOWN = "{!r} is not a class of the truth (--allow-unknown accepts such names)"
+_UNKNOWN_CLASS = "{!r} is not a class of the truth (--allow-unknown accepts such names)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +60,13 @@ class AlignedPredictions:
 
 
 def align(truth: Annotations, predictions: Predictions) -> AlignedPredictions:
-    """Join images and classes by name. The order of the lines then no longer matters."""
-    images = _true_images(truth, predictions)
+    """Match images and classes by name, so that the order of the lines does not matter."""
+    images = _truth_image_indices(truth, predictions)
     predictions.refuse(np.isnan(predictions.scores), "interactions", "score", "is NaN")
-    refuse_misplaced_boxes(truth, predictions, images)
+    check_box_convention(truth, predictions, images)
     names = Vocabulary(predictions.object_names, predictions.verb_names, (), ())
     vocabulary = truth.vocabulary.extended(names)
-    found = AlignedPredictions(
+    aligned = AlignedPredictions(
         vocabulary=vocabulary,
         boxes=predictions.boxes,
         labels=np.append(
@@ -79,8 +79,9 @@ def align(truth: Annotations, predictions: Predictions) -> AlignedPredictions:
         scores=predictions.scores,
     )
     if (np.diff(images) > 0).all():
-        return found
-    return found.select(rows_of_groups(predictions.interaction_starts, np.argsort(images))[1])
+        return aligned
+    _, rows = rows_of_groups(predictions.interaction_starts, np.argsort(images))
+    return aligned.select(rows)
 
 
 def refuse_unknown_verbs(predictions: Predictions, known: Sequence[str]) -> None:
@@ -88,28 +89,32 @@ def refuse_unknown_verbs(predictions: Predictions, known: Sequence[str]) -> None
     wrong = (join_names(predictions.verb_names, known) < 0)[predictions.verbs]
     if wrong.any():
         name = predictions.verb_names[predictions.verbs[wrong.argmax()]]
-        predictions.refuse(wrong, "interactions", "verb", _UNKNOWN.format(name))
+        predictions.refuse(wrong, "interactions", "verb", _UNKNOWN_CLASS.format(name))
 
 
 def refuse_unknown_labels(predictions: Predictions, known: Sequence[str]) -> None:
     """Raise an error if an instance that interacts has a class that is not ``known``."""
     interacts = np.zeros(len(predictions.labels) + 1, bool)
-    interacts[predictions.subjects] = interacts[predictions.objects] = True
+    interacts[predictions.subjects] = True
+    interacts[predictions.objects] = True
     wrong = (join_names(predictions.object_names, known) < 0)[predictions.labels] & interacts[:-1]
     if wrong.any():
         name = predictions.object_names[predictions.labels[wrong.argmax()]]
-        predictions.refuse(wrong, "instances", "label", _UNKNOWN.format(name))
+        predictions.refuse(wrong, "instances", "label", _UNKNOWN_CLASS.format(name))
 
 
-def _true_images(truth: Annotations, predictions: Predictions) -> np.ndarray:
-    index, names = ImageIndex(truth.file_names.tolist()), predictions.file_names
+def _truth_image_indices(truth: Annotations, predictions: Predictions) -> np.ndarray:
+    """Return the truth's image for each line of predictions. Each must have exactly one."""
+    index = ImageIndex(truth.file_names.tolist())
+    names = predictions.file_names
     images = index.positions(names)
-    if len(lost := np.flatnonzero(images < 0)):  # The truth may have a labelling tool's names.
+    unmatched = np.flatnonzero(images < 0)
+    if len(unmatched):  # The truth may have a labelling tool's names.
         free = np.setdiff1d(np.arange(len(truth)), images)
-        matches = match_tool_names(truth.file_names[free].tolist(), [names[n] for n in lost])
+        matches = match_tool_names(truth.file_names[free].tolist(), [names[n] for n in unmatched])
         for image, lines in zip(free, matches, strict=True):
-            if len(lines) == 1 and not index.find(names[lost[lines[0]]]):
-                images[lost[lines[0]]] = image
+            if len(lines) == 1 and not index.find(names[unmatched[lines[0]]]):
+                images[unmatched[lines[0]]] = image
     for line in np.flatnonzero(images < 0):
         count = "several images" if index.find(names[line]) else "no image"
         raise InputError(f"image {names[line]}: file_name: the truth has {count} of this name")

@@ -1,4 +1,4 @@
-"""Closer looks at a ranking: each verb's best threshold, and the kinds of error."""
+"""Error analysis of a ranking: each verb's best threshold, and counts of each error type."""
 
 from typing import NamedTuple
 
@@ -21,49 +21,56 @@ class OperatingPoint(NamedTuple):
 
 def best_thresholds(evaluation: Evaluation) -> dict[str, OperatingPoint]:
     """Return the point of highest F1 for each verb that has a hit, over all its objects."""
-    ranking, found, points = evaluation.ranking, evaluation.found, {}
+    ranking = evaluation.ranking
     if ranking is None:
         return {}
+    detections = evaluation.detections
     positives = list(true_pairs_of_verbs(evaluation).values())
-    verbs, scores = found.verbs[ranking.rows], found.scores[ranking.rows]
+    verbs = detections.verbs[ranking.rows]
+    scores = detections.scores[ranking.rows]
+    points = {}
     for verb in np.unique(verbs[ranking.hits]):
         members = verbs == verb
-        # A threshold cannot part equal scores, so they form one step.
-        falling, steps = np.unique(-scores[members], return_inverse=True)
-        hits, kept = np.bincount(steps, ranking.hits[members]).cumsum(), np.bincount(steps).cumsum()
+        # A threshold cannot separate equal scores, so they form one step.
+        negated_scores, steps = np.unique(-scores[members], return_inverse=True)
+        hits = np.bincount(steps, ranking.hits[members]).cumsum()
+        kept = np.bincount(steps).cumsum()
         f1 = 2 * hits / (kept + positives[verb])
         best = f1.argmax()
-        shares = hits[best] / kept[best], hits[best] / positives[verb], f1[best]
-        precision, recall, best_f1 = (100 * float(share) for share in shares)
-        points[found.vocabulary.verbs[verb]] = OperatingPoint(
-            precision, recall, best_f1, -float(falling[best])
+        points[detections.vocabulary.verbs[verb]] = OperatingPoint(
+            precision=100 * float(hits[best] / kept[best]),
+            recall=100 * float(hits[best] / positives[verb]),
+            f1=100 * float(f1[best]),
+            threshold=-float(negated_scores[best]),
         )
     return points
 
 
 def true_pairs_of_verbs(evaluation: Evaluation) -> dict[str, int]:
-    """Return how many true pairs stand behind each of `best_thresholds`."""
+    """Return the number of true pairs of each verb."""
     if evaluation.ranking is None:
         return {}
     totals = np.bincount(evaluation.class_verbs, evaluation.ranking.positives).astype(int)
-    return dict(zip(evaluation.found.vocabulary.verbs, totals.tolist(), strict=False))
+    return dict(zip(evaluation.detections.vocabulary.verbs, totals.tolist(), strict=False))
 
 
 def count_errors(result: HicoResult) -> dict[str, int]:
-    """Sort each class's N best detections, N being its true pairs, by what became of them.
+    """Count the outcomes of each class's top N detections, where N is its number of true pairs.
 
-    The tail of low scores is left out: it would outnumber everything else, and costs little AP.
+    The low-scoring tail is left out: it would outnumber everything else, and costs little AP.
     """
-    ranking, truth = result.ranking, result.truth
-    depths = np.minimum(ranking.positives, np.diff(ranking.starts))
-    places = expand_ranges(ranking.starts[:-1], depths)[1]
-    hit, top = ranking.hits[places], result.found.select(ranking.rows[places])
-    matched = result.matches[ranking.rows[places]] != NO_MATCH
-    placed = match_pairs(top, top.object_labels, truth, truth.object_labels) != NO_MATCH
-    kinds = {
+    ranking = result.ranking
+    truth = result.truth
+    top_n = np.minimum(ranking.positives, np.diff(ranking.starts))
+    _, positions = expand_ranges(ranking.starts[:-1], top_n)
+    hit = ranking.hits[positions]
+    top = result.detections.select(ranking.rows[positions])
+    matched = result.matches[ranking.rows[positions]] != NO_MATCH
+    localized = match_pairs(top, top.object_labels, truth, truth.object_labels) != NO_MATCH
+    outcomes = {
         "correct": hit,
         "duplicate": matched & ~hit,
-        "wrong verb": placed & ~matched,
-        "wrong box": ~placed,
+        "wrong verb": localized & ~matched,
+        "wrong box": ~localized,
     }
-    return {kind: int(np.count_nonzero(mask)) for kind, mask in kinds.items()}
+    return {kind: int(np.count_nonzero(mask)) for kind, mask in outcomes.items()}

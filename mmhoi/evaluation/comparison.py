@@ -13,8 +13,8 @@ from mmhoi.notices import printable
 
 Scores = Mapping[str, float]
 
-_LATEX = {
-    **{letter: "\\" + letter for letter in "&%$#_{}"},
+_LATEX_ESCAPES = {
+    **{char: "\\" + char for char in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
     **{"[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$"},
@@ -22,7 +22,7 @@ _LATEX = {
 
 
 class Estimate(NamedTuple):
-    """A mean over seeds, its standard deviation and its 95% interval. One seed gives NaNs."""
+    """A mean over seeds, its standard deviation and its 95% CI. With one seed they are NaN."""
 
     seeds: int
     mean: float
@@ -37,7 +37,8 @@ class Estimate(NamedTuple):
         count = len(values)
         if count < 2:
             return cls(count, float(values[0]) if count else np.nan, np.nan, np.nan, np.nan)
-        mean, deviation = float(values.mean()), float(values.std(ddof=1))
+        mean = float(values.mean())
+        deviation = float(values.std(ddof=1))
         margin = float(stats.t.ppf(0.975, count - 1) * deviation / np.sqrt(count))
         return cls(count, mean, deviation, mean - margin, mean + margin)
 
@@ -83,7 +84,11 @@ class Table(NamedTuple):
             r"\centering",
             rf"\caption{{{_latex_text(self.caption)}}}",
             rf"\begin{{tabular}}{{l{'r' * (len(self.headers) - 1)}}}",
-            *(r"\toprule", line(self.headers), r"\midrule", *map(line, self.rows), r"\bottomrule"),
+            r"\toprule",
+            line(self.headers),
+            r"\midrule",
+            *map(line, self.rows),
+            r"\bottomrule",
             r"\end{tabular}",
             r"\end{table}",
         ]
@@ -92,11 +97,11 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """Pairing by seed takes out what the seed's split does to all models alike.
+    """Several models' runs. Pairing them by seed removes the variation that the split causes.
 
     Attributes:
         runs: Each model's scores, in the order of ``seeds``.
-        reference: The model whose scores the differences start from.
+        reference: The baseline, whose scores are subtracted from the others'.
     """
 
     runs: Mapping[str, Sequence[Scores]]
@@ -105,7 +110,8 @@ class Comparison:
 
     def keys(self) -> list[str]:
         """Return every metric that some run has."""
-        return list(dict.fromkeys(key for runs in self.runs.values() for r in runs for key in r))
+        all_runs = (run for runs in self.runs.values() for run in runs)
+        return list(dict.fromkeys(key for run in all_runs for key in run))
 
     def values(self, model: str, key: str) -> np.ndarray:
         """Return a value for each seed, NaN where there is none."""
@@ -116,34 +122,54 @@ class Comparison:
         return Estimate.of(self.values(model, key))
 
     def difference(self, model: str, key: str) -> Estimate:
-        """Return a model's lead over the reference."""
+        """Return a model's paired difference from the reference."""
         return Estimate.of(self.values(model, key) - self.values(self.reference, key))
 
     def tables(self, keys: Sequence[str]) -> list[Table]:
         """Return the scores and, with several models, the differences."""
-        headers, others = ("Model", *keys), [name for name in self.runs if name != self.reference]
-        scores = [(m, *(self.score(m, key).as_score() for key in keys)) for m in self.runs]
-        leads = [(m, *(self.difference(m, key).as_difference() for key in keys)) for m in others]
+        headers = ("Model", *keys)
+        others = [name for name in self.runs if name != self.reference]
+        scores = [
+            (model, *(self.score(model, key).as_score() for key in keys)) for model in self.runs
+        ]
+        differences = [
+            (model, *(self.difference(model, key).as_difference() for key in keys))
+            for model in others
+        ]
         spread = f"Mean ± standard deviation over {len(self.seeds)} seeds"
         intervals = "with their 95% intervals; * marks those that exclude zero"
         if len(self.seeds) == 1:
-            spread, intervals = "One seed", "with no intervals, as there is one seed"
+            spread = "One seed"
+            intervals = "with no intervals, as there is one seed"
         tables = [
             Table(f"{spread}{self._sizes()}.", headers, scores),
-            Table(f"PairedImage differences from {self.reference}, {intervals}.", headers, leads),
+            Table(f"Paired differences from {self.reference}, {intervals}.", headers, differences),
         ]
         return [table for table in tables if table.rows]
 
     def summary_csv(self) -> str:
         """Return a row for each model and metric."""
-        headers = ("model", "metric", "seeds", "mean", "std", "reference", "difference")
-        rows = (
-            (model, key, *self.score(model, key)[:3], self.reference, lead.mean, *lead[3:])
-            for model in self.runs
-            for key in self.keys()
-            for lead in [self.difference(model, key)]
-        )
-        return _csv([(*headers, "low_95", "high_95"), *rows])
+        rows: list[Sequence[str | float]] = [
+            (
+                "model",
+                "metric",
+                "seeds",
+                "mean",
+                "std",
+                "reference",
+                "difference",
+                "low_95",
+                "high_95",
+            )
+        ]
+        for model in self.runs:
+            for key in self.keys():
+                seeds, mean, deviation, _, _ = self.score(model, key)
+                _, difference, _, low, high = self.difference(model, key)
+                rows.append(
+                    (model, key, seeds, mean, deviation, self.reference, difference, low, high)
+                )
+        return _csv(rows)
 
     def runs_csv(self) -> str:
         """Return a row for each model and seed."""
@@ -156,7 +182,8 @@ class Comparison:
         return _csv([("model", "seed", *keys), *rows])
 
     def _sizes(self) -> str:
-        images, pairs = (self.score(self.reference, key).mean for key in ("images", "true_pairs"))
+        images = self.score(self.reference, "images").mean
+        pairs = self.score(self.reference, "true_pairs").mean
         if np.isnan(images):
             return ""
         return f"; a test has {images:,.0f} images and {pairs:,.0f} true pairs on average"
@@ -164,15 +191,19 @@ class Comparison:
 
 def _csv(rows: Iterable[Sequence[str | float]]) -> str:
     def cell(value: str | float) -> str | float | None:
-        return value if isinstance(value, str) else None if np.isnan(value) else round(value, 6)
+        if isinstance(value, str):
+            return value
+        return None if np.isnan(value) else round(value, 6)
 
     return "".join(csv_row(map(cell, row)) for row in rows)
 
 
 def _markdown_text(text: str) -> str:
-    # An underscore inside a word marks nothing up.
+    # An underscore inside a word is not markup, so it needs no escape.
     return re.sub(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
 
 
 def _latex_text(text: str) -> str:
-    return re.sub(r"(?<!\w)-(?=\d)", "$-$", printable(text).translate(str.maketrans(_LATEX)))
+    return re.sub(
+        r"(?<!\w)-(?=\d)", "$-$", printable(text).translate(str.maketrans(_LATEX_ESCAPES))
+    )

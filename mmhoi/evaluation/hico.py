@@ -28,8 +28,8 @@ from mmhoi.structures.names import join_names
 from mmhoi.structures.vocabulary import Vocabulary
 
 PROTOCOLS = {"official": MATLAB_GRID, "qpic": ARANGE_GRID}
-RARE_BELOW = 10
-QPIC_TOP = 100
+RARE_BELOW = 10  # A class with fewer training pairs is rare.
+QPIC_MAX_PER_IMAGE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class HicoResult:
     """
 
     truth: Annotations
-    found: AlignedPredictions
+    detections: AlignedPredictions
     matches: np.ndarray
     ranking: Ranking
     default: np.ndarray
@@ -68,7 +68,7 @@ class HicoResult:
 
 def score_hico(
     truth: Annotations,
-    found: AlignedPredictions,
+    detections: AlignedPredictions,
     protocol: str = "official",
     image_labels: ImageLabels | None = None,
 ) -> HicoResult:
@@ -76,39 +76,44 @@ def score_hico(
     if protocol not in PROTOCOLS:
         raise InputError(f"{protocol!r} is no protocol; choose from {', '.join(PROTOCOLS)}")
     if protocol == "qpic":
-        found = _as_qpic_sees_them(truth, found)
-    matches = match_pairs(found, found.classes, truth, truth.classes)
-    class_count, grid = len(truth.vocabulary.combinations), PROTOCOLS[protocol]
-    ranking = rank(found.classes, found.scores, matches, truth.classes, truth.ignored, class_count)
+        detections = _apply_qpic_protocol(truth, detections)
+    matches = match_pairs(detections, detections.classes, truth, truth.classes)
+    num_classes = len(truth.vocabulary.combinations)
+    grid = PROTOCOLS[protocol]
+    ranking = rank(
+        detections.classes, detections.scores, matches, truth.classes, truth.ignored, num_classes
+    )
     known_object = None
     if image_labels is not None:
-        shown = _objects_shown(truth, found.vocabulary, image_labels)
-        known_object = ranking.only(
-            look_up_cells(shown, found.images, found.object_labels)
-        ).eleven_point_ap(grid)
-    return HicoResult(truth, found, matches, ranking, ranking.eleven_point_ap(grid), known_object)
+        shown = _objects_shown(truth, detections.vocabulary, image_labels)
+        object_is_shown = look_up_cells(shown, detections.images, detections.object_labels)
+        known_object = ranking.only(object_is_shown).eleven_point_ap(grid)
+    return HicoResult(
+        truth, detections, matches, ranking, ranking.eleven_point_ap(grid), known_object
+    )
 
 
 def train_counts(vocabulary: Vocabulary) -> np.ndarray | None:
     """Return the (C,) counts that decide the rare set: on HICO-DET, always the official one."""
     if has_hico_classes(vocabulary):
-        return np.array([*(hico_vocabulary().train_counts or ()), 0])[hico_class_ids(vocabulary)]
+        official_counts = np.array([*(hico_vocabulary().train_counts or ()), 0])
+        return official_counts[hico_class_ids(vocabulary)]
     return None if vocabulary.train_counts is None else np.array(vocabulary.train_counts)
 
 
-def _as_qpic_sees_them(truth: Annotations, found: AlignedPredictions) -> AlignedPredictions:
+def _apply_qpic_protocol(truth: Annotations, detections: AlignedPredictions) -> AlignedPredictions:
     """Keep the top 100 of each image that has boxes.
 
     QPIC's 1-based boxes with +1 in their widths have the IoU of our continuous ones.
     """
     has_boxes = np.diff(truth.box_starts) > 0
-    found = found.select((found.classes >= 0) & has_boxes[found.images])
-    order = np.lexsort((-found.scores, found.images))
-    return found.select(order[rank_in_group(found.images) < QPIC_TOP])
+    detections = detections.select((detections.classes >= 0) & has_boxes[detections.images])
+    order = np.lexsort((-detections.scores, detections.images))
+    return detections.select(order[rank_in_group(detections.images) < QPIC_MAX_PER_IMAGE])
 
 
 def _objects_shown(truth: Annotations, vocabulary: Vocabulary, labels: ImageLabels) -> np.ndarray:
-    """Return (images, objects + 1) flags. What HICO does not label counts as shown."""
+    """Return (images, objects + 1) flags. An object that HICO lacks counts as shown."""
     rows = ImageIndex(labels.file_names).positions(truth.file_names.tolist())
     for name in truth.file_names[rows < 0]:
         raise InputError(f"image {name}: is not in the image labels of this subset")

@@ -1,4 +1,4 @@
-"""Which true pair each detection overlaps best."""
+"""Matching each detection with the true pair that it overlaps most."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ NO_MATCH = -1
 
 
 def best_match(
-    keys: np.ndarray, true_keys: np.ndarray, overlap: Overlap, least: float = MIN_OVERLAP
+    keys: np.ndarray, true_keys: np.ndarray, overlap: Overlap, min_overlap: float = MIN_OVERLAP
 ) -> np.ndarray:
     """Return, for each of ``keys``, the true row of that key with the highest overlap.
 
@@ -21,8 +21,11 @@ def best_match(
     matches = np.full(len(keys), NO_MATCH)
     for rows, true_rows in inner_join(keys, true_keys):
         overlaps = overlap(rows, true_rows)
-        near = np.flatnonzero(overlaps >= least)
-        rows, true_rows, overlaps = rows[near], true_rows[near], overlaps[near]
+        near = np.flatnonzero(overlaps >= min_overlap)
+        rows = rows[near]
+        true_rows = true_rows[near]
+        overlaps = overlaps[near]
+        # The candidates of one row are adjacent, so take the first maximum of each run.
         starts = np.flatnonzero(np.diff(rows, prepend=-1))
         highest = np.maximum.reduceat(overlaps, starts)
         best = np.flatnonzero(overlaps == np.repeat(highest, np.diff(starts, append=len(rows))))
@@ -31,7 +34,7 @@ def best_match(
     return matches
 
 
-def pair_overlap(found: AlignedPredictions, truth: Annotations) -> Overlap:
+def pair_overlap(detections: AlignedPredictions, truth: Annotations) -> Overlap:
     """Return the smaller of the subject IoU and the object IoU, as a function of index pairs.
 
     Below ``MIN_OVERLAP`` it is only an upper bound: the second IoU is then not needed.
@@ -39,11 +42,12 @@ def pair_overlap(found: AlignedPredictions, truth: Annotations) -> Overlap:
 
     def overlap(rows: np.ndarray, true_rows: np.ndarray) -> np.ndarray:
         result = indexed_iou(
-            found.boxes, found.objects[rows], truth.boxes, truth.objects[true_rows]
+            detections.boxes, detections.objects[rows], truth.boxes, truth.objects[true_rows]
         )
         near = np.flatnonzero(result >= MIN_OVERLAP)
-        subjects, true_subjects = found.subjects[rows[near]], truth.subjects[true_rows[near]]
-        subject_iou = indexed_iou(found.boxes, subjects, truth.boxes, true_subjects)
+        subjects = detections.subjects[rows[near]]
+        true_subjects = truth.subjects[true_rows[near]]
+        subject_iou = indexed_iou(detections.boxes, subjects, truth.boxes, true_subjects)
         result[near] = np.minimum(result[near], subject_iou)
         return result
 
@@ -51,9 +55,13 @@ def pair_overlap(found: AlignedPredictions, truth: Annotations) -> Overlap:
 
 
 def match_pairs(
-    found: AlignedPredictions, kinds: np.ndarray, truth: Annotations, true_kinds: np.ndarray
+    detections: AlignedPredictions,
+    classes: np.ndarray,
+    truth: Annotations,
+    true_classes: np.ndarray,
 ) -> np.ndarray:
-    """Return each detection's best true interaction of its image and its kind (-1 or more)."""
-    span = max(kinds.max(initial=0), true_kinds.max(initial=0)) + 2
-    keys, true_keys = found.images * span + kinds, truth.interaction_images * span + true_kinds
-    return best_match(keys, true_keys, pair_overlap(found, truth))
+    """Return each detection's best true interaction of the same image and class (-1 or more)."""
+    stride = max(classes.max(initial=0), true_classes.max(initial=0)) + 2
+    keys = detections.images * stride + classes
+    true_keys = truth.interaction_images * stride + true_classes
+    return best_match(keys, true_keys, pair_overlap(detections, truth))

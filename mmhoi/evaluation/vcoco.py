@@ -15,12 +15,12 @@ from mmhoi.structures.coco import VCOCO_ROLE_VERBS, VCOCO_ROLES
 from mmhoi.structures.names import join_names
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
-_PAPERS_ROLES = [verb for verb in VCOCO_ROLE_VERBS if verb != "point_instr"]
-# Each key's mode and classes.
+_ROLES_IN_PAPERS = [verb for verb in VCOCO_ROLE_VERBS if verb != "point_instr"]
+# For each reported mean: its mode, and the verbs that it averages over.
 _MEANS = {
     "agent": ("agent", list(VCOCO_ROLES)),
-    "role_s1": ("role_s1", _PAPERS_ROLES),
-    "role_s2": ("role_s2", _PAPERS_ROLES),
+    "role_s1": ("role_s1", _ROLES_IN_PAPERS),
+    "role_s2": ("role_s2", _ROLES_IN_PAPERS),
     "role_s1_25": ("role_s1", list(VCOCO_ROLE_VERBS)),
     "role_s2_25": ("role_s2", list(VCOCO_ROLE_VERBS)),
     "pair_map": ("pair", list(VCOCO_ROLE_VERBS)),
@@ -36,7 +36,7 @@ class VcocoResult:
         precisions: (V,) AP from 0 to 1 for each mode; NaN for a verb that it does not score.
     """
 
-    found: AlignedPredictions
+    detections: AlignedPredictions
     ranking: Ranking
     precisions: dict[str, np.ndarray]
 
@@ -45,46 +45,51 @@ class VcocoResult:
         summary: dict[str, float] = {}
         for key, (mode, verbs) in _MEANS.items():
             if mode in self.precisions:
-                members = _among(self.found.vocabulary, verbs)
+                members = _verb_mask(self.detections.vocabulary, verbs)
                 summary |= percent_means(self.precisions[mode], {f"vcoco/{key}": members})
         return summary
 
 
-def score_vcoco(truth: Annotations, found: AlignedPredictions) -> VcocoResult:
+def score_vcoco(truth: Annotations, detections: AlignedPredictions) -> VcocoResult:
     """Score as the official code does; or, on a truth without agent labels, by pairs alone."""
-    vocabulary = found.vocabulary
-    is_role, is_action = _among(vocabulary, VCOCO_ROLE_VERBS), _among(vocabulary, list(VCOCO_ROLES))
+    vocabulary = detections.vocabulary
+    is_role = _verb_mask(vocabulary, VCOCO_ROLE_VERBS)
+    is_action = _verb_mask(vocabulary, list(VCOCO_ROLES))
     if not is_role[: len(truth.vocabulary.verbs)].any():
         raise InputError(
             "the truth has none of V-COCO's verbs, such as hold_obj; try --metric hico"
         )
 
     def ranked(verbs: np.ndarray, matches: np.ndarray) -> Ranking:
-        return rank(verbs, found.scores, matches, truth.verbs, truth.ignored, len(is_role))
+        return rank(verbs, detections.scores, matches, truth.verbs, truth.ignored, len(is_role))
 
-    if not _among(vocabulary, [a for a, roles in VCOCO_ROLES.items() if roles])[truth.verbs].any():
+    actions_with_roles = [action for action, roles in VCOCO_ROLES.items() if roles]
+    has_agent_labels = _verb_mask(vocabulary, actions_with_roles)[truth.verbs].any()
+    if not has_agent_labels:
         # Such a file cannot say whether a detection with no object is right.
-        unknowable = (found.objects == NO_OBJECT) & (truth.objects != NO_OBJECT).all()
-        matches = match_pairs(found, found.verbs, truth, truth.verbs)
-        pairs = ranked(np.where(unknowable, -1, found.verbs), matches)
-        return VcocoResult(found, pairs, {"pair": np.where(is_role, pairs.area_ap(), np.nan)})
-    people, dropped = match_people(truth, found)
-    verbs = np.where(dropped, -1, found.verbs)
-    strict = ranked(verbs, _match_roles(truth, found, people, ~is_role[truth.verbs]))
-    lenient = ranked(verbs, _match_roles(truth, found, people, truth.objects == NO_OBJECT))
+        undecidable = (detections.objects == NO_OBJECT) & (truth.objects != NO_OBJECT).all()
+        matches = match_pairs(detections, detections.verbs, truth, truth.verbs)
+        pairs = ranked(np.where(undecidable, -1, detections.verbs), matches)
+        return VcocoResult(detections, pairs, {"pair": np.where(is_role, pairs.area_ap(), np.nan)})
+    people, dropped = match_people(truth, detections)
+    verbs = np.where(dropped, -1, detections.verbs)
+    scenario_1 = ranked(verbs, _match_roles(truth, detections, people, ~is_role[truth.verbs]))
+    scenario_2 = ranked(verbs, _match_roles(truth, detections, people, truth.objects == NO_OBJECT))
     precisions = {
-        "agent": np.where(is_action, lenient.area_ap(), np.nan),
-        "role_s1": np.where(is_role, strict.area_ap(), np.nan),
-        "role_s2": np.where(is_role, lenient.area_ap(), np.nan),
+        "agent": np.where(is_action, scenario_2.area_ap(), np.nan),
+        "role_s1": np.where(is_role, scenario_1.area_ap(), np.nan),
+        "role_s2": np.where(is_role, scenario_2.area_ap(), np.nan),
     }
-    return VcocoResult(found, strict, precisions)
+    return VcocoResult(detections, scenario_1, precisions)
 
 
-def _among(vocabulary: Vocabulary, verbs: Sequence[str]) -> np.ndarray:
+def _verb_mask(vocabulary: Vocabulary, verbs: Sequence[str]) -> np.ndarray:
     return join_names(vocabulary.verbs, verbs) >= 0
 
 
-def match_people(truth: Annotations, found: AlignedPredictions) -> tuple[np.ndarray, np.ndarray]:
+def match_people(
+    truth: Annotations, detections: AlignedPredictions
+) -> tuple[np.ndarray, np.ndarray]:
     """Return each detection's person box or ``NO_MATCH``, and whether it is dropped.
 
     It is dropped if its best person, even at IoU 0, has no V-COCO annotation.
@@ -93,21 +98,28 @@ def match_people(truth: Annotations, found: AlignedPredictions) -> tuple[np.ndar
     people = np.append(people, NO_MATCH)
 
     def iou(rows: np.ndarray, true_rows: np.ndarray) -> np.ndarray:
-        return indexed_iou(found.boxes, found.subjects[rows], truth.boxes, people[true_rows])
+        return indexed_iou(
+            detections.boxes, detections.subjects[rows], truth.boxes, people[true_rows]
+        )
 
-    best = best_match(found.images, truth.box_images[people[:-1]], iou, least=0)
-    near = iou(np.arange(len(found)), best) >= MIN_OVERLAP
-    return np.where(near, people[best], NO_MATCH), np.append(truth.unlabelled, False)[people[best]]
+    best = best_match(detections.images, truth.box_images[people[:-1]], iou, min_overlap=0)
+    near = iou(np.arange(len(detections)), best) >= MIN_OVERLAP
+    is_dropped = np.append(truth.unlabelled, False)[people[best]]
+    return np.where(near, people[best], NO_MATCH), is_dropped
 
 
 def _match_roles(
-    truth: Annotations, found: AlignedPredictions, people: np.ndarray, any_object: np.ndarray
+    truth: Annotations, detections: AlignedPredictions, people: np.ndarray, any_object: np.ndarray
 ) -> np.ndarray:
     """Match on person, verb and object box; where (T,) ``any_object``, on the first two."""
 
     def overlap(rows: np.ndarray, true_rows: np.ndarray) -> np.ndarray:
-        iou = indexed_iou(found.boxes, found.objects[rows], truth.boxes, truth.objects[true_rows])
+        iou = indexed_iou(
+            detections.boxes, detections.objects[rows], truth.boxes, truth.objects[true_rows]
+        )
         return np.where(any_object[true_rows], 1, iou)
 
-    span = len(found.vocabulary.verbs)
-    return best_match(people * span + found.verbs, truth.subjects * span + truth.verbs, overlap)
+    stride = len(detections.vocabulary.verbs)
+    return best_match(
+        people * stride + detections.verbs, truth.subjects * stride + truth.verbs, overlap
+    )

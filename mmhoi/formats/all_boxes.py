@@ -17,7 +17,7 @@ from mmhoi.structures.predictions import Predictions
 
 
 def read_all_boxes(path: Path, truth: Annotations) -> Predictions:
-    """Read cells of (N, 9) rows. The file names no image, so the truth tells its columns."""
+    """Read cells of (N, 9) rows. The file has no image names, so they come from ``truth``."""
     vocabulary = hico_vocabulary()
     verbs, objects = np.array(vocabulary.combinations).T
     parts = []
@@ -43,14 +43,14 @@ def _files(path: Path, objects: np.ndarray) -> Iterator[tuple[Path, np.ndarray]]
     elif (path / "detections.mat").exists() and not (path / "detections_01.mat").exists():
         yield from _files(path / "detections.mat", objects)
     else:
-        for number, thing in enumerate(join_names(COCO_OBJECTS, hico_vocabulary().objects), 1):
+        for number, obj in enumerate(join_names(COCO_OBJECTS, hico_vocabulary().objects), 1):
             file = path / f"detections_{number:02d}.mat"
             if not file.exists():
                 raise InputError(
                     f"{path}: has no {file.name}. A folder of predictions holds "
                     "detections_01.mat to detections_80.mat; for any other, name the file"
                 )
-            yield file, np.flatnonzero(objects == thing)
+            yield file, np.flatnonzero(objects == obj)
 
 
 def _rows(file: Path, classes: np.ndarray, images: int) -> tuple[np.ndarray, ...]:
@@ -59,7 +59,7 @@ def _rows(file: Path, classes: np.ndarray, images: int) -> tuple[np.ndarray, ...
     if cells is None or cells.dtype != object or cells.ndim != 2:
         raise InputError("has no cell array named all_boxes")
     if len(cells) != len(classes):
-        hint = "; if it is one file of 80, name their folder" * (len(classes) > 100)
+        hint = "; if it is one file of 80, name their folder" if len(classes) > 100 else ""
         raise InputError(f"all_boxes: has {len(cells)} rows, not {len(classes)} classes{hint}")
     if cells.shape[1] != images:
         raise InputError(
@@ -70,5 +70,7 @@ def _rows(file: Path, classes: np.ndarray, images: int) -> tuple[np.ndarray, ...
     filled = np.flatnonzero(np.fromiter((cell.size for cell in flat), np.int64, len(flat)))
     if any(cell.ndim != 2 or cell.shape[1] != 9 for cell in flat[filled]):
         raise InputError("all_boxes: a cell is not rows of human box, object box and score")
-    columns, rows = np.divmod(np.repeat(filled, list(map(len, flat[filled]))), len(classes))
-    return columns, classes[rows], np.concatenate([np.empty((0, 9)), *flat[filled]], dtype=float)
+    cell_of_detection = np.repeat(filled, [len(cell) for cell in flat[filled]])
+    columns, rows = np.divmod(cell_of_detection, len(classes))
+    detections = np.concatenate([np.empty((0, 9)), *flat[filled]], dtype=float)
+    return columns, classes[rows], detections

@@ -1,7 +1,7 @@
-"""The one place where every layout's images, boxes and interactions are checked."""
+"""Building `Annotations` one image at a time. Every layout's checks happen here."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,56 +19,64 @@ Item = TypeVar("Item")
 EMPTY = Vocabulary((), (), (), ())
 
 
-def continuous(box: Sequence[float], base: int = 1) -> Box:
-    """Convert corners whose first pixel is ``base``, and which count their last pixel in."""
+def to_continuous(box: Sequence[float], base: int = 1) -> Box:
+    """Convert inclusive pixel indices, counted from ``base``, to continuous 0-based corners."""
     if box[2] <= 1 and box[3] <= 1 and any(value % 1 for value in box):
-        return box[0], box[1], box[2], box[3]  # No pixels: leave them for `build` to name.
+        return box[0], box[1], box[2], box[3]  # Normalized: `build` will report it.
     return box[0] - base, box[1] - base, box[2] + 1 - base, box[3] + 1 - base
 
 
-def corners(box: Sequence[float]) -> Box:
-    """Convert COCO's x, y, width, height."""
+def xywh_to_xyxy(box: Sequence[float]) -> Box:
+    """Convert COCO's x, y, width, height to corners."""
     return box[0], box[1], box[0] + box[2], box[1] + box[3]
 
 
 def vocabulary_of(classes: Sequence[tuple[str, str]]) -> Vocabulary:
-    """Return the vocabulary of a file's own table of verb and object; HICO-DET's if it is that."""
-    objects, verbs = NameTable(["person"]), NameTable()
-    combinations = tuple(dict.fromkeys((verbs[verb], objects[thing]) for verb, thing in classes))
-    own = Vocabulary(tuple(objects.names), tuple(verbs.names), (0,), combinations)
-    return hico_vocabulary() if has_hico_classes(own) else own
+    """Return the vocabulary of (verb, object) names, or the official one if they are HICO-DET's."""
+    objects = NameTable(["person"])
+    verbs = NameTable()
+    combinations = tuple(dict.fromkeys((verbs[verb], objects[obj]) for verb, obj in classes))
+    vocabulary = Vocabulary(tuple(objects.names), tuple(verbs.names), (0,), combinations)
+    return hico_vocabulary() if has_hico_classes(vocabulary) else vocabulary
 
 
-def bounds_of(points: Sequence[Sequence[float]]) -> Box:
+def bounding_box(points: Sequence[Sequence[float]]) -> Box:
     """Return the box around points of x and y."""
-    (x1, y1), (x2, y2) = np.min(points, axis=0).tolist(), np.max(points, axis=0).tolist()
+    x1, y1 = np.min(points, axis=0).tolist()
+    x2, y2 = np.max(points, axis=0).tolist()
     return x1, y1, x2, y2
 
 
 def ellipse_bounds(centre: Sequence[float], radii: Sequence[float], degrees: float) -> Box:
-    """Return the box around a turned ellipse."""
-    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    reach = np.hypot(radii[0] * np.array([cos, sin]), radii[1] * np.array([sin, cos]))
-    return bounds_of([centre - reach, centre + reach])
+    """Return the box around a rotated ellipse."""
+    cos = np.cos(np.radians(degrees))
+    sin = np.sin(np.radians(degrees))
+    half_size = np.hypot(radii[0] * np.array([cos, sin]), radii[1] * np.array([sin, cos]))
+    return bounding_box([centre - half_size, centre + half_size])
 
 
 class AnnotationBuilder:
     """Collects one image after another. Names that ``vocabulary`` lacks are appended to it.
 
     Args:
-        from_xywh: The file holds x, y, width, height; it decides what a mistake looks like.
+        from_xywh: The file holds x, y, width, height. Only the check of the convention uses it.
     """
 
     def __init__(
         self, vocabulary: Vocabulary = EMPTY, apply_exif: bool = True, from_xywh: bool = False
     ) -> None:
-        self._vocabulary, self._apply_exif, self._from_xywh = vocabulary, apply_exif, from_xywh
-        self._objects, self._verbs = NameTable(vocabulary.objects), NameTable(vocabulary.verbs)
+        self._vocabulary = vocabulary
+        self._apply_exif = apply_exif
+        self._from_xywh = from_xywh
+        self._objects = NameTable(vocabulary.objects)
+        self._verbs = NameTable(vocabulary.verbs)
         self._sizes: dict[str, tuple[int, int]] = {}
         self._name = ""
         self._boxes: list[Box] = []
         self._box_fields: list[str] = []
-        self._box_facts: list[tuple[int, int, bool, bool]] = []
+        # Label, image, crowd and unlabelled.
+        self._box_attributes: list[tuple[int, int, bool, bool]] = []
+        # Subject, object, verb and ignored.
         self._interactions: list[tuple[int, int, int, bool]] = []
         self._shared: dict[tuple[str, Box], int] = {}
 
@@ -76,9 +84,9 @@ class AnnotationBuilder:
         """Return an error that names the current image."""
         return InputError(f"image {self._name}: {field}: {problem}")
 
-    def typed(self, data: Any, kind: Any, field: str) -> Any:
-        """Return a record of the current image as ``kind``."""
-        return typed(data, kind, f"image {self._name}: {field}")
+    def typed(self, data: object, schema: type[Item], field: str) -> Item:
+        """Validate a record of the current image against ``schema``."""
+        return typed(data, schema, f"image {self._name}: {field}")
 
     def pick(self, items: Sequence[Item], index: int, field: str, base: int = 0) -> Item:
         """Return the item with this number, counted from ``base``."""
@@ -86,7 +94,7 @@ class AnnotationBuilder:
             raise self.error(field, f"{index} is out of range ({base} to {len(items) + base - 1})")
         return items[index - base]
 
-    def check_lengths(self, **columns: Sequence[Any]) -> None:
+    def check_lengths(self, **columns: Sequence[object]) -> None:
         """Refuse parallel lists of unequal length."""
         if len({len(column) for column in columns.values()}) > 1:
             raise self.error(", ".join(columns), "these lists differ in length")
@@ -111,44 +119,50 @@ class AnnotationBuilder:
             raise self.error(field, "its class has no name")
         self._boxes.append(box)
         self._box_fields.append(field)
-        self._box_facts.append((self._objects[label], len(self._sizes) - 1, crowd, unlabelled))
+        self._box_attributes.append((self._objects[label], len(self._sizes) - 1, crowd, unlabelled))
         return len(self._boxes) - 1
 
     def shared_box(self, label: str, box: Box, field: str, other_than: int = NO_OBJECT) -> int:
-        """Return the index of a box that a layout repeats in each of its pairs."""
+        """Like `add_box`, but reuse an equal box. Some layouts repeat a box in each pair.
+
+        Args:
+            other_than: A box not to reuse, since a pair's object must not be its subject.
+        """
         index = self._shared.get((label, box), other_than)
         if index == other_than:
             index = self.add_box(label, box, field)
             self._shared.setdefault((label, box), index)
         return index
 
-    def add_interaction(self, subject: int, thing: int, verb: str, ignored: bool = False) -> None:
-        """Link two box indices; ``thing`` may be ``NO_OBJECT``."""
+    def add_interaction(self, subject: int, obj: int, verb: str, ignored: bool = False) -> None:
+        """Add an interaction between two box indices; ``thing`` may be ``NO_OBJECT``."""
         if not verb.strip():
             raise self.error("verb", "has no name")
-        self._interactions.append((subject, thing, self._verbs[verb], ignored))
+        self._interactions.append((subject, obj, self._verbs[verb], ignored))
 
     def add_person_pair(
-        self, verb: str, label: str, person: Box, thing: Box, fields: tuple[str, str]
+        self, verb: str, label: str, person: Box, obj: Box, fields: tuple[str, str]
     ) -> None:
-        """Add an interaction of a layout that lists pairs of boxes, named ``fields``."""
+        """Add an interaction that is given as two boxes. ``fields`` names them in errors."""
         subject = self.shared_box("person", person, fields[0])
-        self.add_interaction(subject, self.shared_box(label, thing, fields[1], subject), verb)
+        self.add_interaction(subject, self.shared_box(label, obj, fields[1], subject), verb)
 
     def build(self) -> Annotations:
         """Return all that was added, with the subjects and combinations that occur."""
-        labels, box_images, crowd, unlabelled = _columns(self._box_facts)
+        labels, box_images, crowd, unlabelled = _columns(self._box_attributes)
         subjects, objects, verbs, ignored = _columns(self._interactions)
         sizes = np.array(list(self._sizes.values()), dtype=np.int64).reshape(-1, 2)
-        things = np.append(labels, NO_OBJECT)[objects]
-        found = Vocabulary(
+        object_labels = np.append(labels, NO_OBJECT)[objects]
+        occurring = Vocabulary(
             objects=tuple(self._objects.names),
             verbs=tuple(self._verbs.names),
             subjects=tuple(np.unique(labels[subjects]).tolist()),
-            combinations=tuple(sorted(set(zip(verbs.tolist(), things.tolist(), strict=True)))),
+            combinations=tuple(
+                sorted(set(zip(verbs.tolist(), object_labels.tolist(), strict=True)))
+            ),
         )
         return Annotations(
-            vocabulary=self._vocabulary.extended(found),
+            vocabulary=self._vocabulary.extended(occurring),
             file_names=np.array(list(self._sizes), dtype=str),
             sizes=sizes,
             boxes=self._checked_boxes(sizes[box_images]),
@@ -167,22 +181,25 @@ class AnnotationBuilder:
         """Return the boxes, each clipped to its image's (B, 2) size."""
         boxes = np.array(self._boxes, dtype=np.float64).reshape(-1, 4)
         clipped = boxes.clip(0, np.tile(np.where(sizes > 0, sizes, MAX_COORDINATE), 2))
-        faults = {
+        checks = {
             f"is NaN, or past the limit of {MAX_COORDINATE:,}": ~(np.abs(boxes) <= MAX_COORDINATE),
             "is inverted or has no area": boxes[:, :2] >= boxes[:, 2:],
             "lies outside the image of {} x {}": clipped[:, :2] >= clipped[:, 2:],
         }
-        mistake = find_convention_problem(boxes, sizes, self._from_xywh)
-        for problem, wrong in faults.items():
-            for row in np.flatnonzero(wrong.any(axis=1)).tolist():
-                cause = f"; {mistake.cause}" if mistake else ""
+        convention_problem = find_convention_problem(boxes, sizes, self._from_xywh)
+        for problem, wrong in checks.items():
+            if wrong.any():
+                row = int(wrong.any(axis=1).argmax())
+                cause = f"; {convention_problem.cause}" if convention_problem else ""
                 raise self._box_error(row, f" {problem.format(*sizes[row])}{cause}")
-        if mistake:
-            raise self._box_error(mistake.row, f" is one sign that {mistake.cause}")
+        if convention_problem:
+            raise self._box_error(
+                convention_problem.row, f" is one sign that {convention_problem.cause}"
+            )
         return clipped
 
     def _box_error(self, row: int, problem: str) -> InputError:
-        self._name = list(self._sizes)[self._box_facts[row][1]]
+        self._name = list(self._sizes)[self._box_attributes[row][1]]
         box = "the box from ({:g}, {:g}) to ({:g}, {:g})".format(*self._boxes[row])
         return self.error(self._box_fields[row], box + problem)
 

@@ -1,4 +1,4 @@
-"""Annotations kept as arrays, because the official files take seconds to parse."""
+"""A cache of parsed annotations, because the official files take seconds to parse."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ from mmhoi.notices import notify
 from mmhoi.structures.annotations import ARRAY_FIELDS, Annotations
 from mmhoi.structures.vocabulary import Vocabulary
 
-_READERS_VERSION = 2  # Raise it whenever a reader's result changes.
+_READERS_VERSION = 2  # Increase it whenever a reader's result changes.
 
 
 def cached_annotations(
@@ -30,13 +30,15 @@ def cached_annotations(
         return read_annotations(*paths, only_images_in=only_images_in, **options)
     key = repr((_READERS_VERSION, [file_stamp(source) for source in sources], settings))
     entry = cache_dir() / "annotations" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npz"
-    if (found := _load(entry)) is None:
+    cached = _load(entry)
+    if cached is None:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(entry.with_suffix(".lock")):  # One rank parses; the others then load.
-            if (found := _load(entry)) is None:
-                found = read_with_notes(paths, settings)
-                _save(*found, entry)
-    annotations, notes = found
+            cached = _load(entry)
+            if cached is None:
+                cached = read_with_notes(paths, settings)
+                _save(*cached, entry)
+    annotations, notes = cached
     for note in notes:
         notify(note)
     return annotations
@@ -58,5 +60,5 @@ def _load(entry: Path) -> tuple[Annotations, list[str]] | None:
 def _save(annotations: Annotations, notes: list[str], entry: Path) -> None:
     arrays = {name: getattr(annotations, name) for name in (*ARRAY_FIELDS, "apply_exif")}
     arrays["notes"] = np.array(notes, dtype=str)
-    with atomic_path(entry) as scratch:
-        np.savez(scratch, vocabulary=json.dumps(annotations.vocabulary.to_dict()), **arrays)
+    with atomic_path(entry) as temporary:
+        np.savez(temporary, vocabulary=json.dumps(annotations.vocabulary.to_dict()), **arrays)

@@ -1,11 +1,9 @@
 """HAKE's copy of the HICO-DET annotations."""
 
-from typing import Any
-
 from msgspec import Struct
 
-from mmhoi.formats.builder import AnnotationBuilder, Box, continuous
-from mmhoi.formats.parsing import typed
+from mmhoi.formats.builder import AnnotationBuilder, Box, to_continuous
+from mmhoi.formats.parsing import JsonObject, typed
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import hico_vocabulary
 
@@ -22,15 +20,17 @@ class _Image(Struct):
     labels: list[_Label]
 
 
-def read_hake(data: dict[str, Any]) -> Annotations:
+def read_hake(data: JsonObject) -> Annotations:
     """Read parsed JSON with 1-based classes and boxes."""
     builder = AnnotationBuilder(hico_vocabulary(), apply_exif=False)
     classes = hico_vocabulary().combination_names()
     for name, record in data.items():
         pairs = typed(record, _Image, f"image {name}").labels
-        builder.add_image(name, *((pairs[0].width, pairs[0].height) if pairs else ()))
+        size = (pairs[0].width, pairs[0].height) if pairs else (0, 0)
+        builder.add_image(name, *size)
         for pair in pairs:
             verb, label = builder.pick(classes, pair.hoi_id, "hoi_id", base=1)
-            boxes = continuous(pair.human_bbox), continuous(pair.object_bbox)
-            builder.add_person_pair(verb, label, *boxes, ("human_bbox", "object_bbox"))
+            person = to_continuous(pair.human_bbox)
+            obj = to_continuous(pair.object_bbox)
+            builder.add_person_pair(verb, label, person, obj, ("human_bbox", "object_bbox"))
     return builder.build()

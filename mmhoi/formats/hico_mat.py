@@ -1,14 +1,16 @@
 """HICO-DET's official ``anno_bbox.mat``."""
 
-from typing import Any
+import numpy as np
 
-from mmhoi.formats.builder import AnnotationBuilder, Box, continuous, vocabulary_of
+from mmhoi.formats.builder import AnnotationBuilder, Box, to_continuous, vocabulary_of
 from mmhoi.formats.parsing import LeftOut, matlab_layout
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import hico_vocabulary
 
 
-def read_hico_mat(subsets: list[Any], actions: Any, left_out: LeftOut) -> Annotations:
+def read_hico_mat(
+    subsets: list[np.ndarray], actions: np.ndarray | None, left_out: LeftOut
+) -> Annotations:
     """Read the struct arrays ``bbox_train``, ``bbox_test``, or both, and ``list_action``."""
     classes = hico_vocabulary().combination_names()
     if actions is not None and {"vname", "nname"} <= set(actions.dtype.names or ()):
@@ -30,17 +32,19 @@ def read_hico_mat(subsets: list[Any], actions: Any, left_out: LeftOut) -> Annota
     return builder.build()
 
 
-def _add_pairs(builder: AnnotationBuilder, hoi: Any, classes: list[tuple[str, str]]) -> None:
+def _add_pairs(builder: AnnotationBuilder, hoi: np.void, classes: list[tuple[str, str]]) -> None:
     verb, label = builder.pick(classes, int(hoi["id"].item()), "hoi.id", base=1)
-    people, things = _boxes(hoi["bboxhuman"]), _boxes(hoi["bboxobject"])
-    for person, thing in hoi["connection"].reshape(-1, 2).tolist():
+    people = _boxes(hoi["bboxhuman"])
+    objects = _boxes(hoi["bboxobject"])
+    for person, obj in hoi["connection"].reshape(-1, 2).tolist():
         person_box = builder.pick(people, int(person), "hoi.connection", base=1)
-        thing_box = builder.pick(things, int(thing), "hoi.connection", base=1)
-        builder.add_person_pair(verb, label, person_box, thing_box, ("bboxhuman", "bboxobject"))
+        obj_box = builder.pick(objects, int(obj), "hoi.connection", base=1)
+        builder.add_person_pair(verb, label, person_box, obj_box, ("bboxhuman", "bboxobject"))
 
 
-def _boxes(structs: Any) -> list[Box]:
-    # item() leaves uint8 behind, in which 0 - 1 would be 255.
+def _boxes(structs: np.ndarray) -> list[Box]:
+    # item() gives Python numbers. In the file's uint8, 0 - 1 would be 255.
     return [
-        continuous([box[side].item() for side in ("x1", "y1", "x2", "y2")]) for box in structs.flat
+        to_continuous([box[side].item() for side in ("x1", "y1", "x2", "y2")])
+        for box in structs.flat
     ]

@@ -1,18 +1,16 @@
 """The JSON files of the hicodet repository (``instances_test2015.json``)."""
 
-from typing import Any
-
 from msgspec import Struct
 
 from mmhoi.errors import InputError
-from mmhoi.formats.builder import AnnotationBuilder, Box, continuous, vocabulary_of
+from mmhoi.formats.builder import AnnotationBuilder, Box, to_continuous, vocabulary_of
 from mmhoi.formats.parsing import typed
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import hico_vocabulary
 
 
 class _File(Struct):
-    annotation: list[Any]
+    annotation: list[object]
     filenames: list[str]
     size: list[tuple[float, float]]
     correspondence: list[tuple[int, int, int]] = []  # Class, object and verb.
@@ -26,7 +24,7 @@ class _Pairs(Struct):
     hoi: list[int]  # `object` is in COCO's order in an older release, so only this is read.
 
 
-def read_hicodet(data: Any) -> Annotations:
+def read_hicodet(data: object) -> Annotations:
     """Read parsed JSON with 0-based classes and 1-based boxes."""
     file = typed(data, _File)
     if not len(file.annotation) == len(file.filenames) == len(file.size):
@@ -37,10 +35,11 @@ def read_hicodet(data: Any) -> Annotations:
         builder.add_image(name, *size)
         pairs = builder.typed(record, _Pairs, "annotation")
         builder.check_lengths(boxes_h=pairs.boxes_h, boxes_o=pairs.boxes_o, hoi=pairs.hoi)
-        for person, thing, hoi in zip(pairs.boxes_h, pairs.boxes_o, pairs.hoi, strict=True):
+        for person, obj, hoi in zip(pairs.boxes_h, pairs.boxes_o, pairs.hoi, strict=True):
             verb, label = builder.pick(classes, hoi, "hoi")
-            boxes = continuous(person), continuous(thing)
-            builder.add_person_pair(verb, label, *boxes, ("boxes_h", "boxes_o"))
+            builder.add_person_pair(
+                verb, label, to_continuous(person), to_continuous(obj), ("boxes_h", "boxes_o")
+            )
     return builder.build()
 
 

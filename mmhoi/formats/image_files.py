@@ -1,4 +1,4 @@
-"""What a folder of pictures adds to annotations: which images exist, where, and their sizes."""
+"""Finding the image files that annotations name, and reading their sizes."""
 
 import os
 from collections import Counter
@@ -18,61 +18,73 @@ from mmhoi.structures.conventions import find_convention_problem
 from mmhoi.structures.image_names import ImageIndex, match_tool_names
 
 
-class PictureFolder:
-    """The pictures in a folder and below it."""
+class ImageFolder:
+    """The images in a folder and below it."""
 
     def __init__(self, folder: PathLike) -> None:
         if not Path(folder).is_dir():
             raise InputError(f"{folder}: no such folder")
         self.path = Path(folder)
-        self.lacking = f"images with no picture of their own in {folder}"
+        self.missing_label = f"images with no picture of their own in {folder}"
 
     @cached_property
     def files(self) -> list[str]:
-        """Their paths from the folder on."""
+        """Their paths, relative to the folder."""
         return sorted(self._walk())
 
     def find(self, names: Sequence[str]) -> list[list[str]]:
-        """Return the files that each name may stand for. A file that one name has is no other's."""
-        found = self.find_as_named(names)
-        if not (lost := [n for n, files in enumerate(found) if not files]):
-            return found
-        taken = {file for files in found for file in files}
+        """Return the files that each name may mean, also if a labelling tool has renamed them.
+
+        A file that matches one name as it is written is never a guess for another name.
+        """
+        matches = self.find_as_named(names)
+        unmatched = [n for n, files in enumerate(matches) if not files]
+        if not unmatched:
+            return matches
+        taken = {file for files in matches for file in files}
         free = [f for f in self.files if f not in taken and f.lower().endswith(IMAGE_SUFFIXES)]
-        wanted = [names[n] for n in lost]
+        wanted = [names[n] for n in unmatched]
         guesses = match_tool_names(wanted, free)
-        # Folders that the disk lacks come from a tool's storage, unless other names have real ones.
-        if not any(files and "/" in name for name, files in zip(names, found, strict=True)):
+        # Unless some name's folders exist on disk, they come from a tool's storage: ignore them.
+        if not any(files and "/" in name for name, files in zip(names, matches, strict=True)):
             index = ImageIndex(free)
-            guesses = [own or index.find(name) for name, own in zip(wanted, guesses, strict=True)]
-        claims = Counter(guess[0] for guess in guesses if len(guess) == 1)
-        for n, guess in zip(lost, guesses, strict=True):
-            if len(guess) == 1 and claims[guess[0]] == 1:
-                found[n] = [free[guess[0]]]
-        return found
+            guesses = [
+                guess or index.find(name) for name, guess in zip(wanted, guesses, strict=True)
+            ]
+        times_guessed = Counter(guess[0] for guess in guesses if len(guess) == 1)
+        for n, guess in zip(unmatched, guesses, strict=True):
+            if len(guess) == 1 and times_guessed[guess[0]] == 1:
+                matches[n] = [free[guess[0]]]
+        return matches
 
     def find_as_named(self, names: Sequence[str]) -> list[list[str]]:
         """Return the files whose whole path ends with each name, or ends the name."""
         root = self.path.absolute().as_posix()
-        index, own = ImageIndex([f"{root}/{file}" for file in self.files]), set(self.files)
+        index = ImageIndex([f"{root}/{file}" for file in self.files])
+        exact = set(self.files)
         return [
-            [name] if name in own else [self.files[n] for n in index.find(name)] for name in names
+            [name] if name in exact else [self.files[n] for n in index.find(name)] for name in names
         ]
 
-    def own_names(self, names: Sequence[str], left_out: LeftOut) -> list[str | None]:
-        """Return the path in the folder of each name's picture, or None where it has none."""
-        found = self.find(names)
-        claims = Counter(files[0] for files in found if len(files) == 1)
-        left_out[self.lacking] += found.count([])
-        return [
-            None if not files else files[0] if len(files) == claims[files[0]] == 1 else name
-            for name, files in zip(names, found, strict=True)
-        ]
+    def paths_of(self, names: Sequence[str], left_out: LeftOut) -> list[str | None]:
+        """Return each image's relative path: None if it has no file, its name if ambiguous."""
+        matches = self.find(names)
+        times_matched = Counter(files[0] for files in matches if len(files) == 1)
+        left_out[self.missing_label] += matches.count([])
+        paths: list[str | None] = []
+        for name, files in zip(names, matches, strict=True):
+            if not files:
+                paths.append(None)
+            elif len(files) == 1 and times_matched[files[0]] == 1:
+                paths.append(files[0])
+            else:
+                paths.append(name)
+        return paths
 
     def _walk(self) -> Iterator[str]:
         for parent, folders, names in os.walk(self.path, followlinks=True):
             here = Path(parent)
-            # A link to a folder above would be followed round and round.
+            # A link to a parent folder would be followed forever.
             above = {folder.resolve() for folder in (here, *here.parents)}
             folders[:] = [name for name in folders if (here / name).resolve() not in above]
             start = "".join(f"{part}/" for part in here.relative_to(self.path).parts)
@@ -80,55 +92,63 @@ class PictureFolder:
 
 
 def find_images(names: Sequence[str], *folders: PathLike) -> list[Path | None]:
-    """Return each image's file in the first folder that has it, under a tool's renaming too."""
-    paths = [next((p for f in folders if (p := Path(f, n)).is_file()), None) for n in names]
+    """Return each image's file in the first folder that has it, even if a tool renamed it."""
+    paths = [_first_file(Path(folder, name) for folder in folders) for name in names]
     for folder in folders:
         if None in paths and Path(folder).is_dir():
-            found = PictureFolder(folder).find(names)
-            paths = [
-                path or (Path(folder, files[0]) if len(files) == 1 else None)
-                for path, files in zip(paths, found, strict=True)
-            ]
+            for n, files in enumerate(ImageFolder(folder).find(names)):
+                if paths[n] is None and len(files) == 1:
+                    paths[n] = Path(folder, files[0])
     return paths
 
 
-def folders_near(files: Sequence[Path], names: Sequence[str]) -> list[Path]:
-    """Return the folders that hold some of these images: beside the files, or else here."""
-    sample, found = names[:: max(len(names) // 500, 1)], []
+def _first_file(paths: Iterator[Path]) -> Path | None:
+    return next((path for path in paths if path.is_file()), None)
+
+
+def find_image_folders(files: Sequence[Path], names: Sequence[str]) -> list[Path]:
+    """Return the folders that hold some of these images: beside ``files``, or else in the cwd."""
+    sample = names[:: max(len(names) // 500, 1)]
     for start in dict.fromkeys([*(file.parent for file in files), Path()]):
         candidates = (start, *sorted(start.glob("*/")), *sorted(start.glob("images/*/")))
-        found = [f for f in candidates if any(os.access(f"{f}/{n}", os.R_OK) for n in sample)]
-        if found:
-            break
-    return found
+        folders = [
+            folder
+            for folder in candidates
+            if any(os.access(f"{folder}/{name}", os.R_OK) for name in sample)
+        ]
+        if folders:
+            return folders
+    return []
 
 
-def images_in(annotations: Annotations, folder: PictureFolder) -> Annotations:
+def images_in(annotations: Annotations, folder: ImageFolder) -> Annotations:
     """Return the images that the folder has. One that a tool renamed gets its own name back."""
     names = annotations.file_names.tolist()
-    as_named, found = folder.find_as_named(names), folder.find(names)
-    own = [
-        files[0] if files and not kept else name
-        for name, kept, files in zip(names, as_named, found, strict=True)
+    as_named = folder.find_as_named(names)
+    matches = folder.find(names)
+    new_names = [
+        files[0] if files and not exact else name
+        for name, exact, files in zip(names, as_named, matches, strict=True)
     ]
-    renamed = replace(annotations, file_names=np.array(own, dtype=str))
-    return renamed.select([bool(files) for files in found])
+    renamed = replace(annotations, file_names=np.array(new_names, dtype=str))
+    return renamed.select([bool(files) for files in matches])
 
 
 def with_sizes_from(annotations: Annotations, folder: PathLike) -> Annotations:
-    """Fill in unknown sizes from the pictures' headers, and clip the boxes to them."""
+    """Fill in unknown sizes from the images' headers, and clip the boxes to them."""
     sizes = annotations.sizes.copy()
     for image, path in enumerate(find_images(annotations.file_names.tolist(), folder)):
         if path and not sizes[image].all():
             sizes[image] = image_size(path, annotations.apply_exif)[::-1]
-    if mistake := find_convention_problem(
+    if problem := find_convention_problem(
         annotations.boxes, sizes[annotations.box_images], from_xywh=True
     ):
-        name = annotations.file_names[annotations.box_images[mistake.row]]
-        raise InputError(f"{folder}: image {name}: {mistake.cause}")
+        name = annotations.file_names[annotations.box_images[problem.row]]
+        raise InputError(f"{folder}: image {name}: {problem.cause}")
     bounds = np.tile(np.where(sizes > 0, sizes, np.inf), 2)[annotations.box_images]
     boxes = np.minimum(annotations.boxes, bounds)
     for image in annotations.box_images[(boxes[:, :2] >= boxes[:, 2:]).any(axis=1)]:
-        name, (width, height) = annotations.file_names[image], sizes[image]
+        name = annotations.file_names[image]
+        width, height = sizes[image]
         raise InputError(f"{folder}: image {name}: a box lies outside its {width} x {height}")
     return replace(annotations, sizes=sizes, boxes=boxes)

@@ -4,22 +4,21 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
-import numpy as np
 from msgspec import Meta, Struct
 
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike, atomic_path
-from mmhoi.formats.builder import AnnotationBuilder, corners
+from mmhoi.formats.builder import AnnotationBuilder, xywh_to_xyxy
 from mmhoi.formats.coco import CocoFile, Flag, Id, Named, look_up, read_names
-from mmhoi.formats.parsing import LeftOut, typed
+from mmhoi.formats.parsing import JsonObject, LeftOut, typed
 from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.groups import column_rows
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 FORMAT = 1
-Record = dict[str, Any]
 
 
 class _Info(Struct):
@@ -40,12 +39,13 @@ class _Combination(Struct):
     train_count: Annotated[int, Meta(ge=0, lt=2**62)] | None = None
 
 
-def read_native(data: Record, left_out: LeftOut) -> Annotations:
+def read_native(data: JsonObject, left_out: LeftOut) -> Annotations:
     """Read parsed JSON."""
     info = typed(data.get("info") or {}, _Info, "info")
     if info.mmhoi_format > FORMAT:
         raise InputError(f"info.mmhoi_format: {info.mmhoi_format} needs a newer mmhoi")
-    coco, verbs = CocoFile(data, left_out), read_names(data, "verbs")
+    coco = CocoFile(data, left_out)
+    verbs = read_names(data, "verbs")
     vocabulary = _vocabulary(data, coco.categories, verbs)
     builder = AnnotationBuilder(vocabulary, info.exif == "apply", from_xywh=True)
     interactions = _interactions_by_image(data, coco, verbs)
@@ -54,52 +54,56 @@ def read_native(data: Record, left_out: LeftOut) -> Annotations:
         index = {
             str(box.id): builder.add_box(
                 coco.categories[str(box.category_id)].name,
-                corners(box.bbox),
+                xywh_to_xyxy(box.bbox),
                 f"bbox of annotation {box.id}",
                 bool(box.iscrowd),
                 bool(box.unlabelled),
             )
             for box in coco.boxes_of[key]
         }
-        for link in interactions[key]:
-            thing = NO_OBJECT if link.object_id is None else index[str(link.object_id)]
-            verb = verbs[str(link.verb_id)].name
-            builder.add_interaction(index[str(link.subject_id)], thing, verb, bool(link.ignore))
+        for interaction in interactions[key]:
+            obj = NO_OBJECT if interaction.object_id is None else index[str(interaction.object_id)]
+            verb = verbs[str(interaction.verb_id)].name
+            builder.add_interaction(
+                index[str(interaction.subject_id)], obj, verb, bool(interaction.ignore)
+            )
     return builder.build()
 
 
 def _interactions_by_image(
-    data: Record, coco: CocoFile, verbs: dict[str, Named]
+    data: JsonObject, coco: CocoFile, verbs: dict[str, Named]
 ) -> dict[str, list[_Interaction]]:
     by_image = defaultdict(list)
     for number, record in enumerate(typed(data["interactions"], list[dict], "interactions")):
-        # Either end tells the image, so that an error in the other can name it.
-        end = coco.boxes.get(str(record.get("subject_id")))
-        end = end or coco.boxes.get(str(record.get("object_id")))
-        where = coco.place(end and end.image_id, f"interactions[{number}]")
-        link = typed(record, _Interaction, where)
-        look_up(verbs, link.verb_id, f"{where}.verb_id", "verbs")
-        subject = look_up(coco.boxes, link.subject_id, f"{where}.subject_id", "annotations")
-        if link.object_id is not None:
-            thing = look_up(coco.boxes, link.object_id, f"{where}.object_id", "annotations")
-            if str(thing.image_id) != str(subject.image_id):
-                raise InputError(f"{where}.object_id: {thing.id!r} is a box of another image")
-        by_image[str(subject.image_id)].append(link)
+        # Either box gives the image, so that an error in the other one can name it.
+        box = coco.boxes.get(str(record.get("subject_id")))
+        box = box or coco.boxes.get(str(record.get("object_id")))
+        where = coco.location(box and box.image_id, f"interactions[{number}]")
+        interaction = typed(record, _Interaction, where)
+        look_up(verbs, interaction.verb_id, f"{where}.verb_id", "verbs")
+        subject = look_up(coco.boxes, interaction.subject_id, f"{where}.subject_id", "annotations")
+        if interaction.object_id is not None:
+            obj = look_up(coco.boxes, interaction.object_id, f"{where}.object_id", "annotations")
+            if str(obj.image_id) != str(subject.image_id):
+                raise InputError(f"{where}.object_id: {obj.id!r} is a box of another image")
+        by_image[str(subject.image_id)].append(interaction)
     return by_image
 
 
-def _vocabulary(data: Record, objects: dict[str, Named], verbs: dict[str, Named]) -> Vocabulary:
-    object_index, verb_index = ({key: n for n, key in enumerate(t)} for t in (objects, verbs))
-    counts: dict[tuple[int, int], Any] = {}
+def _vocabulary(data: JsonObject, objects: dict[str, Named], verbs: dict[str, Named]) -> Vocabulary:
+    object_index = {key: index for index, key in enumerate(objects)}
+    verb_index = {key: index for index, key in enumerate(verbs)}
+    counts: dict[tuple[int, int], int | None] = {}
     listed = typed(data.get("combinations") or [], list[_Combination], "combinations")
     for number, entry in enumerate(listed):
-        where, thing = f"combinations[{number}]", NO_OBJECT
+        where = f"combinations[{number}]"
+        obj = NO_OBJECT
         verb = look_up(verb_index, entry.verb_id, f"{where}.verb_id", "verbs")
         if entry.category_id is not None:
-            thing = look_up(object_index, entry.category_id, f"{where}.category_id", "categories")
-        if (verb, thing) in counts:
+            obj = look_up(object_index, entry.category_id, f"{where}.category_id", "categories")
+        if (verb, obj) in counts:
             raise InputError(f"{where}: repeats an earlier combination")
-        counts[verb, thing] = entry.train_count
+        counts[verb, obj] = entry.train_count
     counted = any(count is not None for count in counts.values())
     return Vocabulary(
         objects=tuple(entry.name for entry in objects.values()),
@@ -113,7 +117,10 @@ def _vocabulary(data: Record, objects: dict[str, Named], verbs: dict[str, Named]
 def write_annotations(annotations: Annotations, path: PathLike) -> None:
     """Write a file that pycocotools opens too: one record per line, and ids from 1."""
     vocabulary = annotations.vocabulary
-    info = {"mmhoi_format": FORMAT, "exif": "apply" if annotations.apply_exif else "ignore"}
+    info: JsonObject = {
+        "mmhoi_format": FORMAT,
+        "exif": "apply" if annotations.apply_exif else "ignore",
+    }
     lists = {
         "categories": _category_records(vocabulary),
         "verbs": ({"id": n, "name": name} for n, name in enumerate(vocabulary.verbs, 1)),
@@ -122,7 +129,7 @@ def write_annotations(annotations: Annotations, path: PathLike) -> None:
         "annotations": _box_records(annotations),
         "interactions": _interaction_records(annotations),
     }
-    with atomic_path(path) as scratch, scratch.open("wb") as file:
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
         file.write(b'{"info":' + _encode(info))
         for key, records in lists.items():
             file.write(b',\n"%s":[\n' % key.encode())
@@ -132,9 +139,10 @@ def write_annotations(annotations: Annotations, path: PathLike) -> None:
         file.write(b"}\n")
 
 
-def _encode(record: Record) -> bytes:
-    # pycocotools reads in the locale's encoding, so only ASCII is safe. json is the slower one.
-    name = record.get("name") or record.get("file_name") or ""
+def _encode(record: JsonObject) -> bytes:
+    # pycocotools reads in the locale's encoding, so only ASCII is safe. msgspec is faster than
+    # json, but does not escape other characters.
+    name = str(record.get("name") or record.get("file_name") or "")
     return msgspec.json.encode(record) if name.isascii() else json.dumps(record).encode()
 
 
@@ -142,38 +150,62 @@ def _id(index: int) -> int | None:
     return None if index == NO_OBJECT else index + 1
 
 
-def _rows(*columns: np.ndarray) -> Iterator[tuple[Any, ...]]:
-    return zip(*(column.tolist() for column in columns), strict=True)
-
-
-def _category_records(vocabulary: Vocabulary) -> Iterator[Record]:
+def _category_records(vocabulary: Vocabulary) -> Iterator[JsonObject]:
     for n, name in enumerate(vocabulary.objects):
-        yield {"id": n + 1, "name": name} | ({"subject": True} if n in vocabulary.subjects else {})
+        record: JsonObject = {"id": n + 1, "name": name}
+        if n in vocabulary.subjects:
+            record["subject"] = True
+        yield record
 
 
-def _combination_records(vocabulary: Vocabulary) -> Iterator[Record]:
-    for n, (verb, thing) in enumerate(vocabulary.combinations):
-        count = {"train_count": vocabulary.train_counts[n]} if vocabulary.train_counts else {}
-        yield {"verb_id": verb + 1, "category_id": _id(thing)} | count
+def _combination_records(vocabulary: Vocabulary) -> Iterator[JsonObject]:
+    for n, (verb, obj) in enumerate(vocabulary.combinations):
+        record: JsonObject = {"verb_id": verb + 1, "category_id": _id(obj)}
+        if vocabulary.train_counts:
+            record["train_count"] = vocabulary.train_counts[n]
+        yield record
 
 
-def _image_records(truth: Annotations) -> Iterator[Record]:
-    for n, (name, width, height) in enumerate(_rows(truth.file_names, *truth.sizes.T), 1):
+def _image_records(annotations: Annotations) -> Iterator[JsonObject]:
+    for n, (name, width, height) in enumerate(
+        column_rows(annotations.file_names, *annotations.sizes.T), 1
+    ):
         yield {"id": n, "file_name": name, "width": width, "height": height}
 
 
-def _box_records(truth: Annotations) -> Iterator[Record]:
-    x, y = truth.boxes[:, :2].T
-    width, height = (truth.boxes[:, 2:] - truth.boxes[:, :2]).T
-    rows = _rows(truth.box_images, truth.labels, truth.crowd, truth.unlabelled, x, y, width, height)
+def _box_records(annotations: Annotations) -> Iterator[JsonObject]:
+    x, y = annotations.boxes[:, :2].T
+    width, height = (annotations.boxes[:, 2:] - annotations.boxes[:, :2]).T
+    rows = column_rows(
+        annotations.box_images,
+        annotations.labels,
+        annotations.crowd,
+        annotations.unlabelled,
+        x,
+        y,
+        width,
+        height,
+    )
     for n, (image, label, crowd, unlabelled, *box) in enumerate(rows, 1):
-        record = {"id": n, "image_id": image + 1, "category_id": label + 1, "bbox": box}
-        record |= {"area": box[2] * box[3], "iscrowd": int(crowd)}
-        yield record | {"unlabelled": True} if unlabelled else record
+        record = {
+            "id": n,
+            "image_id": image + 1,
+            "category_id": label + 1,
+            "bbox": box,
+            "area": box[2] * box[3],
+            "iscrowd": int(crowd),
+        }
+        if unlabelled:
+            record["unlabelled"] = True
+        yield record
 
 
-def _interaction_records(truth: Annotations) -> Iterator[Record]:
-    rows = _rows(truth.subjects, truth.objects, truth.verbs, truth.ignored)
-    for subject, thing, verb, ignored in rows:
-        record = {"subject_id": subject + 1, "object_id": _id(thing), "verb_id": verb + 1}
-        yield record | {"ignore": True} if ignored else record
+def _interaction_records(annotations: Annotations) -> Iterator[JsonObject]:
+    rows = column_rows(
+        annotations.subjects, annotations.objects, annotations.verbs, annotations.ignored
+    )
+    for subject, obj, verb, ignored in rows:
+        record = {"subject_id": subject + 1, "object_id": _id(obj), "verb_id": verb + 1}
+        if ignored:
+            record["ignore"] = True
+        yield record

@@ -1,4 +1,4 @@
-"""What the class numbers in the files of PPDM and QPIC stand for."""
+"""The class names behind the numeric ids in the files of PPDM and QPIC."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -49,15 +49,18 @@ class Numbering:
         """Return the classes, in their usual order."""
         if self.dataset == "hico":
             return hico_vocabulary()
-        objects, verbs = (NameTable(table.values()).names for table in (self.objects, self.verbs))
+        objects = NameTable(self.objects.values()).names
+        verbs = NameTable(self.verbs.values()).names
         return Vocabulary(tuple(objects), tuple(verbs), (), ())
 
 
 def numbering_of(file_names: Sequence[str], options: ReadOptions) -> Numbering:
-    """Follow the options. Where they are silent, only a benchmark's images have its classes."""
+    """Return the numbering that the options name, or else that of the images' benchmark."""
     if options.names:
         return _read_names(options.names)
-    datasets = (name for name, form in _IMAGE_NAMES.items() if all(map(form.search, file_names)))
+    datasets = (
+        dataset for dataset, pattern in _IMAGE_NAMES.items() if all(map(pattern.search, file_names))
+    )
     match options.verbs or next(datasets, None):
         case "hico":
             return Numbering("hico", COCO_NAME_OF_ID, dict(enumerate(hico_vocabulary().verbs, 1)))
@@ -69,10 +72,11 @@ def numbering_of(file_names: Sequence[str], options: ReadOptions) -> Numbering:
     )
 
 
-def dense(numbering: Numbering) -> Numbering:
+def contiguous(numbering: Numbering) -> Numbering:
     """Return the numbering of QPIC's predictions: from 0, with no gaps."""
-    objects, verbs = numbering.objects.values(), numbering.verbs.values()
-    return Numbering(numbering.dataset, dict(enumerate(objects)), dict(enumerate(verbs)))
+    objects = dict(enumerate(numbering.objects.values()))
+    verbs = dict(enumerate(numbering.verbs.values()))
+    return Numbering(numbering.dataset, objects, verbs)
 
 
 def _read_names(path: PathLike) -> Numbering:

@@ -1,4 +1,4 @@
-"""What a user may have to say about a file, because its layout does not."""
+"""Options for reading a file, for what its layout does not record."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""From a user's file to plain data, or to an error that says what the file is not."""
+"""Parsing JSON and MATLAB files, with errors that name the file and the cause."""
 
 import gc
 import json
@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import msgspec
 import numpy as np
@@ -15,14 +15,16 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.limits import MAX_FILE_BYTES, MAX_NESTING
 
-LeftOut = Counter[str]  # How many of each kind of thing a reader passed over.
+LeftOut = Counter[str]  # How many items of each kind a reader skipped.
+JsonObject = dict[str, object]
+T = TypeVar("T")
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _DEPTH_STEP = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 
 
 @contextmanager
-def blaming(source: PathLike) -> Iterator[None]:
+def prefix_errors(source: PathLike) -> Iterator[None]:
     """Put a file's name before every `InputError` of the block."""
     try:
         yield
@@ -32,30 +34,31 @@ def blaming(source: PathLike) -> Iterator[None]:
 
 @contextmanager
 def reading(path: PathLike) -> Iterator[Path]:
-    """Check that the file exists and is within the limit, and name it in the block's errors."""
-    file, collecting = Path(path), gc.isenabled()
-    with blaming(path):
+    """Check that the file exists and is not too large, and name it in the block's errors."""
+    file = Path(path)
+    gc_was_enabled = gc.isenabled()
+    with prefix_errors(path):
         if not file.exists() or file.is_dir():
             raise InputError("is a folder, not a file" if file.exists() else "no such file")
         if file.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"is larger than the limit of {MAX_FILE_BYTES:,} bytes")
-        gc.disable()  # Parsers make millions of objects and no cycles: collecting only costs.
+        gc.disable()  # Parsers make millions of objects and no cycles, so collecting wastes time.
         try:
             yield file
         finally:
-            if collecting:
+            if gc_was_enabled:
                 gc.enable()
 
 
-def describe(source: PathLike, left_out: LeftOut) -> list[str]:
-    """Return one message for each kind of thing that was left out."""
+def left_out_messages(source: PathLike, left_out: LeftOut) -> list[str]:
+    """Return one message for each kind of item that was left out."""
     return [f"{source}: left out {kind}: {count:,}" for kind, count in (+left_out).items()]
 
 
-def parse_json(data: bytes) -> Any:
+def parse_json(data: bytes) -> object:
     """Parse JSON. NaN passes, so that a later check can name its image and field."""
     try:
-        if _nesting(data) <= MAX_NESTING:
+        if _nesting_depth(data) <= MAX_NESTING:
             return json.loads(data)
     except RecursionError:
         pass
@@ -64,23 +67,31 @@ def parse_json(data: bytes) -> Any:
     raise InputError(f"is nested deeper than the limit of {MAX_NESTING} levels")
 
 
-def _nesting(data: bytes) -> int:
+def _nesting_depth(data: bytes) -> int:
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     delimiters = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
-    in_text = np.logical_xor.accumulate(delimiters == ord('"'))
-    return int(_DEPTH_STEP[delimiters[~in_text]].cumsum(dtype=np.int32).max(initial=0))
+    in_string = np.logical_xor.accumulate(delimiters == ord('"'))
+    return int(_DEPTH_STEP[delimiters[~in_string]].cumsum(dtype=np.int32).max(initial=0))
 
 
-def typed(data: Any, kind: Any, where: str = "") -> Any:
-    """Return ``data`` as ``kind``. Numbers may be strings; unknown keys are ignored."""
+@overload
+def typed(data: object, schema: type[T], where: str = "") -> T: ...
+@overload
+def typed(data: object, schema: object, where: str = "") -> Any: ...  # For a union.
+def typed(data: object, schema: object, where: str = "") -> object:
+    """Validate parsed JSON against ``schema``. Numbers may be strings; unknown keys are ignored.
+
+    Args:
+        where: The start of the error message.
+    """
     try:
-        return msgspec.convert(data, kind, strict=False)
+        return msgspec.convert(data, schema, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
         problem = str(error).replace("`$.", "`").replace("`$", "`")
         raise InputError(f"{where}: {problem}" if where else problem) from None
 
 
-def load_mat(path: Path, names: list[str]) -> dict[str, Any]:
+def load_mat(path: Path, names: list[str]) -> dict[str, np.ndarray]:
     """Return those of the named MATLAB variables that the file has, unsqueezed."""
     from scipy.io import loadmat  # A slow import that most commands do not need.
 

@@ -1,12 +1,11 @@
 """The JSON annotations of PPDM and QPIC: HICO-DET, V-COCO, or any other numbered classes."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from msgspec import Struct
 
 from mmhoi.errors import InputError
-from mmhoi.formats.builder import AnnotationBuilder, Box, continuous
+from mmhoi.formats.builder import AnnotationBuilder, Box, to_continuous
 from mmhoi.formats.numbering import ASK_FOR_NAMES, Numbering, numbering_of
 from mmhoi.formats.options import ReadOptions
 from mmhoi.formats.parsing import typed
@@ -20,7 +19,7 @@ class _Box(Struct):
     category_id: int
 
 
-class _Link(Struct):
+class _Interaction(Struct):
     subject_id: int
     object_id: int
     category_id: int
@@ -29,11 +28,11 @@ class _Link(Struct):
 class _Image(Struct):
     file_name: str
     annotations: list[_Box]
-    hoi_annotation: list[_Link]
+    hoi_annotation: list[_Interaction]
 
 
-def read_ppdm(data: list[Any], options: ReadOptions) -> Annotations:
-    """Read parsed JSON. Where the options are silent, the images' names tell the dataset."""
+def read_ppdm(data: object, options: ReadOptions) -> Annotations:
+    """Read parsed JSON. Unless the options name the classes, the image names decide."""
     images = [
         typed(record, _Image, f"image {record.get('file_name', f'number {number}')}")
         for number, record in enumerate(typed(data, list[dict]), 1)
@@ -44,26 +43,28 @@ def read_ppdm(data: list[Any], options: ReadOptions) -> Annotations:
         _add_image(builder, image, numbering, options.box_base)
     annotations = builder.build()
     if numbering.dataset == "hico" and not options.verbs:
-        strange = hico_class_ids(annotations.vocabulary)[annotations.classes] < 0
-        if strange.sum() > len(strange) / 10:
+        invalid = hico_class_ids(annotations.vocabulary)[annotations.classes] < 0
+        if invalid.sum() > len(invalid) / 10:
             raise InputError(
-                f"{strange.sum():,} of its {len(strange):,} interactions would be of no class of "
+                f"{invalid.sum():,} of its {len(invalid):,} interactions would be of no class of "
                 f"HICO-DET, so it is numbered in another way. {ASK_FOR_NAMES}"
             )
     return annotations
 
 
-def corners_of(box: Box, file_name: str, numbering: Numbering, base: int | None) -> Box:
-    """V-COCO's boxes are COCO's own. All others count their last pixel in."""
+def convert_box(box: Box, file_name: str, numbering: Numbering, base: int | None) -> Box:
+    """Return continuous corners. V-COCO's already are; all others are inclusive pixel indices."""
     if numbering.dataset == "vcoco" and not base:
         return box
-    return continuous(box, int("train2015" not in file_name) if base is None else base)
+    if base is None:
+        base = 0 if "train2015" in file_name else 1
+    return to_continuous(box, base)
 
 
 def _add_image(
     builder: AnnotationBuilder, image: _Image, numbering: Numbering, base: int | None
 ) -> None:
-    def name(table: Mapping[int, str], number: int, field: str) -> str:
+    def class_name(table: Mapping[int, str], number: int, field: str) -> str:
         if number not in table:
             raise builder.error(field, f"{number} is the number of no class. {ASK_FOR_NAMES}")
         return table[number]
@@ -71,14 +72,16 @@ def _add_image(
     builder.add_image(image.file_name)
     boxes = [
         builder.add_box(
-            name(numbering.objects, box.category_id, "annotations.category_id"),
-            corners_of(box.bbox, image.file_name, numbering, base),
+            class_name(numbering.objects, box.category_id, "annotations.category_id"),
+            convert_box(box.bbox, image.file_name, numbering, base),
             "bbox",
         )
         for box in image.annotations
     ]
-    for link in image.hoi_annotation:
-        verb = name(numbering.verbs, link.category_id, "hoi_annotation.category_id")
-        alone = numbering.dataset != "hico" and link.object_id == NO_OBJECT
-        thing = NO_OBJECT if alone else builder.pick(boxes, link.object_id, "object_id")
-        builder.add_interaction(builder.pick(boxes, link.subject_id, "subject_id"), thing, verb)
+    for interaction in image.hoi_annotation:
+        verb = class_name(numbering.verbs, interaction.category_id, "hoi_annotation.category_id")
+        objectless = numbering.dataset != "hico" and interaction.object_id == NO_OBJECT
+        obj = NO_OBJECT if objectless else builder.pick(boxes, interaction.object_id, "object_id")
+        builder.add_interaction(
+            builder.pick(boxes, interaction.subject_id, "subject_id"), obj, verb
+        )

@@ -5,7 +5,7 @@ import json
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,11 +13,11 @@ from msgspec import Meta, Struct
 
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
-from mmhoi.formats.parsing import blaming, parse_json, reading, typed
+from mmhoi.formats.parsing import JsonObject, parse_json, prefix_errors, reading, typed
 from mmhoi.limits import MAX_COORDINATE
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.conventions import find_convention_problem
-from mmhoi.structures.groups import starts_of
+from mmhoi.structures.groups import column_rows, starts_of
 from mmhoi.structures.names import NameTable
 from mmhoi.structures.predictions import NO_FRAME, NO_TRACK, ImagePrediction, Predictions
 from mmhoi.structures.vocabulary import NO_OBJECT
@@ -73,47 +73,48 @@ _DECODER = msgspec.json.Decoder(Line, strict=False)
 
 
 def prediction_line(
-    image: ImagePrediction, objects: Sequence[str], verbs: Sequence[str], **extra: Any
+    image: ImagePrediction, objects: Sequence[str], verbs: Sequence[str], **extra: object
 ) -> str:
     """Return one line, with ``extra`` as further keys. Every number reads back unchanged."""
-    instances = zip(*_lists(image.labels, image.boxes, image.box_scores), strict=True)
-    links = zip(*_lists(image.subjects, image.objects, image.verbs, image.scores), strict=True)
-    record: dict[str, Any] = {
+    instances: list[JsonObject] = [
+        {"label": objects[label], "bbox": box, "score": score}
+        for label, box, score in column_rows(image.labels, image.boxes, image.box_scores)
+    ]
+    interactions: list[JsonObject] = [
+        {
+            "subject": subject,
+            "object": None if obj == NO_OBJECT else obj,
+            "verb": verbs[verb],
+            "score": score,
+        }
+        for subject, obj, verb, score in column_rows(
+            image.subjects, image.objects, image.verbs, image.scores
+        )
+    ]
+    if image.tracks is not None:
+        for instance, track in zip(instances, image.tracks.tolist(), strict=False):
+            if track != NO_TRACK:
+                instance["track"] = track
+    if image.phrases is not None:
+        for interaction, phrase in zip(interactions, image.phrases.tolist(), strict=False):
+            if phrase is not None:
+                interaction["phrase"] = phrase
+    record = {
         "file_name": str(image.file_name),
         **extra,
-        "instances": [
-            {"label": objects[label], "bbox": box, "score": score}
-            for label, box, score in instances
-        ],
-        "interactions": [
-            {
-                "subject": subject,
-                "object": None if thing == NO_OBJECT else thing,
-                "verb": verbs[verb],
-                "score": score,
-            }
-            for subject, thing, verb, score in links
-        ],
+        "instances": instances,
+        "interactions": interactions,
     }
-    for rows, key, values, absent in (
-        ("instances", "track", image.tracks, NO_TRACK),
-        ("interactions", "phrase", image.phrases, None),
-    ):
-        for row, value in zip(
-            record[rows], () if values is None else values.tolist(), strict=False
-        ):
-            if value != absent:
-                row[key] = value
     return json.dumps(record) + "\n"
 
 
 def read_predictions(path: PathLike) -> Predictions:
     """Read and check a file, one line at a time."""
-    columns = Columns()
+    builder = PredictionsBuilder()
     with reading(path) as checked, checked.open("rb") as file:
         for number, line in _lines(file):
-            columns.add(_decode(line, number))
-        predictions = columns.predictions()
+            builder.add(_decode(line, number))
+        predictions = builder.build()
         check_predictions(predictions)
     return predictions
 
@@ -132,38 +133,43 @@ def predictions_of_pairs(
     verbs: Sequence[str],
     source: PathLike,
 ) -> Predictions:
-    """Return and check the records of the images that have rows."""
+    """Convert pair rows to checked predictions. Each pair gets instances of its own."""
     order = np.argsort(pairs.images, kind="stable")
     images, counts = np.unique(pairs.images, return_counts=True)
-    alone = pairs.labels[order] == NO_OBJECT
-    subjects = starts_of(2 - alone)  # The last is the number of boxes.
-    things = subjects[:-1][~alone] + 1
-    boxes, labels = np.empty((subjects[-1], 4)), np.full(subjects[-1], objects.index("person"))
-    boxes[subjects[:-1]] = pairs.subject_boxes[order]
-    boxes[things], labels[things] = pairs.object_boxes[order[~alone]], pairs.labels[order[~alone]]
+    objectless = pairs.labels[order] == NO_OBJECT
+    # Each subject's box is followed by its object's box, if it has one.
+    pair_starts = starts_of(2 - objectless)
+    num_boxes = pair_starts[-1]
+    subjects = pair_starts[:-1]
+    object_rows = subjects[~objectless] + 1
+    boxes = np.empty((num_boxes, 4))
+    boxes[subjects] = pairs.subject_boxes[order]
+    boxes[object_rows] = pairs.object_boxes[order[~objectless]]
+    labels = np.full(num_boxes, objects.index("person"))
+    labels[object_rows] = pairs.labels[order[~objectless]]
     predictions = Predictions(
         object_names=tuple(objects),
         verb_names=tuple(verbs),
         file_names=tuple(truth.file_names[images].tolist()),
-        box_starts=subjects[starts_of(counts)],
+        box_starts=pair_starts[starts_of(counts)],
         interaction_starts=starts_of(counts),
         boxes=boxes,
         labels=labels,
         box_scores=np.ones(len(boxes)),
-        subjects=subjects[:-1],
-        objects=np.where(alone, NO_OBJECT, subjects[:-1] + 1),
+        subjects=subjects,
+        objects=np.where(objectless, NO_OBJECT, subjects + 1),
         verbs=pairs.verbs[order],
         scores=pairs.scores[order],
     )
-    with blaming(source):
+    with prefix_errors(source):
         check_predictions(predictions)
     return predictions
 
 
-def check_predictions(found: Predictions) -> None:
-    """Refuse indices and numbers that no picture could have."""
-    _check_indices(found)
-    _check_numbers(found)
+def check_predictions(predictions: Predictions) -> None:
+    """Refuse indices and numbers that no image could have."""
+    _check_indices(predictions)
+    _check_numbers(predictions)
 
 
 def _lines(file: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
@@ -174,15 +180,11 @@ def _lines(file: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
             yield number, line
 
 
-def _lists(*columns: np.ndarray) -> list[list[Any]]:
-    return [column.tolist() for column in columns]
-
-
 def _decode(line: bytes, number: int) -> Line:
     try:
         return _DECODER.decode(line)
     except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-        pass  # The slow path takes a BOM or a NaN, and can name the image.
+        pass  # The slow path accepts a BOM or a NaN, and can name the image.
     try:
         record = parse_json(line)
     except InputError as error:
@@ -193,45 +195,60 @@ def _decode(line: bytes, number: int) -> Line:
     return typed(record, Line, f"line {number}: image {name}" if name else f"line {number}")
 
 
-class Columns:
-    """Growing arrays, so that no Python object outlives its line."""
+class PredictionsBuilder:
+    """Collects lines into compact arrays, so that a large file needs little memory."""
 
     def __init__(self) -> None:
-        self.object_names, self.verb_names = NameTable(), NameTable()
+        self.object_names = NameTable()
+        self.verb_names = NameTable()
         self.file_names: list[str] = []
         self.box_counts: list[int] = []
-        self.counts: list[int] = []
-        self.boxes, self.box_scores, self.scores = (array("d") for _ in range(3))
-        self.labels, self.subjects, self.objects, self.verbs = (array("q") for _ in range(4))
-        self.frames, self.tracks = array("q"), array("q")
+        self.interaction_counts: list[int] = []
+        self.frames = array("q")
+        self.boxes = array("d")
+        self.labels = array("q")
+        self.box_scores = array("d")
+        self.tracks = array("q")
+        self.subjects = array("q")
+        self.objects = array("q")
+        self.verbs = array("q")
+        self.scores = array("d")
         self.phrases: dict[int, str] = {}
 
     def add(self, line: Line) -> None:
-        instances, links, first = line.instances, line.interactions, len(self.labels)
-        object_names, verb_names = self.object_names, self.verb_names
+        instances = line.instances
+        interactions = line.interactions
+        first = len(self.labels)
+        object_names = self.object_names
+        verb_names = self.verb_names
         self.file_names.append(line.file_name)
         self.frames.append(NO_FRAME if line.frame is None else line.frame)
         self.tracks.fromlist([NO_TRACK if box.track is None else box.track for box in instances])
-        phrases = [link.phrase for link in links]
+        phrases = [interaction.phrase for interaction in interactions]
         if any(phrases):
             self.phrases.update(
                 (n, text) for n, text in enumerate(phrases, len(self.verbs)) if text
             )
         self.box_counts.append(len(instances))
-        self.counts.append(len(links))
+        self.interaction_counts.append(len(interactions))
         self.boxes.fromlist(list(chain.from_iterable([box.bbox for box in instances])))
         self.labels.fromlist([object_names[box.label] for box in instances])
         self.box_scores.fromlist([box.score for box in instances])
-        self.subjects.fromlist([link.subject + first for link in links])
+        self.subjects.fromlist([interaction.subject + first for interaction in interactions])
         self.objects.fromlist(
-            [NO_OBJECT if link.object is None else link.object + first for link in links]
+            [
+                NO_OBJECT if interaction.object is None else interaction.object + first
+                for interaction in interactions
+            ]
         )
-        self.verbs.fromlist([verb_names[link.verb] for link in links])
-        self.scores.fromlist([link.score for link in links])
+        self.verbs.fromlist([verb_names[interaction.verb] for interaction in interactions])
+        self.scores.fromlist([interaction.score for interaction in interactions])
 
-    def predictions(self) -> Predictions:
+    def build(self) -> Predictions:
         flat = ("labels", "box_scores", "subjects", "objects", "verbs", "scores")
-        frames, tracks, phrases = np.asarray(self.frames), np.asarray(self.tracks), None
+        frames = np.asarray(self.frames)
+        tracks = np.asarray(self.tracks)
+        phrases = None
         if self.phrases:
             phrases = np.array([self.phrases.get(n) for n in range(len(self.verbs))], object)
         return Predictions(
@@ -242,27 +259,35 @@ class Columns:
             verb_names=tuple(self.verb_names.names),
             file_names=tuple(self.file_names),
             box_starts=starts_of(self.box_counts),
-            interaction_starts=starts_of(self.counts),
+            interaction_starts=starts_of(self.interaction_counts),
             boxes=np.asarray(self.boxes).reshape(-1, 4),
             **{name: np.asarray(getattr(self, name)) for name in flat},
         )
 
 
-def _check_indices(found: Predictions) -> None:
-    ends = np.repeat(found.box_starts[1:], np.diff(found.interaction_starts))
-    for field, indices in (("subject", found.subjects), ("object", found.objects)):
-        found.refuse(indices >= ends, "interactions", field, "is out of the range of instances")
+def _check_indices(predictions: Predictions) -> None:
+    ends = np.repeat(predictions.box_starts[1:], np.diff(predictions.interaction_starts))
+    for field, indices in (("subject", predictions.subjects), ("object", predictions.objects)):
+        predictions.refuse(
+            indices >= ends, "interactions", field, "is out of the range of instances"
+        )
 
 
-def _check_numbers(found: Predictions) -> None:
-    x1, y1, x2, y2 = found.boxes.T
-    bounded = (found.boxes >= -MAX_COORDINATE) & (found.boxes <= MAX_COORDINATE)
+def _check_numbers(predictions: Predictions) -> None:
+    x1, y1, x2, y2 = predictions.boxes.T
+    bounded = (predictions.boxes >= -MAX_COORDINATE) & (predictions.boxes <= MAX_COORDINATE)
     problem = f"is NaN, or past the limit of {MAX_COORDINATE:,}"
-    found.refuse(np.asarray(~bounded.all(axis=1)), "instances", "bbox", problem)
+    predictions.refuse(np.asarray(~bounded.all(axis=1)), "instances", "bbox", problem)
     inverted = (x1 > x2) | (y1 > y2)
     if inverted.any():
-        mistake = find_convention_problem(found.boxes, np.zeros((len(inverted), 2)))
-        cause = mistake.cause if mistake else "give x1, y1, x2, y2"
-        found.refuse(inverted, "instances", "bbox", f"is inverted: {cause}")
-    found.refuse(~np.isfinite(found.box_scores), "instances", "score", "is NaN or infinite")
-    found.refuse(~np.isfinite(found.scores), "interactions", "score", "is NaN or infinite")
+        convention_problem = find_convention_problem(
+            predictions.boxes, np.zeros((len(inverted), 2))
+        )
+        cause = convention_problem.cause if convention_problem else "give x1, y1, x2, y2"
+        predictions.refuse(inverted, "instances", "bbox", f"is inverted: {cause}")
+    predictions.refuse(
+        ~np.isfinite(predictions.box_scores), "instances", "score", "is NaN or infinite"
+    )
+    predictions.refuse(
+        ~np.isfinite(predictions.scores), "interactions", "score", "is NaN or infinite"
+    )

@@ -1,32 +1,33 @@
-"""Predictions as a start for labelling: an import for Label Studio or for CVAT."""
+"""Turning predictions into pre-labels that Label Studio or CVAT can import."""
 
 import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.formats.cvat import ALONE
-from mmhoi.formats.label_studio import LONE_VERBS, OWN_NAME
+from mmhoi.formats.cvat import NO_OBJECT_SUFFIX
+from mmhoi.formats.label_studio import FILE_NAME_KEY, OBJECTLESS_VERBS_TAG
+from mmhoi.formats.parsing import JsonObject
 from mmhoi.structures.names import name_key
 from mmhoi.structures.predictions import ImagePrediction, Predictions
 from mmhoi.structures.vocabulary import NO_OBJECT
 
 
-class Draft(NamedTuple):
-    """What is proposed for one picture.
+class Prelabel(NamedTuple):
+    """The labels that are proposed for one image.
 
     Attributes:
         size: Width and height.
         boxes: Each proposed instance's class and x1, y1, x2, y2.
         verbs: The verbs of each subject and object; the object may be ``NO_OBJECT``.
-        certainty: From 0, for a score at the threshold, to 1.
+        certainty: How far the least certain score is from the threshold, from 0 to 1.
     """
 
     name: str
@@ -41,45 +42,47 @@ class Classes(NamedTuple):
 
     objects: list[str]
     verbs: list[str]
-    lone_verbs: list[str]
+    objectless_verbs: list[str]
 
 
-def classes_of(found: Predictions) -> Classes:
-    """Return every name of the file, also those that reach no threshold."""
-    alone = found.objects == NO_OBJECT
-    verbs = (
-        sorted(
-            name
-            for name in (found.verb_names[n] for n in np.unique(found.verbs[mask]))
-            if not _is_idle(name)
-        )
-        for mask in (~alone, alone)
+def classes_of(predictions: Predictions) -> Classes:
+    """Return every class in the predictions, including those below the threshold."""
+
+    def verb_names(rows: np.ndarray) -> list[str]:
+        names = (predictions.verb_names[verb] for verb in np.unique(predictions.verbs[rows]))
+        return sorted(name for name in names if not _is_no_interaction(name))
+
+    objectless = predictions.objects == NO_OBJECT
+    return Classes(
+        sorted(predictions.object_names), verb_names(~objectless), verb_names(objectless)
     )
-    return Classes(sorted(found.object_names), *verbs)
 
 
-def draft_of(
+def prelabel_of(
     record: ImagePrediction, names: Predictions, size: tuple[int, int], threshold: float
-) -> Draft:
-    """Keep the interactions that reach ``threshold``, their boxes, and the other sure boxes."""
+) -> Prelabel:
+    """Keep the interactions that reach ``threshold``, their boxes, and other confident boxes."""
     boxes = record.boxes.clip(0, np.tile([side or np.inf for side in size], 2))
-    # The last entry is that of NO_OBJECT.
-    visible = np.append((boxes[:, 2:] - boxes[:, :2] >= 0.02).all(axis=1), True)
-    acts = [not _is_idle(names.verb_names[verb]) for verb in record.verbs.tolist()]
-    usable = (
-        visible[record.subjects] & visible[record.objects] & (record.subjects != record.objects)
-    )
-    record = record.take(np.flatnonzero(usable & np.array(acts, bool)))
+    has_area = (boxes[:, 2:] - boxes[:, :2] >= 0.02).all(axis=1)
+    visible = np.append(has_area, True)  # The last entry is that of NO_OBJECT.
+    is_action = [not _is_no_interaction(names.verb_names[verb]) for verb in record.verbs.tolist()]
+    usable = visible[record.subjects] & visible[record.objects] & np.array(is_action, bool)
+    record = record.take(np.flatnonzero(usable & (record.subjects != record.objects)))
+
     verbs: dict[tuple[int, int], list[str]] = defaultdict(list)
     for row in np.flatnonzero(record.scores >= threshold):
-        pair, verb = (int(record.subjects[row]), int(record.objects[row])), record.verbs[row]
-        if names.verb_names[verb] not in verbs[pair]:
-            verbs[pair].append(names.verb_names[verb])
-    sure = np.flatnonzero(visible[:-1] & (record.box_scores >= threshold)).tolist()
-    kept = sorted({*sure, *(end for pair in verbs for end in pair)} - {NO_OBJECT})
+        pair = (int(record.subjects[row]), int(record.objects[row]))
+        verb = names.verb_names[record.verbs[row]]
+        if verb not in verbs[pair]:
+            verbs[pair].append(verb)
+    confident = np.flatnonzero(has_area & (record.box_scores >= threshold)).tolist()
+    interacting = [box for pair in verbs for box in pair]
+    kept = sorted({*confident, *interacting} - {NO_OBJECT})
+
+    largest_margins = np.where(record.scores < threshold, threshold, 1 - threshold)
     margins = np.abs(record.scores - threshold)
-    margins /= np.maximum(np.where(record.scores < threshold, threshold, 1 - threshold), 1e-9)
-    return Draft(
+    margins /= np.maximum(largest_margins, 1e-9)
+    return Prelabel(
         name=record.file_name,
         size=size,
         boxes={n: (names.object_names[record.labels[n]], boxes[n].tolist()) for n in kept},
@@ -88,16 +91,20 @@ def draft_of(
     )
 
 
-def label_studio_tasks(drafts: Sequence[Draft], addresses: Sequence[str]) -> str:
-    """Return the JSON to import: one task for each draft, with it as a prediction."""
+def label_studio_tasks(prelabels: Sequence[Prelabel], urls: Sequence[str]) -> str:
+    """Return the JSON to import: one task for each image, with its pre-labels as a prediction."""
     tasks = [
         {
-            "data": {"image": address, OWN_NAME: draft.name},
+            "data": {"image": url, FILE_NAME_KEY: prelabel.name},
             "predictions": [
-                {"model_version": "mmhoi", "score": draft.certainty, "result": [*_results(draft)]}
+                {
+                    "model_version": "mmhoi",
+                    "score": prelabel.certainty,
+                    "result": [*_results(prelabel)],
+                }
             ],
         }
-        for draft, address in zip(drafts, addresses, strict=True)
+        for prelabel, url in zip(prelabels, urls, strict=True)
     ]
     return "[\n" + ",\n".join(map(json.dumps, tasks)) + "\n]\n"
 
@@ -105,98 +112,112 @@ def label_studio_tasks(drafts: Sequence[Draft], addresses: Sequence[str]) -> str
 def label_studio_interface(classes: Classes) -> str:
     """Return the labelling interface that fits those tasks."""
     view = Element("View")
-    _choices(SubElement(view, "Relations"), "Relation", classes.verbs)
+    _add_options(SubElement(view, "Relations"), "Relation", classes.verbs)
     labels = SubElement(view, "RectangleLabels", name="label", toName="image")
-    _choices(labels, "Label", classes.objects)
+    _add_options(labels, "Label", classes.objects)
     SubElement(view, "Image", name="image", value="$image", zoom="true", zoomControl="true")
-    if classes.lone_verbs:
+    if classes.objectless_verbs:
         settings = {"perRegion": "true", "choice": "multiple", "showInline": "true"}
-        choices = SubElement(view, "Choices", settings, name=LONE_VERBS, toName="image")
-        _choices(choices, "Choice", classes.lone_verbs)
-    return _xml(view)
+        choices = SubElement(view, "Choices", settings, name=OBJECTLESS_VERBS_TAG, toName="image")
+        _add_options(choices, "Choice", classes.objectless_verbs)
+    return _to_xml(view)
 
 
-def cvat_annotations(drafts: Sequence[Draft]) -> str:
+def cvat_annotations(prelabels: Sequence[Prelabel]) -> str:
     """Return "CVAT 1.1" XML, with a group for each subject and the verbs ticked on its objects."""
     root = Element("annotations")
     SubElement(root, "version").text = "1.1"
-    frames = {name: n for n, name in enumerate(sorted(draft.name for draft in drafts))}
+    frames = {name: n for n, name in enumerate(sorted(prelabel.name for prelabel in prelabels))}
     groups = count(1)  # CVAT's group numbers hold for a whole job.
-    for draft in drafts:
-        size = {"width": str(draft.size[0]), "height": str(draft.size[1])}
+    for prelabel in prelabels:
+        size = {"width": str(prelabel.size[0]), "height": str(prelabel.size[1])}
         image = SubElement(
-            root, "image", {"id": str(frames[draft.name]), "name": draft.name} | size
+            root, "image", {"id": str(frames[prelabel.name]), "name": prelabel.name} | size
         )
-        _cvat_boxes(image, draft, groups)
-    return '<?xml version="1.0" encoding="utf-8"?>\n' + _xml(root)
+        _add_cvat_boxes(image, prelabel, groups)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + _to_xml(root)
 
 
 def cvat_labels(classes: Classes) -> str:
     """Return the labels for CVAT's Raw editor: every class has a checkbox for every verb."""
     checkbox = {"input_type": "checkbox", "mutable": False, "default_value": "false"}
-    verbs = [*classes.verbs, *(verb + ALONE for verb in classes.lone_verbs)]
+    verbs = [*classes.verbs, *(verb + NO_OBJECT_SUFFIX for verb in classes.objectless_verbs)]
     attributes = [{"name": verb, **checkbox, "values": ["false"]} for verb in verbs]
     labels = [{"name": name, "type": "any", "attributes": attributes} for name in classes.objects]
     return "[\n" + ",\n".join(map(json.dumps, labels)) + "\n]\n"
 
 
-def _is_idle(verb: str) -> bool:
+def _is_no_interaction(verb: str) -> bool:
     return name_key(verb) == "nointeraction"
 
 
-def _results(draft: Draft) -> Iterator[dict[str, Any]]:
-    width, height = draft.size
-    for number, (label, (x1, y1, x2, y2)) in draft.boxes.items():
-        shape = {"x": x1 / width, "y": y1 / height}
-        shape |= {"width": (x2 - x1) / width, "height": (y2 - y1) / height}
-        value = {key: 100 * share for key, share in shape.items()} | {"rotation": 0}
-        region = {"id": f"box{number}", "to_name": "image", "image_rotation": 0}
-        region |= {"original_width": width, "original_height": height}
+def _results(prelabel: Prelabel) -> Iterator[JsonObject]:
+    width, height = prelabel.size
+    for number, (label, (x1, y1, x2, y2)) in prelabel.boxes.items():
+        value = {
+            "x": 100 * (x1 / width),
+            "y": 100 * (y1 / height),
+            "width": 100 * ((x2 - x1) / width),
+            "height": 100 * ((y2 - y1) / height),
+            "rotation": 0,
+        }
+        region: JsonObject = {
+            "id": f"box{number}",
+            "to_name": "image",
+            "image_rotation": 0,
+            "original_width": width,
+            "original_height": height,
+        }
         yield region | {
             "type": "rectanglelabels",
             "from_name": "label",
             "value": value | {"rectanglelabels": [label]},
         }
-        if lone := draft.verbs.get((number, NO_OBJECT)):
+        if objectless := prelabel.verbs.get((number, NO_OBJECT)):
             yield region | {
                 "type": "choices",
-                "from_name": LONE_VERBS,
-                "value": value | {"choices": lone},
+                "from_name": OBJECTLESS_VERBS_TAG,
+                "value": value | {"choices": objectless},
             }
-    for (subject, thing), verbs in draft.verbs.items():
-        if thing != NO_OBJECT:
-            ends = {"from_id": f"box{subject}", "to_id": f"box{thing}"}
+    for (subject, obj), verbs in prelabel.verbs.items():
+        if obj != NO_OBJECT:
+            ends = {"from_id": f"box{subject}", "to_id": f"box{obj}"}
             yield {"type": "relation", **ends, "direction": "right", "labels": verbs}
 
 
-def _cvat_boxes(image: Element, draft: Draft, groups: Iterator[int]) -> None:
-    """A box joins one group only, so an object is written once for each of its subjects."""
+def _add_cvat_boxes(image: Element, prelabel: Prelabel, groups: Iterator[int]) -> None:
+    """A box can be in only one group, so an object is written once for each of its subjects."""
 
     def add(number: int, ticked: Sequence[str], group: int) -> None:
-        label, box = draft.boxes[number]
-        corners = zip(("xtl", "ytl", "xbr", "ybr"), map("{:.2f}".format, box), strict=True)
-        settings = {"label": label, "source": "auto", "occluded": "0", **dict(corners)}
-        element = SubElement(image, "box", settings | ({"group_id": str(group)} if group else {}))
+        label, box = prelabel.boxes[number]
+        attributes = {"label": label, "source": "auto", "occluded": "0"}
+        for name, coordinate in zip(("xtl", "ytl", "xbr", "ybr"), box, strict=True):
+            attributes[name] = f"{coordinate:.2f}"
+        if group:
+            attributes["group_id"] = str(group)
+        element = SubElement(image, "box", attributes)
         for verb in ticked:
             SubElement(element, "attribute", name=verb).text = "true"
 
-    objects = {thing for _, thing in draft.verbs}
-    for number in draft.boxes:
-        own = {thing: verbs for (subject, thing), verbs in draft.verbs.items() if subject == number}
-        lone = [verb + ALONE for verb in own.pop(NO_OBJECT, ())]
-        group = next(groups) if own else 0
-        if own or lone or number not in objects:
-            add(number, lone, group)
-        for thing, verbs in own.items():
-            add(thing, verbs, group)
+    objects = {obj for _, obj in prelabel.verbs}
+    for number in prelabel.boxes:
+        verbs_by_object = {
+            obj: verbs for (subject, obj), verbs in prelabel.verbs.items() if subject == number
+        }
+        objectless = [verb + NO_OBJECT_SUFFIX for verb in verbs_by_object.pop(NO_OBJECT, ())]
+        group = next(groups) if verbs_by_object else 0
+        if verbs_by_object or objectless or number not in objects:
+            add(number, objectless, group)
+        for obj, verbs in verbs_by_object.items():
+            add(obj, verbs, group)
 
 
-def _choices(parent: Element, tag: str, values: Sequence[str]) -> None:
+def _add_options(parent: Element, tag: str, values: Sequence[str]) -> None:
     for value in values:
         SubElement(parent, tag, value=value)
 
 
-def _xml(root: Element) -> str:
+def _to_xml(root: Element) -> str:
     ElementTree.indent(root)
     text = ElementTree.tostring(root, "unicode") + "\n"
     if control := re.search(r".*[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff].*", text):

@@ -1,10 +1,9 @@
-"""One entry for every annotation layout: a file's keys tell which it is."""
+"""Reading annotations of any layout. The layout is detected from the file's keys."""
 
 import zlib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from mmhoi.errors import InputError
@@ -13,11 +12,18 @@ from mmhoi.formats.cvat import read_cvat
 from mmhoi.formats.hake import read_hake
 from mmhoi.formats.hico_mat import read_hico_mat
 from mmhoi.formats.hicodet import read_hicodet
-from mmhoi.formats.image_files import PictureFolder, images_in
+from mmhoi.formats.image_files import ImageFolder, images_in
 from mmhoi.formats.label_studio import read_label_studio
 from mmhoi.formats.native import read_native
 from mmhoi.formats.options import CHOICES, ReadOptions
-from mmhoi.formats.parsing import LeftOut, blaming, describe, load_mat, parse_json, reading
+from mmhoi.formats.parsing import (
+    LeftOut,
+    left_out_messages,
+    load_mat,
+    parse_json,
+    prefix_errors,
+    reading,
+)
 from mmhoi.formats.ppdm import read_ppdm
 from mmhoi.formats.unrel import read_unrel
 from mmhoi.formats.vcoco import read_vcoco, read_vcoco_pairs
@@ -25,21 +31,28 @@ from mmhoi.limits import MAX_FILE_BYTES
 from mmhoi.notices import notify
 from mmhoi.structures.annotations import Annotations
 
-_EXPORTS = 'From Label Studio, export "JSON"; from CVAT, "CVAT for images 1.1"'
+_EXPORT_HINT = 'From Label Studio, export "JSON"; from CVAT, "CVAT for images 1.1"'
 
 
 def read_annotations(
-    *paths: PathLike, only_images_in: PathLike | None = None, **options: Any
+    *paths: PathLike,
+    only_images_in: PathLike | None = None,
+    subset: str | None = None,
+    coco: PathLike | None = None,
+    box_base: int | None = None,
+    verbs: str | None = None,
+    names: PathLike | None = None,
 ) -> Annotations:
-    """Read files of any layout, and pool them with their classes joined by name.
+    """Read files of any layout and concatenate them, matching their classes by name.
 
-    Whatever is left out is counted on standard error.
+    Whatever is left out is counted on standard error. `ReadOptions` describes the last five
+    arguments.
 
     Args:
-        only_images_in: Keep the images that lie in this folder, at any depth.
-        options: ``subset``, ``coco``, ``box_base``, ``verbs`` and ``names``: see `ReadOptions`.
+        only_images_in: Keep the images that are in this folder, at any depth.
     """
-    annotations, notes = read_with_notes(paths, ReadOptions(**options), only_images_in)
+    options = ReadOptions(subset, coco, box_base, verbs, names)
+    annotations, notes = read_with_notes(paths, options, only_images_in)
     for note in notes:
         notify(note)
     return annotations
@@ -49,23 +62,24 @@ def read_with_notes(
     paths: Sequence[PathLike], options: ReadOptions, only_images_in: PathLike | None = None
 ) -> tuple[Annotations, list[str]]:
     """Return the annotations, and the messages that count what was left out."""
-    pictures = None if only_images_in is None else PictureFolder(only_images_in)
-    parts, notes = [], []
+    folder = None if only_images_in is None else ImageFolder(only_images_in)
+    parts = []
+    notes = []
     for path in paths:
         left_out = LeftOut()
         with reading(path) as file:
-            parts.append(_read_file(file, options, pictures, left_out))
-        notes += describe(path, left_out)
-    whole = parts[0] if len(parts) == 1 else _pooled(parts, paths)
-    if pictures is None:
-        return whole, notes
-    kept = images_in(whole, pictures)
-    lacking = LeftOut({pictures.lacking: len(whole) - len(kept)})
-    return kept, notes + describe(", ".join(map(str, paths)), lacking)
+            parts.append(_read_file(file, options, folder, left_out))
+        notes += left_out_messages(path, left_out)
+    annotations = parts[0] if len(parts) == 1 else _concatenate(parts, paths)
+    if folder is None:
+        return annotations, notes
+    kept = images_in(annotations, folder)
+    missing = LeftOut({folder.missing_label: len(annotations) - len(kept)})
+    return kept, notes + left_out_messages(", ".join(map(str, paths)), missing)
 
 
-def _pooled(parts: Sequence[Annotations], paths: Sequence[PathLike]) -> Annotations:
-    with blaming(", ".join(map(str, paths))):
+def _concatenate(parts: Sequence[Annotations], paths: Sequence[PathLike]) -> Annotations:
+    with prefix_errors(", ".join(map(str, paths))):
         pooled = Annotations.concatenate(parts)
         for name, count in Counter(pooled.file_names.tolist()).most_common(1):
             if count > 1:
@@ -74,35 +88,37 @@ def _pooled(parts: Sequence[Annotations], paths: Sequence[PathLike]) -> Annotati
 
 
 def _read_file(
-    path: Path, options: ReadOptions, pictures: PictureFolder | None, left_out: LeftOut
+    path: Path, options: ReadOptions, folder: ImageFolder | None, left_out: LeftOut
 ) -> Annotations:
     if path.suffix.lower() == ".mat":
         return _read_mat(path, options, left_out)
-    name, content = (
-        _unzip(path) if path.suffix.lower() == ".zip" else (path.name, path.read_bytes())
-    )
+    if path.suffix.lower() == ".zip":
+        name, content = _unzip(path)
+    else:
+        name = path.name
+        content = path.read_bytes()
     if name.lower().endswith(".xml"):
-        return read_cvat(content, pictures, left_out)
-    return _read_json(parse_json(content), options, pictures, left_out)
+        return read_cvat(content, folder, left_out)
+    return _read_json(parse_json(content), options, folder, left_out)
 
 
 def _unzip(path: Path) -> tuple[str, bytes]:
-    """Return the name and the content of the one annotation file among an export's pictures."""
+    """Return the name and the content of the one annotation file among an export's images."""
     try:
         with ZipFile(path) as archive:
-            members = [
-                member
-                for member in archive.infolist()
-                if (name := PurePosixPath(member.filename.lower())).suffix in (".xml", ".json")
-                and not name.name.startswith(".")
-            ]
+            members = [member for member in archive.infolist() if _is_annotation(member.filename)]
             if len(members) != 1:
-                raise InputError(f"holds {len(members)} XML or JSON files, not one. {_EXPORTS}")
+                raise InputError(f"holds {len(members)} XML or JSON files, not one. {_EXPORT_HINT}")
             if members[0].file_size > MAX_FILE_BYTES:
                 raise InputError(f"unpacks to more than the limit of {MAX_FILE_BYTES:,} bytes")
             return members[0].filename, archive.read(members[0])
     except (BadZipFile, EOFError, RuntimeError, zlib.error) as error:
         raise InputError(f"is not a zip file, or is cut off or locked ({error})") from None
+
+
+def _is_annotation(name: str) -> bool:
+    path = PurePosixPath(name.lower())
+    return path.suffix in (".xml", ".json") and not path.name.startswith(".")
 
 
 def _read_mat(path: Path, options: ReadOptions, left_out: LeftOut) -> Annotations:
@@ -121,26 +137,32 @@ def _read_mat(path: Path, options: ReadOptions, left_out: LeftOut) -> Annotation
 
 
 def _read_json(
-    data: Any, options: ReadOptions, pictures: PictureFolder | None, left_out: LeftOut
+    data: object, options: ReadOptions, folder: ImageFolder | None, left_out: LeftOut
 ) -> Annotations:
-    keys = set(data) if isinstance(data, dict) else set()
-    entries = data.values() if isinstance(data, dict) else data if isinstance(data, list) else ()
-    first = next(iter(entries), None)
-    entry_keys: set[str] = set(first) if isinstance(first, dict) else set()
-    if {"images", "interactions"} <= keys:
-        return read_native(data, left_out)
-    if {"annotation", "filenames"} <= keys:
-        return read_hicodet(data)
-    if {"annotations", "classes"} <= keys:
-        return read_vcoco_pairs(data)
-    if {"images", "annotations"} <= keys:
-        raise InputError(f"is a COCO file with no list of interactions. {_EXPORTS}")
-    if keys and "labels" in entry_keys:
-        return read_hake(data)
-    if "hoi_annotation" in entry_keys:
+    record_keys = _keys_of_first_record(data)
+    if isinstance(data, dict):
+        if {"images", "interactions"} <= data.keys():
+            return read_native(data, left_out)
+        if {"annotation", "filenames"} <= data.keys():
+            return read_hicodet(data)
+        if {"annotations", "classes"} <= data.keys():
+            return read_vcoco_pairs(data)
+        if {"images", "annotations"} <= data.keys():
+            raise InputError(f"is a COCO file with no list of interactions. {_EXPORT_HINT}")
+        if "labels" in record_keys:
+            return read_hake(data)
+    if "hoi_annotation" in record_keys:
         return read_ppdm(data, options)
-    if "action_name" in entry_keys:
+    if "action_name" in record_keys:
         return read_vcoco(data, options.coco, left_out)
-    if "data" in entry_keys and not keys:
-        return read_label_studio(data, pictures, left_out)
-    raise InputError(f"is not an annotation file in any known layout. {_EXPORTS}")
+    if "data" in record_keys and isinstance(data, list):
+        return read_label_studio(data, folder, left_out)
+    raise InputError(f"is not an annotation file in any known layout. {_EXPORT_HINT}")
+
+
+def _keys_of_first_record(data: object) -> set[str]:
+    """Return the keys of a list's first item, or of a dict's first value."""
+    records = list(data.values()) if isinstance(data, dict) else data
+    if isinstance(records, list) and records and isinstance(records[0], dict):
+        return set(records[0])
+    return set()

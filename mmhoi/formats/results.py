@@ -1,13 +1,12 @@
-"""One entry for every layout of predictions: ours, and those that other projects write."""
+"""Reading predictions of any layout: ours, and those that other projects write."""
 
 import re
 from pathlib import Path
-from typing import Any
 
 from mmhoi.files import PathLike
 from mmhoi.formats.all_boxes import read_all_boxes
 from mmhoi.formats.options import ReadOptions
-from mmhoi.formats.parsing import LeftOut, describe, parse_json, reading
+from mmhoi.formats.parsing import LeftOut, left_out_messages, parse_json, reading
 from mmhoi.formats.ppdm_results import read_ppdm_results
 from mmhoi.formats.predictions import check_predictions, read_predictions
 from mmhoi.formats.vcoco_pickle import read_vcoco_pickle
@@ -29,16 +28,23 @@ def layout_of(path: PathLike) -> str:
         return "all_boxes"
     if head.startswith((b"\x80", b"(l")) or checked.suffix.lower() in (".pkl", ".pickle"):
         return "pickle"
-    is_theirs = re.search(rb"""["'](predictions|hoi_prediction|preds|gts)["']\s*:""", head)
-    return "ppdm" if is_theirs and b'"instances"' not in head else "mmhoi"
+    has_ppdm_keys = re.search(rb"""["'](predictions|hoi_prediction|preds|gts)["']\s*:""", head)
+    return "ppdm" if has_ppdm_keys and b'"instances"' not in head else "mmhoi"
 
 
-def read_results(path: PathLike, truth: Annotations, **options: Any) -> Predictions:
+def read_results(
+    path: PathLike,
+    truth: Annotations,
+    *,
+    box_base: int | None = None,
+    verbs: str | None = None,
+    names: PathLike | None = None,
+) -> Predictions:
     """Read predictions in any layout.
 
     Args:
         truth: It names the images, where the file has only their order or their numbers.
-        options: ``box_base``, ``verbs`` and ``names``, for the files of PPDM and QPIC.
+        box_base: Like ``verbs`` and ``names``, for the files of PPDM and QPIC; see `ReadOptions`.
     """
     match layout_of(path):
         case "all_boxes":
@@ -46,13 +52,14 @@ def read_results(path: PathLike, truth: Annotations, **options: Any) -> Predicti
         case "pickle":
             left_out = LeftOut()
             predictions = read_vcoco_pickle(Path(path), truth, left_out)
-            for note in describe(path, left_out):
+            for note in left_out_messages(path, left_out):
                 notify(note)
             return predictions
         case "ppdm":
             with reading(path) as file:
                 data = parse_json(file.read_bytes())
-                predictions = read_ppdm_results(data, truth, ReadOptions(**options))
+                options = ReadOptions(box_base=box_base, verbs=verbs, names=names)
+                predictions = read_ppdm_results(data, truth, options)
                 check_predictions(predictions)
             return predictions
     return read_predictions(path)

@@ -1,13 +1,16 @@
-"""V-COCO's annotations: the official layout, and the files of pairs that UPT uses."""
+"""V-COCO's annotations, in two layouts.
+
+`read_vcoco` reads the official one: a list of actions, which refers to the boxes of a COCO file.
+`read_vcoco_pairs` reads the files that UPT uses, which list pairs of boxes.
+"""
 
 from collections import defaultdict
-from typing import Any
 
 from msgspec import Struct
 
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
-from mmhoi.formats.builder import AnnotationBuilder, Box, corners
+from mmhoi.formats.builder import AnnotationBuilder, Box, xywh_to_xyxy
 from mmhoi.formats.coco import CocoBox, CocoFile, CocoImage, look_up
 from mmhoi.formats.parsing import LeftOut, parse_json, reading, typed
 from mmhoi.structures.annotations import Annotations
@@ -32,8 +35,22 @@ class _Action(Struct):
         return [self.action_name, *(f"{self.action_name}_{role}" for role in self.role_name[1:])]
 
 
-def read_vcoco(data: list[Any], coco_path: PathLike | None, left_out: LeftOut) -> Annotations:
-    """Read parsed JSON, keeping every COCO box of the images that it names."""
+class _PairsFile(Struct):
+    annotations: list[dict]
+    classes: list[str]
+    objects: list[str]  # The first is the background.
+
+
+class _PairsImage(Struct):
+    file_name: str
+    boxes_h: list[Box]
+    boxes_o: list[Box]
+    actions: list[int]
+    objects: list[int]
+
+
+def read_vcoco(data: object, coco_path: PathLike | None, left_out: LeftOut) -> Annotations:
+    """Read the official layout, keeping every COCO box of the images that it names."""
     actions = typed(data, list[_Action])
     if coco_path is None:
         raise InputError("V-COCO's official layout has no boxes; name their COCO file with --coco")
@@ -54,8 +71,33 @@ def read_vcoco(data: list[Any], coco_path: PathLike | None, left_out: LeftOut) -
     return annotations
 
 
+def read_vcoco_pairs(data: object) -> Annotations:
+    """Read UPT's layout. The class ``hold obj`` becomes the verb ``hold_obj``."""
+    file = typed(data, _PairsFile)
+    objects = file.objects[1:]
+    verbs = ["_".join(name.split()) for name in file.classes]
+    vocabulary = Vocabulary(tuple(NameTable(objects).names), tuple(NameTable(verbs).names), (), ())
+    builder = AnnotationBuilder(vocabulary, apply_exif=False)
+    for number, record in enumerate(file.annotations, 1):
+        image = typed(record, _PairsImage, f"image {record.get('file_name', f'number {number}')}")
+        builder.add_image(image.file_name)
+        builder.check_lengths(
+            boxes_h=image.boxes_h,
+            boxes_o=image.boxes_o,
+            actions=image.actions,
+            objects=image.objects,
+        )
+        pairs = zip(image.boxes_h, image.boxes_o, image.actions, image.objects, strict=True)
+        for person, obj, action, label in pairs:
+            verb = builder.pick(verbs, action, "actions")
+            name = builder.pick(objects, label, "objects", base=1)
+            builder.add_person_pair(verb, name, person, obj, ("boxes_h", "boxes_o"))
+    return builder.build()
+
+
 def _collect_labels(action: _Action, coco: CocoFile, people: dict[str, Labels]) -> None:
-    count, name = len(action.ann_id), f"action {action.action_name}"
+    count = len(action.ann_id)
+    name = f"action {action.action_name}"
     lengths = len(action.image_id), len(action.label), len(action.role_object_id)
     if lengths != (count, count, count * len(action.verbs)):
         raise InputError(f"{name}: image_id, label or role_object_id does not fit ann_id's length")
@@ -64,68 +106,39 @@ def _collect_labels(action: _Action, coco: CocoFile, people: dict[str, Labels]) 
         _check_box(coco, image, person, f"{name}: ann_id")
         labels = people[str(image)].setdefault(str(person), [])
         if action.label[row] == 1:
-            things = action.role_object_id[row::count][1:]  # The list is role-major.
-            for thing in filter(None, things):
-                _check_box(coco, image, thing, f"{name}: role_object_id")
-            labels.extend(zip(action.verbs, [0, *things], strict=True))
+            object_ids = action.role_object_id[row::count][1:]  # The list is role-major.
+            for obj in filter(None, object_ids):
+                _check_box(coco, image, obj, f"{name}: role_object_id")
+            labels.extend(zip(action.verbs, [0, *object_ids], strict=True))
 
 
 def _check_box(coco: CocoFile, image: int, box: int, field: str) -> None:
-    where = coco.place(image, field)
+    where = coco.location(image, field)
     if str(look_up(coco.boxes, box, where, "COCO file's annotations").image_id) != str(image):
         raise InputError(f"{where}: {box} is a box of another image")
 
 
 def _add_image(builder: AnnotationBuilder, coco: CocoFile, key: str, people: Labels) -> None:
-    image, index = coco.images[key], {}
+    image = coco.images[key]
+    index = {}
     builder.add_image(image.file_name, image.width or 0, image.height or 0)
     for box in coco.boxes_of[key]:
         if not (box.ignore or _is_degenerate(box, image)):
             label = coco.categories[str(box.category_id)].name
             unlabelled = name_key(label) == "person" and str(box.id) not in people
             field = f"bbox of COCO annotation {box.id}"
-            added = builder.add_box(label, corners(box.bbox), field, bool(box.iscrowd), unlabelled)
+            added = builder.add_box(
+                label, xywh_to_xyxy(box.bbox), field, bool(box.iscrowd), unlabelled
+            )
             index[str(box.id)] = added
     for person, subject in index.items():
-        for verb, thing in people.get(person, ()):
-            builder.add_interaction(subject, index.get(str(thing), NO_OBJECT), verb)
+        for verb, obj in people.get(person, ()):
+            builder.add_interaction(subject, index.get(str(obj), NO_OBJECT), verb)
 
 
 def _is_degenerate(box: CocoBox, image: CocoImage) -> bool:
     """The official code drops a box that is no more than one pixel wide or high, once clipped."""
-    x1, y1, x2, y2 = corners(box.bbox)
+    x1, y1, x2, y2 = xywh_to_xyxy(box.bbox)
     width = min(x2, image.width or x2) - max(x1, 0)
     height = min(y2, image.height or y2) - max(y1, 0)
     return min(box.bbox[2:]) <= 1 or width <= 1 or height <= 1 or box.area == 0
-
-
-class _File(Struct):
-    annotations: list[dict]
-    classes: list[str]
-    objects: list[str]  # The first is the background.
-
-
-class _Image(Struct):
-    file_name: str
-    boxes_h: list[Box]
-    boxes_o: list[Box]
-    actions: list[int]
-    objects: list[int]
-
-
-def read_vcoco_pairs(data: Any) -> Annotations:
-    """Read parsed JSON. The class ``hold obj`` becomes the verb ``hold_obj``."""
-    file = typed(data, _File)
-    objects, verbs = file.objects[1:], ["_".join(name.split()) for name in file.classes]
-    names = tuple(NameTable(objects).names), tuple(NameTable(verbs).names)
-    builder = AnnotationBuilder(Vocabulary(*names, (), ()), apply_exif=False)
-    for number, record in enumerate(file.annotations, 1):
-        image = typed(record, _Image, f"image {record.get('file_name', f'number {number}')}")
-        builder.add_image(image.file_name)
-        columns = {name: getattr(image, name) for name in _Image.__struct_fields__[1:]}
-        builder.check_lengths(**columns)
-        for person, thing, action, label in zip(*columns.values(), strict=True):
-            verb = builder.pick(verbs, action, "actions")
-            name = builder.pick(objects, label, "objects", base=1)
-            builder.add_person_pair(verb, name, person, thing, ("boxes_h", "boxes_o"))
-    return builder.build()

@@ -21,6 +21,11 @@ def look_up_cells(table: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> n
     return np.column_stack([table[:, :-1], np.roll(table[:, -1], -1)]).ravel()[cells]
 
 
+def column_rows(*columns: np.ndarray) -> Iterator[tuple]:
+    """Yield the rows of equally long arrays, as Python values."""
+    return zip(*(column.tolist() for column in columns), strict=True)
+
+
 def starts_of(counts: np.ndarray | list[int]) -> np.ndarray:
     """Return the (G + 1,) offsets of groups with these (G,) sizes."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])

@@ -23,7 +23,7 @@ def configs(tmp_path):
 
 
 def test_it_varies_the_seeds_resumes_and_writes_tables(mmhoi, configs, monkeypatch):
-    assert "PairedImage differences from plain" in mmhoi(*COMMAND)
+    assert "Paired differences from plain" in mmhoi(*COMMAND)
     with Path("c/runs.csv").open() as file:
         runs = list(csv.DictReader(file))
     assert [(run["model"], run["seed"]) for run in runs] == [(m, s) for m in HEADS for s in "01"]

@@ -27,7 +27,7 @@ def test_it_agrees_with_a_plain_loop_ties_included(seed):
     shape = len(pairs), len(truth.vocabulary.verbs)
     scores = np.random.default_rng(seed).choice([-np.inf, 0, 1, 2, 3], shape)
     scores[pairs.pair_of, truth.verbs] += 1
-    true, aside = (
+    true, ignored = (
         set(zip(pairs.pair_of[mask], truth.verbs[mask], strict=True))
         for mask in (~truth.ignored, truth.ignored)
     )
@@ -38,7 +38,7 @@ def test_it_agrees_with_a_plain_loop_ties_included(seed):
     expected, verbs = {}, [verb for _, verb in true]
     for task, k in ((name, k) for name, cutoffs in CUTOFFS.items() for k in cutoffs):
         hits = [verb for _, verb in plain_hits(true, set(), scores, groups[task], k)]
-        filtered = plain_hits(true, aside - true, scores, groups[task], k)
+        filtered = plain_hits(true, ignored - true, scores, groups[task], k)
         expected[f"{task}/R@{k}"] = 100 * len(hits) / len(true)
         expected[f"{task}/filtered_R@{k}"] = 100 * len(filtered) / len(true)
         shares = [hits.count(verb) / verbs.count(verb) for verb in set(verbs)]

@@ -19,10 +19,10 @@ SEEN = np.array([[True, True, False, False], [False, False, True, True]])
 
 def random_pairs(seed, count=60):
     random = np.random.default_rng(seed)
-    true, aside = random.random((2, count, 4)) < 0.3
+    true, ignored = random.random((2, count, 4)) < 0.3
     logits = random.integers(-3, 3, true.shape) + 1.0 * true
     logits[random.random(true.shape) < 0.1] = -np.inf
-    return ScoredPairs(logits, true, aside, random.integers(2, size=count))
+    return ScoredPairs(logits, true, ignored, random.integers(2, size=count))
 
 
 def plain_recalls(pairs, bias):
