@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.full_size import quiet_runner
 from benchmarks.graphs import SHAPE, VOCABULARY, random_instances
-from mmhoi.perception.cache import SHARD_PICTURES, CachedInstances, as_arrays
+from mmhoi.perception.cache import SHARD_IMAGES, CachedInstances, as_arrays
 from mmhoi.perception.shards import Shards, digest
 
 IMAGES = (1024, 4096)
@@ -72,8 +72,8 @@ def _filled_cache(folder: Path, images: int) -> Shards:
     random = np.random.default_rng(0)
     cache = Shards(folder, [digest(str(n)) for n in range(images)])
     boxes = []
-    for start in range(0, images, SHARD_PICTURES):
-        found = [random_instances(16, random) for _ in range(SHARD_PICTURES)]
+    for start in range(0, images, SHARD_IMAGES):
+        found = [random_instances(16, random) for _ in range(SHARD_IMAGES)]
         cache.add({n: as_arrays(one, SHAPE) for n, one in enumerate(found, start)})
         boxes += [(one.boxes[n].tolist(), int(one.labels[n])) for one in found for n in (0, -1)]
     data = {

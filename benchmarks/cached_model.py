@@ -3,27 +3,30 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 
+from mmhoi.inference.predictor import Predictor
+from mmhoi.inference.torch_backend import TorchBackend
 from mmhoi.io.images import ImageFile
 from mmhoi.models import HOIDetector
 from mmhoi.perception.cache import FeatureCache
-from mmhoi.structures.data_sample import collate
 from mmhoi.structures.predictions import ImagePrediction
 
 BOOTSTRAP_DRAWS = 200
 
 
-@torch.no_grad()
-def predict(model: HOIDetector, pictures: Sequence[ImageFile]) -> list[ImagePrediction]:
-    """Return what `HOIDetector.detect` would."""
-    cached = FeatureCache(model.perception, model.perception_settings, 1).instances(pictures)
+def predict(
+    model: HOIDetector, files: Sequence[ImageFile], phrases: Sequence[str] | None = None
+) -> list[ImagePrediction]:
+    """Return what a `Predictor` would."""
+    predictor = Predictor(TorchBackend(model))
+    prompts = predictor.prompts(phrases)
+    cache = FeatureCache(predictor.perception(prompts), model.perception_settings, batch_size=1)
+    cached = cache.instances(files)
     predictions = []
-    for index, picture in enumerate(pictures):
+    for index, file in enumerate(files):
         instances, shape = cached[index]
-        pixels = picture.read() if model.network.backbone else np.empty((*shape, 0))
-        (sample,) = model.test_step(collate([model.prepare(pixels, instances)]))
-        predictions.append(sample.prediction)
+        pixels = file.read() if model.network.backbone else np.empty((*shape, 0))
+        predictions += predictor.score([pixels], [instances], prompts)
     return predictions
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks import data_root
 from benchmarks.full_size import quiet_runner
 from benchmarks.photographs import FOLDER, Photographs, add_part_argument
-from mmhoi.apis.loading import load_checkpoint
 from mmhoi.formats import read_annotations, write_annotations
+from mmhoi.inference.loading import load_checkpoint
 from mmhoi.models import HOIDetector
 from mmhoi.structures.annotations import Annotations
 

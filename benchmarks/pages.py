@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     truth = made_up_truth(args.images)
     result: dict[str, Any] = {"images": len(truth), "classes": len(truth.vocabulary.combinations)}
     with TemporaryDirectory() as name, mock.patch.dict(os.environ, MMHOI_CACHE=name):
-        # A page loads only the pictures in view, so a few files can stand for all.
+        # A page loads only the images in view, so a few files can stand for all.
         files = [Path(name, f"{number}.jpg") for number in range(97)]
         for file in files:
             Image.effect_noise(truth.sizes[0].tolist(), 20).save(file)

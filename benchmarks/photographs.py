@@ -8,8 +8,8 @@ import numpy as np
 from benchmarks import data_root
 from benchmarks.cached_model import predict, resamples
 from benchmarks.vcoco_roles import RoleScorer
-from mmhoi.apis.loading import load_checkpoint
 from mmhoi.formats import read_annotations
+from mmhoi.inference.loading import load_checkpoint
 from mmhoi.io.images import ImageFile
 from mmhoi.models import HOIDetector
 from mmhoi.structures.predictions import ImagePrediction
@@ -28,14 +28,14 @@ class Photographs:
         folder = data_root().absolute() / FOLDER
         self.truth = truth = read_annotations(folder / f"{part}.json")
         self.files = [folder / "images" / name for name in truth.file_names]
-        self.pictures = [
+        self.images = [
             ImageFile(str(file), tuple(size[::-1]), truth.apply_exif)
             for file, size in zip(self.files, truth.sizes.tolist(), strict=True)
         ]
 
     def figures(self, model: HOIDetector) -> Figures:
         """Score a model, through the feature cache."""
-        return self.figures_of(predict(model, self.pictures), model.vocabulary)
+        return self.figures_of(predict(model, self.images), model.vocabulary)
 
     def figures_of(self, predictions: Sequence[ImagePrediction], vocabulary: Vocabulary) -> Figures:
         """Score one prediction for each photograph."""

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks import data_root
 from benchmarks.cached_model import predict, resamples
 from benchmarks.vcoco_roles import MISS, THRESHOLD, average_precision
-from mmhoi.apis.loading import load_checkpoint
+from mmhoi.inference.loading import load_checkpoint
 from mmhoi.io.images import ImageFile
 from mmhoi.models import HOIDetector
 from mmhoi.structures.phrases import parse_phrase
@@ -87,12 +87,12 @@ def run(args: argparse.Namespace) -> dict[str, object]:
         ][: args.each]
         for phrase in REWORDED
     }
-    pictures = [picture for own in photographs.values() for picture in own]
+    images = [image for own in photographs.values() for image in own]
     shows = np.repeat(np.eye(len(REWORDED), dtype=bool), [*map(len, photographs.values())], axis=0)
     model = load_checkpoint(args.model, None)
     # A phrase's score does not depend on the others, so one pass serves both wordings.
-    scores = _best_scores(model, pictures, [*REWORDED, *REWORDED.values()])
-    result: dict[str, object] = {"photographs": len(pictures)}
+    scores = _best_scores(model, images, [*REWORDED, *REWORDED.values()])
+    result: dict[str, object] = {"photographs": len(images)}
     for name, own in zip(("typed", "reworded"), np.split(scores, 2, axis=1), strict=True):
         result |= {f"{name}/{key}": value for key, value in _figures(own, shows).items()}
     for name in filter(None, (args.model, args.control)):
@@ -102,11 +102,10 @@ def run(args: argparse.Namespace) -> dict[str, object]:
 
 
 def _best_scores(
-    model: HOIDetector, pictures: Sequence[ImageFile], phrases: Sequence[str]
+    model: HOIDetector, images: Sequence[ImageFile], phrases: Sequence[str]
 ) -> np.ndarray:
-    """Return each picture's best score for each phrase."""
-    search = model.asking(phrases)
-    answers = map(search.answers, predict(search.model, pictures))
+    """Return each image's best score for each phrase."""
+    answers = predict(model, images, phrases)
     return np.array(
         [[one.scores[one.phrases == text].max(initial=0) for text in phrases] for one in answers]
     )
@@ -130,7 +129,7 @@ def _figures(scores: np.ndarray, shows: np.ndarray) -> dict[str, object]:
 
 
 def _precisions(scores: np.ndarray, shows: np.ndarray) -> np.ndarray:
-    """Return each phrase's AP. A picture that it has no answer in is never retrieved."""
+    """Return each phrase's AP. An image that it has no answer in is never retrieved."""
     matches = np.where(shows, np.arange(len(shows))[:, None], MISS)
     return np.array(
         [

@@ -30,14 +30,14 @@ def made_up_truth(images: int, seed: int = 0) -> Annotations:
     counts = np.array(vocabulary.train_counts)
     of_image = random.choice(len(counts), images, p=counts / counts.sum())
     owners = np.sort(random.integers(0, images, round(images * _PAIRS_PER_IMAGE)))
-    verbs, things = np.array(vocabulary.combinations)[of_image[owners]].T
+    verbs, objs = np.array(vocabulary.combinations)[of_image[owners]].T
     subjects, flags = 2 * np.arange(len(owners)), np.zeros(2 * len(owners), bool)
     return Annotations(
         vocabulary=vocabulary,
         file_names=np.array([f"{number:08}.jpg" for number in range(images)]),
         sizes=np.full((images, 2), _SIDE),
         boxes=_boxes(random, len(flags)),
-        labels=np.column_stack([np.full(len(things), vocabulary.subjects[0]), things]).ravel(),
+        labels=np.column_stack([np.full(len(objs), vocabulary.subjects[0]), objs]).ravel(),
         box_images=owners.repeat(2),
         crowd=flags,
         unlabelled=flags,
@@ -68,7 +68,7 @@ def made_up_predictions(truth: Annotations, per_image: int, seed: int = 0) -> Pr
     true_boxes = truth.boxes[np.column_stack([truth.subjects, truth.objects])[copied]]
     sides = np.tile(true_boxes[..., 2:] - true_boxes[..., :2], 2)
     boxes[near] = (true_boxes + sides * random.uniform(-0.25, 0.25, sides.shape)).round(2)
-    verbs, things = np.array(vocabulary.combinations)[classes].T
+    verbs, objs = np.array(vocabulary.combinations)[classes].T
     starts, subjects = per_image * np.arange(len(truth) + 1), 2 * np.arange(len(images))
     return Predictions(
         object_names=vocabulary.objects,
@@ -77,7 +77,7 @@ def made_up_predictions(truth: Annotations, per_image: int, seed: int = 0) -> Pr
         box_starts=2 * starts,
         interaction_starts=starts,
         boxes=boxes.reshape(-1, 4),
-        labels=np.column_stack([np.full(len(things), vocabulary.subjects[0]), things]).ravel(),
+        labels=np.column_stack([np.full(len(objs), vocabulary.subjects[0]), objs]).ravel(),
         box_scores=np.ones(2 * len(images)),
         subjects=subjects,
         objects=subjects + 1,

@@ -34,7 +34,7 @@ MISS = -1
 
 
 class Judged(NamedTuple):
-    """Scored claims about one picture.
+    """Scored claims about one image.
 
     Attributes:
         roles: (K,) indices of the truth's verbs.
@@ -63,7 +63,7 @@ class RoleScorer:
         self.possible = truth.vocabulary.table(True, False).T[classes] & (classes >= 0)[:, None]
 
     def judge(self, image: int, found: ImagePrediction) -> Judged:
-        """Match one picture's predictions with its truth."""
+        """Match one image's predictions with its truth."""
         truth = self.truth
         rows = np.arange(*truth.interaction_starts[image : image + 2])
         pairs, scores = self._role_scores(found)

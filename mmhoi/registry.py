@@ -40,7 +40,7 @@ VISBACKENDS = _child(root.VISBACKENDS)
 
 def takes(config: Config, argument: str) -> bool:
     """Tell whether the constructor of a config's ``type`` has a parameter of this name."""
-    return argument in inspect.signature(_class_of(config)).parameters
+    return argument in inspect.signature(class_of(config)).parameters
 
 
 def build_with(config: Config, **offered: object) -> Any:
@@ -52,7 +52,7 @@ def build_with(config: Config, **offered: object) -> Any:
     return MODELS.build({"_scope_": "mmhoi", **accepted, **config})
 
 
-def _class_of(config: Config) -> type:
+def class_of(config: Config) -> type:
     """Return the class that a part's config names."""
     part_class = config["type"]
     if isinstance(part_class, str):

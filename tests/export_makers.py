@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from mmhoi.apis.loading import load_checkpoint
+from mmhoi.inference.loading import load_checkpoint
 from mmhoi.perception.detectors.building import build_detector
 from mmhoi.structures.vocabulary import NO_OBJECT
 from tests.model_makers import VOCABULARY, make_model, save_detector, small_detector

@@ -11,6 +11,8 @@ from mmhoi import config_path, detector_config
 from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.datasets.scenes import OBJECTS, write_scenes
 from mmhoi.datasets.transforms import PackHOIInputs
+from mmhoi.inference.predictor import Predictor
+from mmhoi.inference.torch_backend import TorchBackend
 from mmhoi.models import HOIDetector
 from mmhoi.perception.detectors import MMDetDetector
 from mmhoi.structures.instances import Instances, Pairing
@@ -136,3 +138,7 @@ def small_run(folder, images=12, base="scenes/cadg_jsd.py", **settings):
 
 def weights_of(work_dir):
     return read_checkpoint(Path(work_dir, "last_checkpoint"))["state_dict"]
+
+
+def predictor_of(model):
+    return Predictor(TorchBackend(model))

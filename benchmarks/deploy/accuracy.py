@@ -7,9 +7,8 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.photographs import Photographs
-from mmhoi.apis.loading import load_checkpoint
 from mmhoi.export.check import example_instances
-from mmhoi.inference.onnx_backend import ExportedModel
+from mmhoi.inference.loading import load_checkpoint, load_predictor
 from mmhoi.io.images import read_image
 from mmhoi.structures.predictions import ImagePrediction
 
@@ -18,8 +17,8 @@ INSTANCE_COUNTS = (0, 1, 2, 100)
 
 def compare_map(int8: Path, photographs: Photographs) -> dict[str, float]:
     """Return the mAP in PyTorch and in int8, and the bootstrap error of their difference."""
-    exported = ExportedModel(int8, "cpu")
-    found = [exported.detect([picture.read()])[0] for picture in photographs.pictures]
+    exported = load_predictor(int8, "cpu")
+    found = [exported([image.read()])[0] for image in photographs.images]
     own = photographs.figures_of(found, exported.vocabulary)["map"]
     pytorch = photographs.figures(load_checkpoint("default", "cpu"))["map"]
     return {
@@ -33,13 +32,13 @@ def compare_map(int8: Path, photographs: Photographs) -> dict[str, float]:
 
 def float32_gap(folder: Path, files: Sequence[Path]) -> float:
     """Return the largest `score_gap` with given boxes, in a landscape and a portrait photograph."""
-    models = load_checkpoint("default", "cpu"), ExportedModel(folder, "cpu")
+    models = load_predictor("default", "cpu"), load_predictor(folder, "cpu")
     gaps = []
     for file in {_is_portrait(file): file for file in files}.values():
-        picture = read_image(file)
+        image = read_image(file)
         for count in INSTANCE_COUNTS:
-            given = [example_instances(count, picture, models[0].vocabulary)]
-            gaps.append(score_gap(*(model.detect([picture], given=given)[0] for model in models)))
+            given = [example_instances(count, image, models[0].vocabulary)]
+            gaps.append(score_gap(*(model([image], given=given)[0] for model in models)))
     return max(gaps)
 
 
@@ -57,5 +56,5 @@ def _scores(found: ImagePrediction) -> dict[tuple[int, ...], float]:
 
 
 def _is_portrait(file: Path) -> bool:
-    with Image.open(file) as picture:
-        return picture.height > picture.width
+    with Image.open(file) as image:
+        return image.height > image.width

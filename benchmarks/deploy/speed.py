@@ -15,8 +15,8 @@ from PIL import Image
 
 from benchmarks.deploy.accuracy import score_gap
 from mmhoi.apis import HOIInferencer
-from mmhoi.apis.loading import load_checkpoint
 from mmhoi.checkpoint.hub import model_file
+from mmhoi.inference.loading import load_checkpoint
 from mmhoi.io.images import read_image
 from mmhoi.models import HOIDetector
 from mmhoi.perception.detectors.building import PinnedDetector
@@ -40,7 +40,8 @@ class Pipelines:
         detector, encoder = model.detector, model.encoder
         assert isinstance(detector, PinnedDetector) and isinstance(encoder, CropEncoder)
         assert detector.scale is not None
-        self.encoder = encoder
+        assert model.perception.crops is not None
+        self.choose_regions = model.perception.crops
         detr, siglip = (
             str(model_file(source, "preprocessor_config.json").parent)
             for source in (detector.checkpoint, encoder.source)
@@ -53,9 +54,9 @@ class Pipelines:
         self.embed = pipeline("image-feature-extraction", tower, image_processor=processor(siglip))
 
     def __call__(self, file: Path, regions: np.ndarray) -> None:
-        picture = Image.open(file).convert("RGB")
-        self.detect(picture)
-        if crops := [picture.crop(region) for region in regions.tolist()]:
+        image = Image.open(file).convert("RGB")
+        self.detect(image)
+        if crops := [image.crop(region) for region in regions.tolist()]:
             self.embed(crops, batch_size=len(crops), pool=True, return_tensors=True)
 
 
@@ -74,7 +75,7 @@ def compare_speed(exports: Mapping[str, Path], files: Sequence[Path]) -> dict[st
             found[name] = result.prediction
         own = found["pytorch"]
         instances = Instances(own.boxes, own.labels, own.box_scores)
-        regions = pipelines.encoder.choose(instances, read_image(file).shape[:2]).boxes
+        regions = pipelines.choose_regions(instances, read_image(file).shape[:2]).boxes
         seconds["transformers"].append(_timed(partial(pipelines, file, regions))[0])
         crops.append(len(regions))
         gaps.append(score_gap(own, found["float32"]))

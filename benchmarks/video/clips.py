@@ -13,13 +13,12 @@ import numpy as np
 from benchmarks import data_root
 from benchmarks.video.episodes import ScriptedDetector
 from mmhoi.apis import HOIInferencer, Video, VideoSettings
-from mmhoi.apis.finisher import Finisher
-from mmhoi.apis.predictor import Predictor
 from mmhoi.io.cuts import mark_cuts
 from mmhoi.io.video_reader import VideoFrame, VideoReader
 from mmhoi.perception.detectors.base import BoxDetector, Detections
 from mmhoi.perception.encoders.crops import CropEncoder
 from mmhoi.structures.instances import Instances
+from mmhoi.video.session import VideoSession
 
 # Seconds. Of the bottles, one visit of the hand: without it there is no pair to look at.
 CLIPS = {"classroom": (0, 3), "store": (0, 5), "bottles": (22, 25)}
@@ -61,8 +60,8 @@ class _Recorder(BoxDetector):
         super().__init__()
         self.detector, self.classes, self.found = detector, detector.classes, list[Instances]()
 
-    def forward(self, pictures: Sequence[np.ndarray]) -> list[Detections]:
-        detections = self.detector(pictures)
+    def forward(self, images: Sequence[np.ndarray]) -> list[Detections]:
+        detections = self.detector(images)
         self.found += [one.instances for one in detections]
         return detections
 
@@ -84,9 +83,9 @@ def _seconds(
         return run
 
     timed("cuts", list)(mark_cuts(frames))
-    parts = {"look": (CropEncoder, "embed"), "tracks": (Predictor, "_track")}
+    parts = {"look": (CropEncoder, "embed_regions"), "tracks": (VideoSession, "_track")}
     with ExitStack() as patches:
-        for part, (owner, name) in (parts | {"episodes": (Finisher, "__call__")}).items():
+        for part, (owner, name) in (parts | {"episodes": (VideoSession, "advance")}).items():
             patches.enter_context(patch.object(owner, name, timed(part, getattr(owner, name))))
         video = Video([(frame.time, frame.image) for frame in frames])
         timed("all", inferencer.__call__)(video, every=every, video=settings)

@@ -18,14 +18,14 @@ EVERY = (1, 3)
 
 
 class ScriptedDetector(BoxDetector):
-    """Finds the next of the given boxes in each picture, whatever it shows."""
+    """Finds the next of the given boxes in each image, whatever it shows."""
 
     def __init__(self, classes: Sequence[str], found: Iterable[Instances]) -> None:
         super().__init__()
         self.classes, self.found = classes, iter(found)
 
-    def forward(self, pictures: Sequence[np.ndarray]) -> list[Detections]:
-        return [Detections(next(self.found)) for _ in pictures]
+    def forward(self, images: Sequence[np.ndarray]) -> list[Detections]:
+        return [Detections(next(self.found)) for _ in images]
 
 
 def measure() -> dict[str, float]:

@@ -51,19 +51,19 @@ class Script:
     backdrops: np.ndarray
 
     def image_files(self) -> Iterator[np.ndarray]:
-        """Yield the frames as BGR pictures."""
+        """Yield the frames as BGR images."""
         for index, seen in enumerate(self.frames):
-            picture = self.backdrops[int(index / self.fps >= SHOT)].repeat(40, 0).repeat(40, 1)
+            image = self.backdrops[int(index / self.fps >= SHOT)].repeat(40, 0).repeat(40, 1)
             for (x1, y1, x2, y2), who in zip(seen.boxes.astype(int), seen.identities, strict=True):
-                picture[y1:y2, x1:x2] = 15 * who
-            yield picture
+                image[y1:y2, x1:x2] = 15 * who
+            yield image
 
 
 def generate(seed: int, fps: float = 15) -> Script:
     """Return a script. The same seed gives the same events at every frame rate."""
     random = np.random.default_rng(seed)
     backdrops = random.integers(0, 256, (2, HEIGHT // 40, WIDTH // 40, 3), np.uint8)
-    casts = [[_Walker(random, thing) for thing in range(len(THINGS))] for _ in range(2)]
+    casts = [[_Walker(random, obj) for obj in range(len(THINGS))] for _ in range(2)]
     frames, episodes = [], []
     for shot, cast in enumerate(casts):
         identities = len(LABELS) * shot + np.arange(len(LABELS))
@@ -81,11 +81,11 @@ def generate(seed: int, fps: float = 15) -> Script:
 class _Walker:
     """A person, and the thing that they take."""
 
-    def __init__(self, random: np.random.Generator, thing: int) -> None:
+    def __init__(self, random: np.random.Generator, obj: int) -> None:
         self.height, self.feet = random.uniform(130, 190), random.uniform(290, 355)
         self.phase, self.period = random.uniform(0, 2 * np.pi), random.uniform(9, 16)
-        self.size = np.array([*THINGS.values()][thing])
-        self.shelf = np.array([160 * (thing + 1), 30])
+        self.size = np.array([*THINGS.values()][obj])
+        self.shelf = np.array([160 * (obj + 1), 30])
         # Holding for 2.5 to 5 s, and as long without. The last may be ended by the cut.
         times = random.uniform(-1.5, 0) + random.uniform(2.5, 5, 6).cumsum()
         spans = times.reshape(-1, 2).clip(max=SHOT)

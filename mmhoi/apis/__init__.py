@@ -7,13 +7,13 @@ if TYPE_CHECKING:
     from mmhoi.apis.inferencer import HOIInferencer
     from mmhoi.inference.results import HOIResult
     from mmhoi.io.sources import Video
-    from mmhoi.video.episodes import Episode
+    from mmhoi.structures.episodes import Episode
     from mmhoi.video.settings import VideoSettings
 
 __all__ = ["Episode", "HOIInferencer", "HOIResult", "Video", "VideoSettings"]
 
 _MODULES = {
-    "Episode": "mmhoi.video.episodes",
+    "Episode": "mmhoi.structures.episodes",
     "HOIInferencer": "mmhoi.apis.inferencer",
     "HOIResult": "mmhoi.inference.results",
     "Video": "mmhoi.io.sources",

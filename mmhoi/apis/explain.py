@@ -1,33 +1,35 @@
-"""Pictures of what a model looked at when it scored its best interactions."""
+"""Drawings of what a model looked at when it scored its best interactions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+import cv2
 import numpy as np
 import torch
+from torch import Tensor
 
 from mmhoi.apis.inferencer import HOIInferencer
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
-from mmhoi.inference.given_boxes import Boxes, one_image
+from mmhoi.inference.given_boxes import Boxes, GivenBoxes
+from mmhoi.inference.torch_backend import TorchBackend
+from mmhoi.io.frames import read_still
 from mmhoi.io.images import write_image
-from mmhoi.models import HOIDetector
-from mmhoi.models.heads import LanguageHead, ThreeBranchHead, VSGATHead
-from mmhoi.perception.encoders import CropEncoder
+from mmhoi.io.sources import list_sources
+from mmhoi.models.heads.base import Explanation
 from mmhoi.structures.data_sample import collate
+from mmhoi.structures.instances import Pairing
 from mmhoi.structures.names import join_names
 from mmhoi.structures.predictions import ImagePrediction, confident
 from mmhoi.structures.vocabulary import NO_OBJECT
 from mmhoi.visualization.drawing import Link, caption, draw_links
-from mmhoi.visualization.grad_cam import caption_cam, grad_cams, overlay
 
-NEIGHBOURS = 6  # Attention edges drawn for a subject, strongest first.
-
-# What it shows, the picture, the links to draw on it, and their widths.
-Drawing = tuple[str, np.ndarray, list[Link], list[float] | None]
+MAX_NEIGHBOURS = 6  # Attention edges drawn for a subject, strongest first.
+MIN_ATTENTION = 0.01
+OPACITY = 0.55
 
 
+@torch.no_grad()
 def explain(
     inferencer: HOIInferencer,
     image: PathLike,
@@ -39,39 +41,60 @@ def explain(
 ) -> dict[Path, str]:
     """Draw why each of the ``top`` best pairs scored, for any verb, for one, or for some phrases.
 
-    That is the crop and what matched in it (vision-language head), Grad-CAM (three-branch) or
-    graph attention (VS-GAT).
+    The head's `explain` decides what is shown: a crop's heatmap, Grad-CAM or graph attention.
 
     Returns:
         The files written, each with a caption.
     """
-    if not isinstance(inferencer.model, HOIDetector):
+    predictor = inferencer.predictor
+    backend = predictor.backend
+    if not isinstance(backend, TorchBackend):
         raise InputError("an exported model cannot be explained; name its checkpoint")
-    head = inferencer.model.network.head
-    drawers = {LanguageHead: _crop, ThreeBranchHead: _saliency, VSGATHead: _attention}
-    draw = next((own for kind, own in drawers.items() if isinstance(head, kind)), None)
-    if draw is None:
-        raise InputError(f"{type(head).__name__} has no maps or attention to show")
     if top < 1:
         raise InputError(f"top is {top}; explain one pair or more")
-    frame, given, classes = one_image(image, boxes, inferencer.model.vocabulary)
-    search = inferencer.model.asking(find, classes.objects)
-    model, vocabulary = search.model, search.vocabulary
-    data = collate([model.prepare(frame.image, *model.perception([frame.image], given))])
-    with torch.no_grad():
-        found = confident(search.answers(model.test_step(data)[0].prediction), vocabulary.verbs, 0)
+    source, *others = list_sources(image)
+    if others or source.is_video:
+        raise InputError(f"{image}: give one picture")
+    pixels = read_still(source)
+    given = None if boxes is None else GivenBoxes(boxes, [source])
+    prompts = predictor.prompts(find, given.join(predictor.vocabulary).objects if given else ())
+    vocabulary = prompts.vocabulary
+    own_boxes = [given.at(source, pixels)] if given else None
+    (instances,) = predictor.perception(prompts)([pixels], own_boxes)
+    (found,) = predictor.score([pixels], [instances], prompts)
+    found = confident(found, vocabulary.verbs, 0)
+
+    model = backend.model
+    pairs = Pairing(vocabulary)(instances.labels)
+    data = model.data_preprocessor(
+        collate([backend.pack(pixels, instances, pairs, prompts.queries)])
+    )
+    maps = model.network.backbone(data["inputs"]) if model.network.backbone else None
+    to_original = np.tile(np.divide(pixels.shape[1::-1], data["batch"].sizes[0].tolist()), 2)
+
+    def heatmap(region: np.ndarray, text: Tensor) -> np.ndarray:
+        assert model.encoder is not None
+        return model.encoder.heatmap(pixels, region, text)
 
     written = {}
     names = [*(vocabulary.objects[label] for label in found.labels), ""]
     for rank, row in enumerate(_best_rows(found, top, verb, vocabulary.verbs), 1):
-        subject, thing = found.subjects[row], found.objects[row]
+        subject = found.subjects[row]
+        obj = found.objects[row]
         phrase = None if found.phrases is None else found.phrases[row]
-        words = caption(vocabulary.verbs[found.verbs[row]], names[thing], phrase)
-        link = Link(subject, thing, [f"{words} {found.scores[row]:.2f}"])
-        for kind, picture, links, widths in draw(model, data, frame.image, link, found.verbs[row]):
-            path = Path(out_dir, f"{Path(frame.source.name).stem}_{rank}_{kind}.jpg")
-            write_image(draw_links(picture, found.boxes, links, widths), path)
-            written[path] = f"{names[subject]} {', '.join(links[-1].lines)}"
+        words = caption(vocabulary.verbs[found.verbs[row]], names[obj], phrase)
+        pair = int((pairs == (subject, obj)).all(axis=1).argmax())
+        for view in model.network.head.explain(
+            maps, data["batch"], pair, found.verbs[row], heatmap
+        ):
+            lines = [f"{words} {found.scores[row]:.2f}", *filter(None, [view.note])]
+            background = pixels
+            if view.heatmap is not None and view.region is not None:
+                background = overlay(pixels, view.heatmap, view.region * to_original)
+            links, widths = _links(view, Link(subject, obj, lines), names)
+            path = Path(out_dir, f"{Path(source.name).stem}_{rank}_{view.name}.jpg")
+            write_image(draw_links(background, found.boxes, links, widths), path)
+            written[path] = f"{names[subject]} {', '.join(lines)}"
     return written
 
 
@@ -89,60 +112,25 @@ def _best_rows(
     return rows[np.sort(np.unique(pairs, axis=0, return_index=True)[1])][:top]
 
 
-def _crop(
-    model: HOIDetector, data: dict[str, Any], image: np.ndarray, link: Link, verb: int
-) -> Iterator[Drawing]:
-    """The region that the encoder saw, where it fits the verb's caption, and the prior's score."""
-    (sample,), head, encoder = data["data_samples"], model.network.head, model.encoder
-    assert isinstance(head, LanguageHead) and isinstance(encoder, CropEncoder)
-    (pair,) = np.flatnonzero((sample.pairs.indices == link[:2]).all(axis=1))
-    batch = model.data_preprocessor(data)["batch"]
-    with torch.no_grad():
-        prior = head.prior(batch).verbs[pair, verb].sigmoid()
-    table = sample.features["crop_of_pair"].reshape(len(batch.labels), -1)
-    row = table[tuple(batch.pairs[pair].tolist())]
-    text = int(head.combinations[batch.object_labels[pair], verb])
-    if row < 0 or text == len(head.texts):
-        yield "layout", image, [link._replace(lines=[*link.lines, "not looked at"])], None
-        return
-    region = sample.features["region"][row]
-    direction = head.texts[text].float() - head.background.float().mean(dim=0)
-    picture = overlay(image, caption_cam(encoder, image, region, direction), region)
-    yield "crop", picture, [link._replace(lines=[*link.lines, f"boxes alone {prior:.2f}"])], None
+def _links(view: Explanation, pair: Link, names: Sequence[str]) -> tuple[list[Link], list[float]]:
+    """Return the arrows to draw and their widths: the pair's, or the subject's attention."""
+    if view.attention is None:
+        return [pair], [1]
+    strongest = sorted(view.attention.items(), key=lambda item: -item[1])[:MAX_NEIGHBOURS]
+    strongest = [(other, weight) for other, weight in strongest if weight >= MIN_ATTENTION]
+    links = [
+        Link(pair.subject, other, [f"{names[other]} {weight:.0%}"]) for other, weight in strongest
+    ]
+    widths = [0.3 + 3 * weight for _, weight in strongest]
+    return [*links, pair._replace(object=NO_OBJECT)], [*widths, 1]
 
 
-def _saliency(
-    model: HOIDetector, data: dict[str, Any], image: np.ndarray, link: Link, verb: int
-) -> Iterator[Drawing]:
-    """The ADG paper's Figures 5 to 7."""
-    sample = data["data_samples"][0].clone()
-    sample.pairs = sample.pairs[np.flatnonzero((sample.pairs.indices == link[:2]).all(axis=1))]
-    inputs = model.data_preprocessor({"inputs": data["inputs"], "data_samples": [sample]})
-    scale = np.tile(np.divide(image.shape[1::-1], sample.img_shape[::-1]), 2)
-    for kind, (heat, region) in grad_cams(
-        model.network, inputs["inputs"], inputs["batch"], verb
-    ).items():
-        yield kind, overlay(image, heat, region * scale), [link], None
-
-
-@torch.no_grad()
-def _attention(
-    model: HOIDetector, data: dict[str, Any], image: np.ndarray, link: Link, verb: int
-) -> Iterator[Drawing]:
-    """For each graph, the weights with which the subject hears the other instances."""
-    batch, head = model.data_preprocessor(data)["batch"], model.network.head
-    assert isinstance(head, VSGATHead)
-    edges = batch.edges
-    own = edges.ends[:, 0] == int(link.subject)
-    others = edges.ends[own, 1].tolist()
-    for graph, attention in head.pass_messages(batch)[1].items():
-        weights = attention[own].cpu().numpy()
-        strongest = np.argsort(-weights)[:NEIGHBOURS]
-        strongest = strongest[weights[strongest] >= 0.01]
-        names = [model.vocabulary.objects[batch.labels[others[n]]] for n in strongest]
-        links = [
-            Link(link.subject, others[n], [f"{name} {weights[n]:.0%}"])
-            for n, name in zip(strongest, names, strict=True)
-        ]
-        links.append(Link(link.subject, NO_OBJECT, link.lines))
-        yield f"{graph}_attention", image, links, [*(0.3 + 3 * weights[strongest]), 1]
+def overlay(image: np.ndarray, heat: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """Blend a map from 0 to 1 over the box ``region`` of a BGR image."""
+    x1, y1, x2, y2 = np.rint(region).astype(int)
+    blended = image.copy()
+    area = blended[y1 : max(y2, y1 + 1), x1 : max(x2, x1 + 1)]
+    heat = cv2.resize(heat, (max(x2 - x1, 1), max(y2 - y1, 1)))[: area.shape[0], : area.shape[1]]
+    colours = cv2.applyColorMap((255 * heat).astype(np.uint8), cv2.COLORMAP_TURBO)
+    area[:] = cv2.addWeighted(area, 1 - OPACITY, colours, OPACITY, 0)
+    return blended

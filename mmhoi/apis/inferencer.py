@@ -1,33 +1,28 @@
-"""`HOIInferencer`: from pictures and videos to interactions, through a chain of generators.
-
-sources --> frames --> predictor (tracks) --> finisher (episodes, thresholds) --> delivery
-"""
+"""`HOIInferencer`: from images and videos to interactions."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from numbers import Integral
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from tqdm import tqdm
-
-from mmhoi.apis.delivery import deliver
-from mmhoi.apis.finisher import Finisher
-from mmhoi.apis.loading import load_model
-from mmhoi.apis.predictor import Predictor
+from mmhoi.apis.run import Run
 from mmhoi.checkpoint.paths import model_stamp
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.inference.given_boxes import Boxes, GivenBoxes
+from mmhoi.inference.loading import load_predictor
 from mmhoi.inference.results import HOIResult
 from mmhoi.inference.thresholds import Thresholds
-from mmhoi.io.frames import End, Frame, frame_count, read_frames
 from mmhoi.io.sources import Input, Source, list_sources
-from mmhoi.sinks.writer import ResultWriter
+from mmhoi.sinks.writer import ResultWriter, Sink
+from mmhoi.structures.episodes import Episode
 from mmhoi.structures.predictions import DEFAULT_THRESHOLD
-from mmhoi.video.episodes import Episode
 from mmhoi.video.settings import VideoSettings
+
+if TYPE_CHECKING:
+    from mmhoi.models import HOIDetector
 
 Inputs = Input | Iterable[Input]
 Events = Generator[HOIResult | Episode, None, None]
@@ -48,12 +43,17 @@ class HOIInferencer:
     """
 
     def __init__(self, model: PathLike | None = None, device: str | None = None) -> None:
-        self.model = load_model(model, device)
-        self.vocabulary = self.model.vocabulary
+        self.predictor = load_predictor(model, device)
+        self.vocabulary = self.predictor.vocabulary
         self._stamp = model_stamp(model)
 
+    @property
+    def model(self) -> "HOIDetector":
+        """The PyTorch model. An export has none."""
+        return self.predictor.backend.model  # type: ignore[attr-defined]
+
     def __call__(self, inputs: Inputs, **options: Any) -> list[HOIResult]:
-        """Return one result for each picture and video frame. The options are `events`'."""
+        """Return one result for each image and video frame. The options are `events`'."""
         return list(self.stream(inputs, **options))
 
     def stream(self, inputs: Inputs, **options: Any) -> Generator[HOIResult, None, None]:
@@ -84,13 +84,13 @@ class HOIInferencer:
         """Yield both results and episodes. The options are checked before any frame is read.
 
         Args:
-            inputs: Paths of pictures, videos and folders; (H, W, 3) uint8 BGR arrays and PIL
+            inputs: Paths of images, videos and folders; (H, W, 3) uint8 BGR arrays and PIL
                 images; a camera's number, a stream's URL, an iterator of frames or a `Video`.
             find: Report only these phrases, such as ``wearing a helmet``.
             threshold: The least score to keep.
             thresholds: Others for some verbs or phrases; see `Thresholds`.
             boxes: Boxes to use in place of the detector's; see `GivenBoxes`.
-            every: Take every so-manyth frame of a video.
+            every: Take every Nth frame of a video.
             out_dir: Write ``predictions.jsonl`` there, ``episodes.csv`` for videos, with
                 ``pictures`` the drawings, and with ``csv`` ``interactions.csv``.
             progress: Show a progress bar.
@@ -98,34 +98,55 @@ class HOIInferencer:
         """
         folder = None if out_dir is None else Path(out_dir)
         sources = list_sources(inputs, folder)
-        _refuse_idle_options(sources, batch_size, every, video, csv and folder is None)
+        _refuse_unused_options(sources, batch_size, every, video, csv and folder is None)
         settings = video or VideoSettings()
-        if settings.refresh != VideoSettings.refresh and not self.model.perception.recalls:
+        perception = self.predictor.backend.perception
+        if settings.refresh != VideoSettings.refresh and perception.crops is None:
             raise InputError("refresh is for models that look at crops, as the default one does")
+
         given = None if boxes is None else GivenBoxes(boxes, sources)
         classes = given.join(self.vocabulary).objects if given else ()
-        model = self.model.asking([find] if isinstance(find, str) else find, classes)
-        vocabulary, phrases = model.vocabulary, {one.text: one.verb for one in model.phrases}
-        limits = Thresholds(threshold, thresholds, vocabulary.verbs, phrases)
-        writer = None
+        prompts = self.predictor.prompts([find] if isinstance(find, str) else find, classes)
+        verbs_of_phrases = {phrase.text: phrase.verb for phrase in prompts.phrases}
+        limits = Thresholds(threshold, thresholds, prompts.vocabulary.verbs, verbs_of_phrases)
+
+        sink = Sink()
         if folder is not None:
-            origin = "given boxes" if given else model.perception.describe()
-            kept = [Path(f) for f in (boxes, thresholds) if isinstance(f, str | os.PathLike)]
-            run = [self._stamp, phrases, limits.to_list(), int(every), repr(settings)]
-            writer = ResultWriter(folder, sources, kept, vocabulary, origin, run, pictures, csv)
-        predictor = Predictor(model, given, settings, writer.journal if writer else None)
-        finisher = Finisher(vocabulary, limits, settings)
+            sink = ResultWriter(
+                folder,
+                sources,
+                other_inputs=[
+                    Path(f) for f in (boxes, thresholds) if isinstance(f, str | os.PathLike)
+                ],
+                vocabulary=prompts.vocabulary,
+                origin="given boxes" if given else perception.describe(),
+                settings=[
+                    self._stamp,
+                    verbs_of_phrases,
+                    limits.to_list(),
+                    int(every),
+                    repr(settings),
+                ],
+                draw=pictures,
+                csv=csv,
+            )
+        run = Run(
+            predictor=self.predictor,
+            prompts=prompts,
+            thresholds=limits,
+            settings=settings,
+            sources=sources,
+            given=given,
+            sink=sink,
+            batch_size=int(batch_size),
+            every=every,
+            progress=progress,
+            on_error=on_error,
+        )
+        return run.events()
 
-        def chain() -> Events:
-            with closing(read_frames(sources, every)) as frames:
-                shown = _with_bar(frames, frame_count(sources, every)) if progress else frames
-                predicted = predictor(shown, batch_size)
-                yield from deliver(predicted, finisher, writer, sources[-1:], on_error)
 
-        return chain()
-
-
-def _refuse_idle_options(
+def _refuse_unused_options(
     sources: Sequence[Source], batch_size: int, every: int, video: object, lacks_folder: bool
 ) -> None:
     if not all(isinstance(count, Integral) and count >= 1 for count in (batch_size, every)):
@@ -135,13 +156,6 @@ def _refuse_idle_options(
         raise InputError(f"{option} for videos, and there is none among the inputs")
     if lacks_folder:
         raise InputError("csv needs an out_dir to write into")
-
-
-def _with_bar(items: Iterable[Frame | End], total: int | None) -> Iterator[Frame | End]:
-    with tqdm(total=total, unit="frame", leave=False, disable=None) as bar:
-        for item in items:
-            yield item
-            bar.update(isinstance(item, Frame))
 
 
 def _only(kind: type[Kind], events: Events) -> Generator[Kind, None, None]:

@@ -18,12 +18,12 @@ from mmhoi.video.settings import VideoSettings
 if TYPE_CHECKING:
     from mmhoi.apis import Episode, HOIResult
 
-SHOWN = 3  # Interactions printed for each picture; the file has them all.
+SHOWN = 3  # Interactions printed for each image; the file has them all.
 VIDEO_FLAGS = {
     "smoothing": "over how long scores are averaged",
     "max_gap": "the longest absence that a track and an episode outlast",
     "min_duration": "the shortest episode",
-    "refresh": "how long a look at a pair serves while it stays in place",
+    "refresh": "how long a pair's embedding is reused while it stays in place",
 }
 
 
@@ -123,8 +123,8 @@ def _print(text: str) -> None:
 
 
 def _episode_summary(episode: "Episode") -> str:
-    thing = "" if episode.object is None else f" {episode.object} {episode.object_track}"
-    words = f"{episode.subject} {episode.subject_track} {episode.verb}{thing}"
+    obj = "" if episode.object is None else f" {episode.object} {episode.object_track}"
+    words = f"{episode.subject} {episode.subject_track} {episode.verb}{obj}"
     return f"{episode.start:.1f}-{episode.end:.1f} s: {words}, {episode.score:.2f}"
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mmhoi.apis.loading import load_checkpoint
 from mmhoi.cli.inference import add_imports_argument, import_modules
 from mmhoi.errors import InputError
+from mmhoi.inference.loading import load_checkpoint
 from mmhoi.io.frames import read_still
 from mmhoi.io.sources import list_sources
 from mmhoi.notices import printable
 
-MOST_PICTURES = 24
+MAX_CALIBRATION_IMAGES = 24
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,13 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="PICTURES",
-        help=f"make it int8, calibrated on {MOST_PICTURES} pictures of these files or folders",
+        help=f"make it int8, calibrated on {MAX_CALIBRATION_IMAGES} of these pictures",
     )
     add_imports_argument(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    pictures = calibration_pictures(args.calibrate) if args.calibrate else []
+    pictures = calibration_images(args.calibrate) if args.calibrate else []
     from mmhoi.export import export_model
 
     import_modules(args.imports)
@@ -47,10 +47,14 @@ def run(args: argparse.Namespace) -> None:
     print(printable(f"Wrote {args.out}, for mmhoi detect --model"))
 
 
-def calibration_pictures(paths: Sequence[Path]) -> list[np.ndarray]:
-    """Read pictures from all over some files and folders. Videos are left out."""
+def calibration_images(paths: Sequence[Path]) -> list[np.ndarray]:
+    """Read images from all over some files and folders. Videos are left out."""
     sources = [source for source in list_sources(paths) if not source.is_video]
     if not sources:
         raise InputError(f"--calibrate {paths[0]}: holds no picture")
-    rows = np.linspace(0, len(sources) - 1, min(len(sources), MOST_PICTURES)).round().astype(int)
-    return [read_still(sources[row]).image for row in rows]
+    rows = (
+        np.linspace(0, len(sources) - 1, min(len(sources), MAX_CALIBRATION_IMAGES))
+        .round()
+        .astype(int)
+    )
+    return [read_still(sources[row]) for row in rows]

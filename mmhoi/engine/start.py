@@ -12,9 +12,8 @@ from mmhoi.engine.overrides import is_shipped_default
 from mmhoi.errors import InputError
 from mmhoi.models import HOIDetector
 from mmhoi.models.checkpoint import Checkpoint, load_stored_weights, stored_model
-from mmhoi.models.heads.three_branch import with_stored_layers
 from mmhoi.notices import printable
-from mmhoi.registry import MODELS, Config
+from mmhoi.registry import MODELS, Config, class_of
 from mmhoi.structures.names import join_names
 
 FROM_CHECKPOINT = ("vocabulary", "word_channels")  # Unless the config sets them.
@@ -32,7 +31,7 @@ def model_from(
     settings = {
         **{key: stored[key] for key in kept if key in stored},
         **settings,
-        "head": with_stored_layers(settings["head"], stored["head"]),
+        "head": _with_stored_layers(settings["head"], stored["head"]),
         "weights_follow": True,
     }
     if new := _new_classes(settings["vocabulary"], stored["vocabulary"]):
@@ -48,6 +47,14 @@ def model_from(
         _check_replacement(settings["detector_checkpoint"], checkpoint, source, resumes)
     load_stored_weights(model, checkpoint, source, own_detector=replaces_detector)
     return model
+
+
+def _with_stored_layers(head: Config, stored: Config) -> Config:
+    """Return a head's config with the optional layers of the stored one, whose weights it gets."""
+    if head.get("type") != stored.get("type"):
+        return head
+    options = getattr(class_of(head), "layer_options", {})
+    return {**head, **{key: stored.get(key, default) for key, default in options.items()}}
 
 
 def _new_classes(own: Config, stored: Config) -> list[str]:

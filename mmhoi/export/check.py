@@ -8,9 +8,9 @@ import matplotlib
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.inference.onnx_backend import ExportedModel
+from mmhoi.inference.predictor import Predictor
+from mmhoi.inference.prompts import Prompts
 from mmhoi.io.images import read_image
-from mmhoi.models import HOIDetector
 from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import ImagePrediction
@@ -30,7 +30,7 @@ INT8_LARGEST_GAP = 0.1
 SUBJECTS = 3
 
 
-def check_float32(model: HOIDetector, exported: ExportedModel) -> str:
+def check_float32(model: Predictor, prompts: Prompts, exported: Predictor) -> str:
     """Refuse an export that does not give the model's results, or say how near it is."""
     for size in (PORTRAIT, LANDSCAPE):
         ours, theirs = (_boxes(one, example_image(*size)) for one in (model, exported))
@@ -38,44 +38,46 @@ def check_float32(model: HOIDetector, exported: ExportedModel) -> str:
             raise _refusal(f"its detector finds other boxes at {size[0]}x{size[1]} pixels")
     gap = 0.0
     for count, size in CASES:
-        picture = example_image(*size)
-        given = [example_instances(count, picture, model.vocabulary)]
+        image = example_image(*size)
+        given = [example_instances(count, image, model.vocabulary)]
         try:
-            (found,) = exported.detect([picture], given=given)
+            (found,) = exported([image], given=given)
         except InputError as error:
             raise _refusal(f"it fails on {count} boxes: {error}") from None
-        gaps = _gaps(model.detect([picture], given=given)[0], found)
+        gaps = _gaps(model([image], prompts, given)[0], found)
         if not (gaps <= TOLERANCE).all():
             raise _refusal(f"its scores for {count} boxes are off by up to {gaps.max():.2g}")
         gap = max(gap, gaps.max(initial=0))
     return f"In float32 its scores are within {gap:.0e} of PyTorch's."
 
 
-def check_int8(model: HOIDetector, exported: ExportedModel, pictures: Sequence[np.ndarray]) -> str:
-    """Refuse an export that int8 has ruined, or say how near it is on some pictures."""
-    found_again, gaps = [], []
-    for picture in pictures:
-        (truth,) = model.detect([picture])
-        sure, found = (
-            Instances(truth.boxes, truth.labels, truth.box_scores),
-            _boxes(exported, picture),
-        )
+def check_int8(
+    model: Predictor, prompts: Prompts, exported: Predictor, images: Sequence[np.ndarray]
+) -> str:
+    """Refuse an export that int8 has ruined, or say how near it is on some images."""
+    found_again = []
+    gaps = []
+    for image in images:
+        (truth,) = model([image], prompts)
+        sure = Instances(truth.boxes, truth.labels, truth.box_scores)
+        found = _boxes(exported, image)
         same = (box_iou(sure.boxes, found.boxes) >= 0.5) & (sure.labels[:, None] == found.labels)
         found_again += same.any(axis=1).tolist()
         best = np.argsort(-truth.scores)[:BEST_SCORES]
-        gaps += _gaps(truth, exported.detect([picture], given=[sure])[0])[best].tolist()
-    share, gap = np.mean(found_again or 1), np.mean(gaps or 0)
+        gaps += _gaps(truth, exported([image], given=[sure])[0])[best].tolist()
+    share = np.mean(found_again or 1)
+    gap = np.mean(gaps or 0)
     outcome = (
-        f"finds {sum(found_again)} of PyTorch's {len(found_again)} boxes in {len(pictures)} of "
-        f"the pictures, and their best scores differ by {gap:.3f} on average"
+        f"finds {sum(found_again)} of PyTorch's {len(found_again)} boxes in {len(images)} of "
+        f"the images, and their best scores differ by {gap:.3f} on average"
     )
     if not (share >= INT8_LEAST_FOUND and gap <= INT8_LARGEST_GAP):
         raise _refusal(f"in int8 it {outcome}. Leave out --calibrate")
     return f"In int8 it {outcome}."
 
 
-def _boxes(model: HOIDetector | ExportedModel, picture: np.ndarray) -> Instances:
-    return model.perception.detect([picture])[0].instances
+def _boxes(model: Predictor, image: np.ndarray) -> Instances:
+    return model.backend.perception.detect([image])[0].instances
 
 
 def _same_share(first: Instances, second: Instances) -> float:
@@ -105,9 +107,10 @@ def example_image(width: int, height: int) -> np.ndarray:
     return cv2.resize(photograph, (width, height))
 
 
-def example_instances(count: int, picture: np.ndarray, vocabulary: Vocabulary) -> Instances:
+def example_instances(count: int, image: np.ndarray, vocabulary: Vocabulary) -> Instances:
     """Return sure, random boxes: `SUBJECTS` subjects among every other class and a foreign one."""
-    random, size = np.random.default_rng(count), np.array(picture.shape[1::-1])
+    random = np.random.default_rng(count)
+    size = np.array(image.shape[1::-1])
     corners = random.uniform(0, 0.5, (count, 2)) * size
     boxes = np.hstack([corners, corners + random.uniform(0.1, 0.5, (count, 2)) * size])
     others = np.setdiff1d(np.arange(len(vocabulary.objects) + 1), vocabulary.subjects)

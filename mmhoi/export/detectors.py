@@ -1,6 +1,6 @@
 """DETR and Faster R-CNN as functions of tensors alone, which MMDetection's `predict` is not.
 
-They run the detector's own modules. All boxes here are in the pixels of the resized picture.
+They run the detector's own modules. All boxes here are in the pixels of the resized image.
 """
 
 import math
@@ -30,7 +30,7 @@ class TraceableDetector:
     """What the two share.
 
     Attributes:
-        map_axes: The axes of a map whose lengths depend on the picture.
+        map_axes: The axes of a map whose lengths depend on the image.
     """
 
     map_axes: tuple[int, ...]
@@ -41,7 +41,7 @@ class TraceableDetector:
         classes = tuple(detector.classes)
         self.settings = DetectorSettings(name, classes, resize.scale, resize.keep_ratio)
 
-    def detect(self, picture: Tensor) -> tuple[Tensors, Tensors]:
+    def detect(self, image: Tensor) -> tuple[Tensors, Tensors]:
         """Return ``boxes``, ``labels`` and ``scores``, and the maps, of (H, W, 3) BGR bytes."""
         raise NotImplementedError
 
@@ -49,11 +49,11 @@ class TraceableDetector:
         """Return the (N, D) ``box`` map at (N, 4) boxes."""
         raise NotImplementedError
 
-    def _levels(self, picture: Tensor) -> tuple[Tensor, ...]:
+    def _levels(self, image: Tensor) -> tuple[Tensor, ...]:
         settings = self.model.data_preprocessor
-        pixels = normalised(picture.permute(2, 0, 1), settings)[None]
+        pixels = normalised(image.permute(2, 0, 1), settings)[None]
         if (step := settings.pad_size_divisor) > 1:
-            below, right = ((step - side % step) % step for side in picture.shape[:2])
+            below, right = ((step - side % step) % step for side in image.shape[:2])
             pixels = F.pad(pixels, (0, right, 0, below), value=settings.pad_value)
         return self.model.extract_feat(pixels)
 
@@ -63,13 +63,13 @@ class TraceableDetr(TraceableDetector):
 
     map_axes = ()
 
-    def detect(self, picture: Tensor) -> tuple[Tensors, Tensors]:
+    def detect(self, image: Tensor) -> tuple[Tensors, Tensors]:
         unpadded = DetDataSample(metainfo={"batch_input_shape": (1, 1), "img_shape": (1, 1)})
-        states = self.model.forward_transformer(self._levels(picture), [unpadded])
+        states = self.model.forward_transformer(self._levels(image), [unpadded])
         queries = states["hidden_states"][-1, 0]
         head = self.model.bbox_head
         logits, relative = head(queries)
-        boxes = box_convert(relative, "cxcywh", "xyxy").clamp(0, 1) * _corner(picture)
+        boxes = box_convert(relative, "cxcywh", "xyxy").clamp(0, 1) * _corner(image)
         scores, labels = logits.softmax(dim=1)[:, :-1].max(dim=1)
         scores, best = scores.topk(head.test_cfg.get("max_per_img", self.model.num_queries))
         found = {"boxes": boxes[best], "labels": labels[best], "scores": scores}
@@ -84,8 +84,8 @@ class TraceableFasterRcnn(TraceableDetector):
 
     map_axes = (2, 3)
 
-    def detect(self, picture: Tensor) -> tuple[Tensors, Tensors]:
-        levels, corner = self._levels(picture), _corner(picture)
+    def detect(self, image: Tensor) -> tuple[Tensors, Tensors]:
+        levels, corner = self._levels(image), _corner(image)
         count = self.model.roi_head.bbox_roi_extractor.num_inputs
         maps = {f"level_{index}": level for index, level in enumerate(levels[:count])}
         proposals = self._propose(levels, corner)
@@ -183,9 +183,9 @@ def _resize_of(detector: MMDetDetector) -> Resize:
     )
 
 
-def _corner(picture: Tensor) -> Tensor:
+def _corner(image: Tensor) -> Tensor:
     """Return the width and height, twice."""
-    height, width = map(torch.as_tensor, picture.shape[:2])
+    height, width = map(torch.as_tensor, image.shape[:2])
     return torch.stack([width, height, width, height]).float()
 
 

@@ -13,12 +13,14 @@ from mmhoi.export.check import check_float32, check_int8
 from mmhoi.export.graphs import GraphWriter
 from mmhoi.export.int8 import quantize
 from mmhoi.files import PathLike
+from mmhoi.inference.loading import load_predictor
 from mmhoi.inference.manifest import MANIFEST, GraphName, graph_path, write_manifest
-from mmhoi.inference.onnx_backend import ExportedModel
+from mmhoi.inference.predictor import Predictor
+from mmhoi.inference.torch_backend import TorchBackend
 from mmhoi.io.outputs import check_outputs, output_path, remove_output
 from mmhoi.models import HOIDetector
 
-INT8_TRIALS = 4  # Pictures on which int8 is held against PyTorch.
+INT8_TRIALS = 4  # Images on which int8 is held against PyTorch.
 
 
 def export_model(
@@ -31,23 +33,25 @@ def export_model(
 
     Args:
         find: Phrases to build in. The export then answers those.
-        calibration: BGR pictures like those that it will see. With any, it is made int8.
+        calibration: BGR images like those that it will see. With any, it is made int8.
     """
     out = Path(out)
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: is a file; name a folder to write into")
     check_outputs(_files_in(out), "model")
-    search = model.asking(find)
+    backend = TorchBackend(model)
+    predictor = Predictor(backend)
+    prompts = predictor.prompts(find)
     nearest = next(folder for folder in (out, *out.absolute().parents) if folder.is_dir())
     with TemporaryDirectory(prefix=".partial-", dir=nearest) as name:
         scratch = Path(name)
-        manifest = GraphWriter(search.model, scratch).write([one.text for one in search.phrases])
+        manifest = GraphWriter(backend, prompts, scratch).write()
         write_manifest(manifest, scratch)
-        findings = [check_float32(search.model, ExportedModel(scratch, "cpu"))]
+        findings = [check_float32(predictor, prompts, load_predictor(scratch, "cpu"))]
         if len(calibration):
             quantize(scratch, calibration)
             tried = calibration[:: -(-len(calibration) // INT8_TRIALS)]
-            findings.append(check_int8(search.model, ExportedModel(scratch, "cpu"), tried))
+            findings.append(check_int8(predictor, prompts, load_predictor(scratch, "cpu"), tried))
         _move(scratch, out)
     return findings
 

@@ -13,20 +13,22 @@ from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_
 from mmhoi.export.editing import Edit, channel_statistics
 from mmhoi.export.int8_linear import LARGEST_WEIGHT, TINY, quantize_linear_layers
 from mmhoi.inference.manifest import graph_path, write_manifest
-from mmhoi.inference.onnx_backend import ExportedCrops, ExportedModel, resized_for
+from mmhoi.inference.onnx_backend import OnnxBackend, resized_for
+from mmhoi.perception import Perception
 from mmhoi.perception.crops import crop_pixels
 
 BACKBONE = "/backbone/"  # In the names of its nodes.
 
 
-def quantize(folder: Path, pictures: Sequence[np.ndarray]) -> None:
-    """Rewrite a float32 export, calibrated on some BGR pictures."""
-    model = ExportedModel(folder, "cpu")  # Its detector loads late, and so in int8.
+def quantize(folder: Path, images: Sequence[np.ndarray]) -> None:
+    """Rewrite a float32 export, calibrated on some BGR images."""
+    model = OnnxBackend(folder, "cpu")  # Its detector loads late, and so in int8.
     manifest = model.manifest
-    inputs = [{"picture": resized_for(manifest.detector, picture)} for picture in pictures]
+    inputs = [{"picture": resized_for(manifest.detector, image)} for image in images]
     _quantize_backbone(graph_path(folder, "detector"), inputs)
-    if isinstance(model.encoder, ExportedCrops):
-        crops = ({"crops": _first_crop(model, model.encoder, picture)} for picture in pictures)
+    if manifest.crops:
+        side = manifest.crops.side
+        crops = ({"crops": _first_crop(model.perception, image, side)} for image in images)
         quantize_linear_layers(graph_path(folder, "encoder"), crops)
     manifest.precision = "int8"
     manifest.detector.name += " int8"
@@ -93,13 +95,14 @@ def _quantize_backbone(path: Path, inputs: Sequence[dict[str, np.ndarray]]) -> N
             per_channel=True,
             reduce_range=True,  # x86 processors without VNNI add two products in 16 bits.
             activation_type=QuantType.QUInt8,
-            extra_options={"CalibMovingAverage": True},  # The mean of the pictures' extremes.
+            extra_options={"CalibMovingAverage": True},  # The mean of the images' extremes.
         )
 
 
-def _first_crop(model: ExportedModel, encoder: ExportedCrops, picture: np.ndarray) -> np.ndarray:
-    """Return the crop that the model would look at first, or else the whole picture."""
-    (found,) = model.perception.detect([picture])
-    regions = encoder.choose(model.perception.select(found.instances), picture.shape[:2]).boxes
-    whole = [[0, 0, *picture.shape[1::-1]]]
-    return crop_pixels(picture, np.vstack([regions, whole])[:1], encoder.settings.side)
+def _first_crop(perception: Perception, image: np.ndarray, side: int) -> np.ndarray:
+    """Return the crop that the model would look at first, or else the whole image."""
+    assert perception.crops is not None
+    (found,) = perception.detect([image])
+    regions = perception.crops(perception.select(found.instances), image.shape[:2]).boxes
+    whole = [[0, 0, *image.shape[1::-1]]]
+    return crop_pixels(image, np.vstack([regions, whole])[:1], side)

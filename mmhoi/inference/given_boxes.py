@@ -12,8 +12,7 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.formats.parsing import typed
 from mmhoi.formats.predictions import read_predictions
-from mmhoi.io.frames import Frame, read_still
-from mmhoi.io.sources import Source, list_sources
+from mmhoi.io.sources import Source
 from mmhoi.limits import MAX_INSTANCES
 from mmhoi.notices import notify
 from mmhoi.structures.conventions import check_convention
@@ -35,7 +34,7 @@ class _Box(Struct):
 
 
 class _Given(NamedTuple):
-    """The boxes of one picture or frame."""
+    """The boxes of one image or frame."""
 
     names: Sequence[str]
     boxes: np.ndarray
@@ -44,11 +43,11 @@ class _Given(NamedTuple):
 
 
 class GivenBoxes:
-    """Each picture's and frame's boxes, all of which are used: no threshold or NMS applies.
+    """Each image's and frame's boxes, all of which are used: no threshold or NMS applies.
 
     Args:
         boxes: A predictions file, or an entry for each input (for one input, its entry alone).
-            A picture's is a list of ``{"label": "person", "bbox": [x1, y1, x2, y2]}``, with an
+            An image's is a list of ``{"label": "person", "bbox": [x1, y1, x2, y2]}``, with an
             optional ``score`` and ``track``. A video's has such a list for each of its frames,
             and may be an iterator.
 
@@ -60,7 +59,8 @@ class GivenBoxes:
     def __init__(self, boxes: Boxes, sources: Sequence[Source]) -> None:
         from_file = isinstance(boxes, str | os.PathLike)
         self.store = _File(boxes, sources) if from_file else _Lists(boxes, sources)  # type: ignore[arg-type]
-        self.classes, self.last_track = self.store.classes, self.store.last_track
+        self.classes = self.store.classes
+        self.last_track = self.store.last_track
         self.labels: dict[str, int] = {}
         self.checked: Source | None = None
 
@@ -72,20 +72,20 @@ class GivenBoxes:
             notify(f"Classes of the given boxes that the model never saw: {', '.join(others)}")
         return replace(vocabulary, objects=tuple(objects))
 
-    def __getitem__(self, frame: Frame) -> Instances:
-        index = NO_FRAME if frame.video is None else frame.video.index
-        place = _place(frame.source, index)
-        names, boxes, scores, tracks = self.store.at(frame.source, index)
+    def at(self, source: Source, image: np.ndarray, frame: int = NO_FRAME) -> Instances:
+        """Return the boxes of an image, or of one frame of a video."""
+        place = _place(source, frame)
+        names, boxes, scores, tracks = self.store.at(source, frame)
         if len(boxes) > MAX_INSTANCES:
             raise InputError(f"{place}: {len(boxes)} boxes; the limit is {MAX_INSTANCES}")
         if not np.isfinite(scores).all():
             raise InputError(f"{place}: a box's score is not finite")
         labels = self._labels(names, place)
-        self._check_convention(frame, boxes)
+        self._check_convention(source, image, boxes)
         numbered = list(zip(labels[tracks >= 0], tracks[tracks >= 0], strict=True))
         if len(set(numbered)) < len(numbered):
             raise InputError(f"{place}: two boxes of one class have the same track")
-        found = Instances.from_boxes(_clipped(boxes, frame, place), labels, scores)
+        found = Instances.from_boxes(_clipped(boxes, image, place), labels, scores)
         return replace(found, tracks=tracks) if numbered else found
 
     def report(self, source: Source) -> None:
@@ -93,12 +93,12 @@ class GivenBoxes:
         if isinstance(self.store, _File) and (count := self.store.missing.pop(source, 0)):
             notify(f"{source.name}: {count:,} frames have no line of boxes in {self.store.path}")
 
-    def _check_convention(self, frame: Frame, boxes: np.ndarray) -> None:
-        """Judge a video's boxes together: in one frame, someone may be half out of the picture."""
-        if len(boxes) and frame.source is not self.checked:
-            self.checked = frame.source
-            known = self.store.all_boxes(frame.source) if frame.video else []
-            check_convention(np.vstack(known or [boxes]), frame.image.shape, frame.source.name)
+    def _check_convention(self, source: Source, image: np.ndarray, boxes: np.ndarray) -> None:
+        """Judge a video's boxes together: in one frame, someone may be half out of the image."""
+        if len(boxes) and source is not self.checked:
+            self.checked = source
+            known = self.store.all_boxes(source) if source.is_video else []
+            check_convention(np.vstack(known or [boxes]), image.shape, source.name)
 
     def _labels(self, names: Sequence[str], place: str) -> np.ndarray:
         if unknown := [name for name in names if name_key(name) not in self.labels]:
@@ -109,34 +109,20 @@ class GivenBoxes:
         return np.array([self.labels[name_key(name)] for name in names], np.int64)
 
 
-def one_image(
-    image: PathLike, boxes: Boxes | None, vocabulary: Vocabulary
-) -> tuple[Frame, list[Instances] | None, Vocabulary]:
-    """Read one picture; return it, its given boxes as a batch, and the classes that they index."""
-    sources = list_sources(image)
-    if len(sources) > 1 or sources[0].is_video:
-        raise InputError(f"{image}: give one picture")
-    frame = read_still(sources[0])
-    if boxes is None:
-        return frame, None, vocabulary
-    given = GivenBoxes(boxes, sources)
-    vocabulary = given.join(vocabulary)
-    return frame, [given[frame]], vocabulary
-
-
 class _File:
     """The boxes of a predictions file. A frame without a line has none."""
 
     def __init__(self, path: PathLike, sources: Sequence[Source]) -> None:
-        self.path, self.found = path, read_predictions(path)
-        found = self.found
+        self.path = path
+        self.found = found = read_predictions(path)
         self.classes = found.object_names
         self.last_track = 0 if found.tracks is None else int(found.tracks.max(initial=0))
         frames = [NO_FRAME] * len(found) if found.frames is None else found.frames.tolist()
         self.lines: dict[str, dict[int, list[int]]] = {}
         for number, (name, frame) in enumerate(zip(found.file_names, frames, strict=True)):
             self.lines.setdefault(name, {}).setdefault(frame, []).append(number)
-        self.index = ImageIndex(list(self.lines)), list(self.lines)
+        self.names = list(self.lines)
+        self.index = ImageIndex(self.names)
         self.own_lines = {source: self._lines_of(source) for source in sources}
         self.missing: dict[Source, int] = {}
 
@@ -157,12 +143,11 @@ class _File:
         return [self.found.boxes[np.isin(owners, numbers)]]
 
     def _lines_of(self, source: Source) -> dict[int, list[int]]:
-        index, names = self.index
-        places = index.find(source.name)
+        places = self.index.find(source.name)
         if len(places) != 1:
             count = f"{len(places)} pictures that fit" if places else "no line for"
             raise InputError(f"{self.path}: has {count} {source.name}")
-        lines = self.lines[names[places[0]]]
+        lines = self.lines[self.names[places[0]]]
         if source.is_video and NO_FRAME in lines:
             raise InputError(f'{self.path}: each line for the video {source.name} needs a "frame"')
         if not source.is_video and NO_FRAME not in lines:
@@ -238,10 +223,10 @@ def _plain(value: object) -> object:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _clipped(boxes: np.ndarray, frame: Frame, place: str) -> np.ndarray:
+def _clipped(boxes: np.ndarray, image: np.ndarray, place: str) -> np.ndarray:
     if not (np.isfinite(boxes).all() and (boxes[:, 2:] > boxes[:, :2]).all()):
         raise InputError(f"{place}: a bbox is not x1 < x2, y1 < y2, or a number is not finite")
-    clipped = boxes.clip(0, frame.image.shape[1::-1] * 2)
+    clipped = boxes.clip(0, image.shape[1::-1] * 2)
     if (clipped[:, 2:] <= clipped[:, :2]).any():
         raise InputError(f"{place}: a bbox lies outside the picture")
     return clipped

@@ -1,10 +1,10 @@
 """``model.json``: all of an exported model but its graphs."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from mmhoi.checkpoint.paths import MANIFEST
 from mmhoi.errors import InputError
@@ -19,7 +19,7 @@ Count = Annotated[int, Meta(ge=0)]
 
 
 class DetectorSettings(Struct, forbid_unknown_fields=True):
-    """What the detector finds, and how a picture is resized for it.
+    """What the detector finds, and how an image is resized for it.
 
     Attributes:
         scale: With ``keep_ratio`` the long and the short side to fit; else width and height.
@@ -37,7 +37,7 @@ class CropSettings(Struct, forbid_unknown_fields=True):
     side: Side
     channels: Side
     max_crops: Count
-    min_worth: float
+    min_priority: float = field(name="min_worth")
 
 
 class Manifest(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -47,10 +47,11 @@ class Manifest(Struct, kw_only=True, forbid_unknown_fields=True):
         graphs: The size in bytes of each ``NAME.onnx``, which gives away a copy that was cut off.
         phrases: Those that it answers. Without any, it finds all of its combinations.
         crops: Set if the encoder reads crops; if not, it reads the detector's maps.
-        picture_steps: The configs of the `IMAGE_STEPS` that come before the scorer.
+        image_steps: The configs of the `IMAGE_STEPS` that come before the scorer.
         pairs_at_once: Set if no pair's score depends on another pair, and each takes much memory.
         allowed_verbs: For each object class, then any other class, then no object.
-        text_vectors: The embedded caption of each combination, for a head that reads text.
+        text_vectors: The embedded caption of each combination, if the scorer takes them as
+            an input. Otherwise they are among its weights.
     """
 
     mmhoi_export: int = FORMAT
@@ -61,7 +62,7 @@ class Manifest(Struct, kw_only=True, forbid_unknown_fields=True):
     detector: DetectorSettings
     selection: InstanceSelection
     crops: CropSettings | None
-    picture_steps: list[dict[str, Any]]
+    image_steps: list[dict[str, object]] = field(name="picture_steps")
     pairs_at_once: Side | None
     allowed_verbs: list[list[Count]]
     text_vectors: list[list[float]]
@@ -79,7 +80,7 @@ def graph_path(folder: Path, name: str) -> Path:
 def write_manifest(manifest: Manifest, folder: Path) -> None:
     """Write it with one line for each field, and the sizes that the graphs have now."""
     manifest.graphs = {name: graph_path(folder, name).stat().st_size for name in manifest.graphs}
-    fields = msgspec.structs.asdict(manifest).items()
+    fields = msgspec.to_builtins(manifest).items()
     lines = [b'"%s": %s' % (key.encode(), msgspec.json.encode(value)) for key, value in fields]
     (folder / MANIFEST).write_bytes(b"{" + b",\n".join(lines) + b"}\n")
 
@@ -106,8 +107,10 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def _fits_together(manifest: Manifest) -> bool:
-    vocabulary, crops = manifest.vocabulary, manifest.crops
-    verbs, objects = range(len(vocabulary.verbs)), range(len(vocabulary.objects))
+    vocabulary = manifest.vocabulary
+    crops = manifest.crops
+    verbs = range(len(vocabulary.verbs))
+    objects = range(len(vocabulary.objects))
     return (
         {"detector", "scorer", *["encoder"] * bool(crops)} <= set(manifest.graphs)
         and all(subject in objects for subject in vocabulary.subjects)

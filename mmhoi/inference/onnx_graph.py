@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 
 from mmhoi.errors import InputError
+from mmhoi.files import file_stamp
 
 Provider = tuple[str, dict[str, str]]
 CPU: Provider = ("CPUExecutionProvider", {})
@@ -20,7 +21,12 @@ class Graph:
     """It is loaded when it first runs, so given boxes never wait for the detector."""
 
     def __init__(self, path: Path, provider: Provider = CPU) -> None:
-        self.path, self.provider = path, provider
+        self.path = path
+        self.provider = provider
+
+    def fingerprint(self) -> str:
+        """Return text that changes whenever the file does."""
+        return file_stamp(self.path)
 
     @cached_property
     def session(self) -> onnxruntime.InferenceSession:

@@ -1,91 +1,94 @@
-"""A model that answers only the phrases which a user typed."""
+"""What a model is asked for: typed phrases, or everything that it knows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.perception import Perception
+from mmhoi.inference.backend import Backend
 from mmhoi.structures.names import NameTable
-from mmhoi.structures.phrases import parse_phrase
+from mmhoi.structures.phrases import Phrase, parse_phrase
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 if TYPE_CHECKING:
-    from mmhoi.inference.onnx_backend import ExportedModel
-    from mmhoi.models.hoi_detector import HOIDetector
+    from mmhoi.structures.batch import Queries
 
-Model = TypeVar("Model", bound="HOIDetector | ExportedModel")
-
-COMMON_VERBS = 16  # Those that are tried on a class that the model lacks.
-MIN_CROPS = 8  # Whoever types a phrase wants every likely answer looked at.
+COMMON_VERBS = 16  # So many of the commonest verbs are tried on a class that the model lacks.
 
 
-class Search(Generic[Model]):
-    """`HOIDetector.asking`: its `detect` gives labels and verbs that index ``vocabulary``.
+@dataclass(frozen=True, eq=False)
+class Prompts:
+    """Parsed phrases and their vectors. They do not depend on the image, and never change.
 
-    A head that reads text is built anew for just the phrases, with the weights that it has for
-    their verbs and classes. Any other head's results are filtered.
+    Attributes:
+        vocabulary: What the labels and verbs of the answers index.
+        phrases: Empty if nothing was typed.
+        asked: The verb and the object class of each phrase.
+        queries: The embedded captions, if the head is to score other combinations than its own.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        phrases: Sequence[str] | None,
-        classes: Sequence[str] = (),
-    ) -> None:
-        own = model.vocabulary
-        objects = tuple(NameTable([*own.objects, *classes]).names)
-        self.phrases = [parse_phrase(text, objects) for text in dict.fromkeys(phrases or ())]
-        if phrases is not None and not self.phrases:
-            raise InputError("name at least one phrase to find, such as 'ride bicycle'")
-        verbs = NameTable(own.verbs)
-        self.asked = [(verbs[phrase.verb], phrase.label) for phrase in self.phrases]
-        self.model, self.vocabulary = model, replace(own, objects=objects)
-        if not model.reads_text:
-            self._refuse_unknown()
-        elif self.phrases:
-            asked = tuple(dict.fromkeys(self.asked))
-            self.vocabulary = Vocabulary(objects, tuple(verbs.names), own.subjects, asked)
-            self.model = self._rebuilt(typed=True)
-        elif objects != own.objects:
-            self.vocabulary = _with_common_verbs(own, objects)
-            self.model = self._rebuilt(typed=False)
-
-    @property
-    def perception(self) -> Perception:
-        """The stage that makes instances of pictures."""
-        return self.model.perception
-
-    def detect(self, pictures: Sequence[np.ndarray], **options: Any) -> list[ImagePrediction]:
-        """Return the answers in BGR pictures. The options are `HOIDetector.detect`'s."""
-        return [self.answers(found) for found in self.model.detect(pictures, **options)]
+    vocabulary: Vocabulary
+    phrases: Sequence[Phrase] = ()
+    asked: Sequence[tuple[int, int]] = ()
+    queries: "Queries | None" = None
 
     def answers(self, found: ImagePrediction) -> ImagePrediction:
-        """Return an interaction for each phrase that a prediction of ``model`` answers."""
+        """Keep the interactions that answer a phrase, once for each phrase that they answer."""
         if not self.phrases:
             return found
         verbs, labels = np.array(self.asked).T
-        objects = np.append(found.labels, NO_OBJECT)[found.objects]
-        rows, asked = np.nonzero((found.verbs[:, None] == verbs) & (objects[:, None] == labels))
+        object_labels = np.append(found.labels, NO_OBJECT)[found.objects]
+        matches = (found.verbs[:, None] == verbs) & (object_labels[:, None] == labels)
+        rows, phrases = np.nonzero(matches)
         texts = np.array([phrase.text for phrase in self.phrases], dtype=object)
-        return replace(found.take(rows), phrases=texts[asked])
-
-    def _rebuilt(self, typed: bool) -> Model:
-        """Only a model in PyTorch reads text."""
-        return cast(Model, cast("HOIDetector", self.model).for_classes(self.vocabulary, typed))
-
-    def _refuse_unknown(self) -> None:
-        allowed = self.model.allowed
-        for phrase, (verb, label) in zip(self.phrases, self.asked, strict=True):
-            if verb >= allowed.shape[1] or not allowed[min(label, len(allowed) - 2), verb]:
-                raise InputError(self.model.cannot_find(phrase.text))
+        return replace(found.take(rows), phrases=texts[phrases])
 
 
-def _with_common_verbs(own: Vocabulary, objects: tuple[str, ...]) -> Vocabulary:
-    """Give each new class the verbs that had the most training pairs."""
+def make_prompts(backend: Backend, texts: Sequence[str] | None, classes: Sequence[str]) -> Prompts:
+    """Parse and embed typed phrases. A model that reads no text can only filter by them.
+
+    Args:
+        texts: None asks for all that the model knows, or for the phrases built into an export.
+        classes: The classes of the boxes that will be given, which the model need not know.
+    """
+    own = backend.vocabulary
+    objects = tuple(NameTable([*own.objects, *classes]).names)
+    if texts is None and not backend.built_in_phrases:
+        return _everything(backend, objects)
+    texts = backend.built_in_phrases if texts is None else texts
+    if not texts:
+        raise InputError("name at least one phrase to find, such as 'ride bicycle'")
+    # An export embedded one reading of each phrase, which given classes cannot change.
+    known_classes = own.objects if backend.has_fixed_captions else objects
+    phrases = [parse_phrase(text, known_classes) for text in dict.fromkeys(texts)]
+    verbs = NameTable(own.verbs)
+    asked = [(verbs[phrase.verb], phrase.label) for phrase in phrases]
+    if not backend.reads_text:
+        _refuse_unknown(backend, phrases, asked)
+        return Prompts(replace(own, objects=objects), phrases, asked)
+    vocabulary = Vocabulary(objects, tuple(verbs.names), own.subjects, tuple(dict.fromkeys(asked)))
+    return Prompts(vocabulary, phrases, asked, backend.queries(vocabulary, typed=True))
+
+
+def _everything(backend: Backend, objects: tuple[str, ...]) -> Prompts:
+    """Ask for the model's combinations, and for its commonest verbs with each new class."""
+    own = backend.vocabulary
+    if objects == own.objects or not backend.reads_text:
+        return Prompts(replace(own, objects=objects))
     common = np.argsort(-own.count_table().sum(axis=1), kind="stable")[:COMMON_VERBS].tolist()
-    added = [(verb, thing) for thing in range(len(own.objects), len(objects)) for verb in common]
-    return Vocabulary(objects, own.verbs, own.subjects, (*own.combinations, *added))
+    added = [(verb, obj) for obj in range(len(own.objects), len(objects)) for verb in common]
+    vocabulary = Vocabulary(objects, own.verbs, own.subjects, (*own.combinations, *added))
+    return Prompts(vocabulary, queries=backend.queries(vocabulary, typed=False))
+
+
+def _refuse_unknown(
+    backend: Backend, phrases: Sequence[Phrase], asked: Sequence[tuple[int, int]]
+) -> None:
+    allowed = backend.allowed_verbs()
+    any_other_class = len(allowed) - 2
+    for phrase, (verb, label) in zip(phrases, asked, strict=True):
+        if verb >= allowed.shape[1] or not allowed[min(label, any_other_class), verb]:
+            raise InputError(backend.why_unknown(phrase.text))

@@ -1,8 +1,7 @@
-"""Pictures, videos and live sources, as one lazy stream of frames."""
+"""From a source to its pixels: one image, or the frames of a video."""
 
 import time
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -18,46 +17,11 @@ from mmhoi.io.video_reader import VideoFrame, VideoReader
 MAX_ASPECT = 100  # Of the long side to the short one, which a detector would shrink to nothing.
 
 
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """A BGR picture, and if it is one of a video, its place there."""
-
-    source: Source
-    image: np.ndarray
-    video: VideoFrame | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class End:
-    """Follows the last frame of a video, and stands for a picture that could not be read.
-
-    Attributes:
-        time: The video's length, in seconds.
-        error: What was wrong with the source.
-    """
-
-    source: Source
-    time: float = 0.0
-    error: InputError | None = None
-
-
-def read_frames(sources: Iterable[Source], every: int = 1) -> Generator[Frame | End, None, None]:
-    """Yield each picture, and every ``every``-th frame of each video."""
-    for source in sources:
-        if source.is_video:
-            yield from _Playback(source, every)
-            continue
-        try:
-            yield read_still(source)
-        except InputError as error:
-            yield End(source, error=error)
-
-
-def read_still(source: Source) -> Frame:
-    """Read a source that is no video."""
+def read_still(source: Source) -> np.ndarray:
+    """Return the (H, W, 3) BGR pixels of a source that is no video."""
     if isinstance(source.content, Path):
-        return Frame(source, _usable(read_image(source.content), source.content))
-    return Frame(source, _usable(source.content, source.name))
+        return _as_bgr(read_image(source.content), source.content)
+    return _as_bgr(source.content, source.name)
 
 
 def frame_count(sources: Iterable[Source], every: int) -> int | None:
@@ -80,26 +44,29 @@ def frame_count(sources: Iterable[Source], every: int) -> int | None:
     return total
 
 
-class _Playback:
-    """One video's frames, and then its `End`. Cuts are sought in the skipped frames too."""
+class Playback:
+    """Yields every ``every``-th frame of a video. Cuts are sought in the skipped frames too.
+
+    Attributes:
+        length: How many seconds have been read.
+        error: Set at the end, if the video could not be read in full.
+    """
 
     def __init__(self, source: Source, every: int) -> None:
         self.source = source
         self.every = every
         self.length = 0.0
+        self.error: InputError | None = None
 
-    def __iter__(self) -> Iterator[Frame | End]:
-        failure = None
+    def __iter__(self) -> Generator[VideoFrame, None, None]:
         try:
             frames, is_live = self._open()
             # The caller's iterator is never read ahead: one frame in, one result out.
             look_ahead = is_live or not isinstance(self.source.content, Video)
             taken = self._taken(mark_cuts(frames, look_ahead))
-            for frame in newest(taken) if is_live else taken:
-                yield Frame(self.source, frame.image, frame)
+            yield from newest(taken) if is_live else taken
         except InputError as error:
-            failure = error
-        yield End(self.source, self.length, failure)
+            self.error = error
 
     def _open(self) -> tuple[Iterable[VideoFrame], bool]:
         """Return all the frames, and whether they come without being asked for."""
@@ -123,22 +90,24 @@ class _Playback:
 
 
 def _own_frames(video: Video) -> Iterator[VideoFrame]:
-    first, last = None, -np.inf
+    first = None
+    last = -np.inf
     for index, item in enumerate(video.frames):
         first = first or time.monotonic()
         now = time.monotonic() - first if video.live else index / video.fps
-        now, picture = item if isinstance(item, tuple) and len(item) == 2 else (now, item)
+        now, image = item if isinstance(item, tuple) and len(item) == 2 else (now, item)
         place = f"{video.name}: frame {index}"
         if not (isinstance(now, int | float | np.number) and last < now < np.inf and now >= 0):
             raise InputError(f"{place}: its time, {now!r}, is not seconds after the one before")
         last = now
         # A copy, as the caller may fill the same array again.
-        yield VideoFrame(_usable(picture, place).copy(), index, round(float(now), 6), 1 / video.fps)
+        yield VideoFrame(_as_bgr(image, place).copy(), index, round(float(now), 6), 1 / video.fps)
 
 
-def _usable(picture: object, name: object) -> np.ndarray:
-    """Return a picture of any kind as (H, W, 3) BGR."""
-    image = from_pil(picture, name) if isinstance(picture, Image.Image) else picture
+def _as_bgr(image: object, name: object) -> np.ndarray:
+    """Return an image of any kind as (H, W, 3) BGR."""
+    if isinstance(image, Image.Image):
+        image = from_pil(image, name)
     if not isinstance(image, np.ndarray):
         raise InputError(f"{name}: a {type(image).__name__} is neither an array nor a PIL image")
     channels = image.shape[2:] or (1,)

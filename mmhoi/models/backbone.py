@@ -104,7 +104,7 @@ class Backbone(FixedNorms):
         self.body.to(memory_format=torch.channels_last)
 
     def forward(self, images: Sequence[Tensor]) -> Maps:
-        """Return the maps of (3, H, W) BGR pictures, padded at the right and the bottom."""
+        """Return the maps of (3, H, W) BGR images, padded at the right and the bottom."""
         pixels = stack_batch([normalised(image, self.pixels) for image in images])
         levels = self.body(pixels.contiguous(memory_format=torch.channels_last))
         return Maps(levels[self.level], self.stride)
@@ -126,7 +126,7 @@ class Backbone(FixedNorms):
 
 
 def normalised(image: Tensor, settings: ImgDataPreprocessor) -> Tensor:
-    """Return a (3, H, W) BGR picture with the channel order and the scale of a preprocessor."""
+    """Return a (3, H, W) BGR image with the channel order and the scale of a preprocessor."""
     image = image.flip(0).float() if settings._channel_conversion else image.float()
     return (image - settings.mean) / settings.std if settings._enable_normalize else image
 

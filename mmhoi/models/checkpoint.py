@@ -10,14 +10,15 @@ from mmhoi.checkpoint.hub import is_pinned
 from mmhoi.checkpoint.safety import check_embedded
 from mmhoi.checkpoint.weights import building, load_weights
 from mmhoi.errors import InputError
+from mmhoi.models.building import build_pipeline
 from mmhoi.models.hoi_detector import HOIDetector
 from mmhoi.models.scorer import Scorer
-from mmhoi.models.transfer import same_classes
+from mmhoi.models.transfer import same_classes, transferred_head
 from mmhoi.structures.vocabulary import Vocabulary
 
 Checkpoint = dict[str, Any]
 
-FUSION = tuple(
+SCORER = tuple(
     name for name, one in inspect.signature(Scorer).parameters.items() if one.default != one.empty
 )
 DETECTOR = ("detector", "detector_checkpoint", "detector_scale", "detector_classes")
@@ -30,7 +31,7 @@ def stored_model(checkpoint: Checkpoint, source: object) -> dict[str, Any]:
     stored = checkpoint.get("meta", {}).get("model")
     if not isinstance(stored, dict) or not {"vocabulary", "head"} <= set(stored):
         raise InputError(f"{source}: not a checkpoint of an mmhoi model (a detector's, perhaps?)")
-    stored = {key: stored[key] for key in (*SETTINGS, *DETECTOR, *FUSION) if key in stored}
+    stored = {key: stored[key] for key in (*SETTINGS, *DETECTOR, *SCORER) if key in stored}
     check_embedded({"model": stored}, source)
     detector, weights = stored.get("detector"), stored.get("detector_checkpoint")
     if not isinstance(detector, dict | None) or not (weights is None or is_pinned(weights)):
@@ -42,13 +43,14 @@ def stored_model(checkpoint: Checkpoint, source: object) -> dict[str, Any]:
 
 def model_from_checkpoint(checkpoint: Checkpoint, source: object) -> HOIDetector:
     """Build a model for inference. Nothing stored is run, and only hub models are fetched."""
-    stored, pipeline = stored_model(checkpoint, source), checkpoint["meta"].get("pipeline")
+    stored = stored_model(checkpoint, source)
+    pipeline = checkpoint["meta"].get("pipeline")
     if not pipeline or "state_dict" not in checkpoint:
         raise InputError(f"{source}: holds no {'weights' if pipeline else 'pipeline'}")
     check_embedded(pipeline, source)
     with building(source, checkpoint["state_dict"]):
         model = HOIDetector(**stored, pipeline=pipeline, weights_follow=True)
-        _ = model.transforms  # Built now, so that a fault is laid at the file's door.
+        build_pipeline(model.pipeline)  # Build now, so that errors name the checkpoint.
     load_stored_weights(model, checkpoint, source)
     if model.encoder is not None:
         model.encoder.fetch()
@@ -76,7 +78,7 @@ def load_stored_weights(
         if adversaries:
             raise InputError(f"{source}: its classes are not the data's, so it cannot be resumed")
         head = {k.removeprefix(HEAD): weight for k, weight in weights.items() if k.startswith(HEAD)}
-        joined = model.head_weights_from(vocabulary, head)
+        joined = transferred_head(model, vocabulary, head)
         weights |= {HEAD + key: weight for key, weight in joined.items()}
     load_weights(model, weights, source)
 

@@ -12,14 +12,14 @@ from mmhoi.errors import InputError
 from mmhoi.models.backbone import Backbone
 from mmhoi.models.heads import HeadOutput, HOIHead
 from mmhoi.models.similar_objects import ObjectSwap, log_verb_prior
-from mmhoi.structures.batch import HOIBatch
+from mmhoi.structures.batch import HOIBatch, rows_by_object
 from mmhoi.structures.vocabulary import Vocabulary
 
 LARGEST_SHIFT = 80  # Its exponential still fits float32.
 
 
 class Scorer(nn.Module):
-    """What the ADG paper calls the network. `forward` trains it, and `scores` uses it.
+    """What the ADG paper calls the network. `final_scores` is for inference.
 
     Args:
         valid_only: Give an object only the verbs that the vocabulary lists for it.
@@ -30,7 +30,7 @@ class Scorer(nn.Module):
             that read an object's class, or the features of its box.
     """
 
-    # All are (objects + 2, verbs). See `_rows`.
+    # All are (objects + 2, verbs). See `rows_by_object`.
     allowed: Tensor
     unseen: Tensor
     log_prior: Tensor
@@ -70,20 +70,26 @@ class Scorer(nn.Module):
             batch = self.swap(batch)
         return self.head(None if self.backbone is None else self.backbone(images), batch)
 
-    def scores(self, images: Sequence[Tensor], batch: HOIBatch) -> tuple[Tensor, Tensor]:
+    def final_scores(self, output: HeadOutput, batch: HOIBatch) -> tuple[Tensor, Tensor]:
         """Return the (P, V) final scores (VS-GATs' equation 15), and which verbs are possible."""
-        scores, rows = self.head.scores(self(images, batch)), self._rows(batch)
-        if self.unseen_bias or self.unseen_prior:
-            shift = self.unseen_bias + self.unseen_prior * self.log_prior[rows]
-            raised = scores * shift.clamp(-LARGEST_SHIFT, LARGEST_SHIFT).exp()
-            scores = torch.where(self.unseen[rows], raised / (raised + (1 - scores)), scores)
-        subject, thing = batch.scores[batch.pairs].unbind(dim=1)
-        boxes = (subject * thing.masked_fill(batch.objectless, 1)) ** self.box_score_power
-        return scores * boxes[:, None], self.allowed[rows]
+        scores = self.head.scores(output)
+        if batch.queries is None:
+            scores = self._with_unseen_bias(scores, batch)
+            allowed = rows_by_object(self.allowed, batch)
+        else:
+            allowed = rows_by_object(batch.queries.captions, batch) < len(batch.queries.texts)
+        subject, obj = batch.scores[batch.pairs].unbind(dim=1)
+        box_scores = (subject * obj.masked_fill(batch.objectless, 1)) ** self.box_score_power
+        return scores * box_scores[:, None], allowed
 
-    def _rows(self, batch: HOIBatch) -> Tensor:
-        """After the objects come a row for classes not in the vocabulary, and NO_OBJECT's."""
-        return batch.object_labels.clamp(max=len(self.allowed) - 2)
+    def _with_unseen_bias(self, scores: Tensor, batch: HOIBatch) -> Tensor:
+        """Shift the logits of the combinations that training never showed."""
+        if not (self.unseen_bias or self.unseen_prior):
+            return scores
+        shift = self.unseen_bias + self.unseen_prior * rows_by_object(self.log_prior, batch)
+        raised = scores * shift.clamp(-LARGEST_SHIFT, LARGEST_SHIFT).exp()
+        is_unseen = rows_by_object(self.unseen, batch)
+        return torch.where(is_unseen, raised / (raised + (1 - scores)), scores)
 
 
 def _allowed(vocabulary: Vocabulary, valid_only: bool) -> np.ndarray:

@@ -5,9 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmhoi.checkpoint.weights import load_weights
+from mmhoi.models.building import build_head, word_vectors_for
+from mmhoi.models.heads import HOIHead
+from mmhoi.models.hoi_detector import HOIDetector
 from mmhoi.structures.names import join_names
 from mmhoi.structures.vocabulary import Vocabulary
 
@@ -22,7 +25,34 @@ def same_classes(one: Vocabulary, other: Vocabulary) -> bool:
     return all(getattr(one, kind) == getattr(other, kind) for kind in PROBES)
 
 
-def rows_by_name(new: Vocabulary, old: Vocabulary) -> Rows:
+def transferred_head(
+    model: HOIDetector, old: Vocabulary, stored: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """Return weights for a model's head from those of one like it that had other classes.
+
+    Classes are matched by name, and a new class keeps the weights that it has now. But in a head
+    that reads text, a new verb starts as the old one that is nearest in meaning.
+    """
+    head = model.network.head
+    settings = model.network_settings
+
+    def build(vocabulary: Vocabulary) -> HOIHead:
+        words = word_vectors_for(vocabulary, settings["word_channels"])
+        return build_head(
+            settings["head"], vocabulary, model.encoder, model.network.backbone, words
+        )
+
+    rows = _rows_by_name(model.vocabulary, old)
+    weights = _joined_weights(build, head.state_dict(), stored, model.vocabulary, rows)
+    if not head.reads_text or model.encoder is None:
+        return weights
+    load_weights(head, weights, "the starting checkpoint")
+    head.embed_captions(model.encoder.embed_captions)
+    rows["verbs"] = np.where(rows["verbs"] < 0, head.similar_verbs(old, stored), rows["verbs"])
+    return _joined_weights(build, head.state_dict(), stored, model.vocabulary, rows)
+
+
+def _rows_by_name(new: Vocabulary, old: Vocabulary) -> Rows:
     """Find the new classes among the old ones."""
     return {
         "verbs": join_names(new.verbs, old.verbs),
@@ -31,7 +61,7 @@ def rows_by_name(new: Vocabulary, old: Vocabulary) -> Rows:
     }
 
 
-def joined_weights(
+def _joined_weights(
     build: Callable[[Vocabulary], nn.Module],
     own: Mapping[str, Tensor],
     stored: Mapping[str, Tensor],
@@ -58,27 +88,6 @@ def joined_weights(
             axes = [rows[kinds[growth]] if growth else None for growth in growths]
             joined[key] = _joined(own[key], stored[key], axes)
     return joined
-
-
-def kindred_verbs(new: Vocabulary, texts: Tensor, old: Vocabulary, old_texts: Tensor) -> np.ndarray:
-    """Return, for each new verb, the old one whose captions mean most nearly the same, or -1.
-
-    Captions are compared only where their object is the same, or it would decide.
-
-    Args:
-        texts: (C, D) the caption of each new combination, and ``old_texts`` of each old one.
-    """
-    verbs, objects = np.array(new.combinations, np.int64).reshape(-1, 2).T
-    old_verbs, old_objects = np.array(old.combinations, np.int64).reshape(-1, 2).T
-    objects = np.append(join_names(new.objects, old.objects), -1)[objects]
-    acts = join_names(old.verbs, ["no_interaction"])[old_verbs] < 0
-    comparable = (objects[:, None] == old_objects) & (old_objects >= 0) & acts
-    cosines = (F.normalize(texts.float().cpu()) @ F.normalize(old_texts.float().cpu()).T).numpy()
-    votes = np.zeros((len(new.verbs), len(old.verbs) + 1))
-    for row in np.flatnonzero(comparable.any(axis=1)):
-        nearest = np.where(comparable[row], cosines[row], -np.inf).argmax()
-        votes[verbs[row], old_verbs[nearest] + 1] += 1 + (new.train_counts or [0] * len(verbs))[row]
-    return votes.argmax(axis=1) - 1
 
 
 def _with_probes(vocabulary: Vocabulary) -> Vocabulary:

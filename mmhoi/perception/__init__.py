@@ -1,4 +1,4 @@
-"""From pictures to instances and their named features: detect, select, encode.
+"""From images to instances and their named features: detect, select, encode.
 
 PyTorch is imported only with a detector or an encoder, so that exported models run without it.
 """
@@ -6,7 +6,7 @@ PyTorch is imported only with a detector or an encoder, so that exported models 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from mmhoi.perception.detections import BoxMap, Detections
+from mmhoi.perception.interfaces import BoxMap, Detections
 from mmhoi.perception.stage import Perception
 
 if TYPE_CHECKING:

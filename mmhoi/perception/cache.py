@@ -1,4 +1,4 @@
-"""The feature cache: the perception stage sees each picture once, on one of the ranks."""
+"""The feature cache: the perception stage sees each image once, on one of the ranks."""
 
 import socket
 import time
@@ -17,20 +17,20 @@ from mmhoi.perception.shards import Arrays, Shards, digest
 from mmhoi.perception.stage import Perception
 from mmhoi.structures.instances import Instances
 
-SHARD_PICTURES = 256
+SHARD_IMAGES = 256
 SHARD_SECONDS = 30  # The most work that a kill can cost.
-PICTURES_PER_WORKER = 16  # Fewer do not repay starting one.
+IMAGES_PER_WORKER = 16  # Fewer do not repay starting one.
 FEATURE = "feature/"
 
 
 @dataclass(frozen=True)
 class CachedInstances:
-    """Each picture's instances, with its height and width. It holds no model."""
+    """Each image's instances, with its height and width. It holds no model."""
 
     shards: Shards
 
-    def __getitem__(self, picture: int) -> tuple[Instances, tuple[int, ...]]:
-        arrays = self.shards[picture]
+    def __getitem__(self, image: int) -> tuple[Instances, tuple[int, ...]]:
+        arrays = self.shards[image]
         features = {n.removeprefix(FEATURE): a for n, a in arrays.items() if n.startswith(FEATURE)}
         instances = Instances(arrays["boxes"], arrays["labels"], arrays["scores"], features)
         return instances, tuple(arrays["shape"].tolist())
@@ -45,12 +45,12 @@ def as_arrays(instances: Instances, shape: Sequence[int]) -> Arrays:
 
 @dataclass(frozen=True)
 class FeatureCache:
-    """Remembers what a perception stage makes of pictures.
+    """Remembers what a perception stage makes of images.
 
     Args:
         settings: All that built the stage's detector and encoder, beside their weights.
-        batch_size: Pictures that the detector sees at once, where their shapes agree.
-        num_workers: Processes that decode the pictures meanwhile.
+        batch_size: Images that the detector sees at once, where their shapes agree.
+        num_workers: Processes that decode the images meanwhile.
     """
 
     perception: Perception
@@ -68,17 +68,17 @@ class FeatureCache:
         return self.perception.select(found)
 
     def instances(
-        self, pictures: Sequence[ImageFile], given: Sequence[Instances] | None = None
+        self, images: Sequence[ImageFile], given: Sequence[Instances] | None = None
     ) -> CachedInstances:
-        """Return the pictures' instances, after making those that are not on disk."""
-        boxes = [None] * len(pictures) if given is None else given
-        keys = [_picture_key(*both) for both in zip(pictures, boxes, strict=True)]
+        """Return the images' instances, after making those that are not on disk."""
+        boxes = [None] * len(images) if given is None else given
+        keys = [_image_key(*both) for both in zip(images, boxes, strict=True)]
         shards = Shards(cache_dir() / "features" / self._stage_key(detects=given is None), keys)
-        # Nodes that share no disk each need every picture, and fetch the rest in a second round.
+        # Nodes that share no disk each need every image, and fetch the rest in a second round.
         for turn, turns in (get_dist_info(), _place_on_this_node()):
             missing = shards.missing()
             own = missing[missing % turns == turn].tolist()
-            _write(shards, self._perceive(pictures, given, own), len(own))
+            _write(shards, self._perceive(images, given, own), len(own))
             barrier()
             shards.refresh()
         return CachedInstances(shards)
@@ -86,19 +86,19 @@ class FeatureCache:
     def _stage_key(self, detects: bool) -> str:
         stage = self.perception
         parts = [stage.required_detector()] if detects or stage.reads_maps else []
-        weights = [part.fingerprint() for part in (*parts, stage.encoder) if part is not None]
+        weights = [part.fingerprint() for part in (*parts, stage.encoder, stage.crops) if part]
         classes = stage.vocabulary.objects, stage.vocabulary.subjects
         selection = stage.selection if detects else None
         return digest(repr(["named arrays", self.settings, weights, classes, selection])).decode()
 
     def _perceive(
-        self, pictures: Sequence[ImageFile], given: Sequence[Instances] | None, wanted: list[int]
+        self, images: Sequence[ImageFile], given: Sequence[Instances] | None, wanted: list[int]
     ) -> Iterator[tuple[int, Arrays]]:
         loader = DataLoader(
-            _Decoded(pictures),
+            _Decoded(images),
             batch_size=self.batch_size,
             sampler=wanted,
-            num_workers=min(self.num_workers, len(wanted) // PICTURES_PER_WORKER),
+            num_workers=min(self.num_workers, len(wanted) // IMAGES_PER_WORKER),
             collate_fn=dict,
             generator=torch.Generator(),  # A cold cache must not shift the run's random numbers.
         )
@@ -111,10 +111,10 @@ class FeatureCache:
 
 @dataclass
 class _Decoded(Dataset):
-    pictures: Sequence[ImageFile]
+    images: Sequence[ImageFile]
 
     def __getitem__(self, position: int) -> tuple[int, np.ndarray]:
-        return position, self.pictures[position].read()
+        return position, self.images[position].read()
 
 
 def _write(shards: Shards, records: Iterator[tuple[int, Arrays]], count: int) -> None:
@@ -124,7 +124,7 @@ def _write(shards: Shards, records: Iterator[tuple[int, Arrays]], count: int) ->
         for done, (position, arrays) in enumerate(records, 1):
             pending[position] = arrays
             overdue = time.monotonic() - written > SHARD_SECONDS
-            if len(pending) == SHARD_PICTURES or overdue or done == count:
+            if len(pending) == SHARD_IMAGES or overdue or done == count:
                 shard, pending = pending, {}
                 shards.add(shard)
                 written = time.monotonic()
@@ -134,9 +134,9 @@ def _write(shards: Shards, records: Iterator[tuple[int, Arrays]], count: int) ->
             shards.add(pending)
 
 
-def _picture_key(picture: ImageFile, given: Instances | None) -> bytes:
+def _image_key(image: ImageFile, given: Instances | None) -> bytes:
     boxes = given and [array.tobytes() for array in (given.boxes, given.labels, given.scores)]
-    return digest(f"{file_stamp(picture.path)}:{picture.apply_exif}:{picture.shape}:{boxes}")
+    return digest(f"{file_stamp(image.path)}:{image.apply_exif}:{image.shape}:{boxes}")
 
 
 def _place_on_this_node() -> tuple[int, int]:

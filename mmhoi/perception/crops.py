@@ -1,156 +1,190 @@
-"""Which regions of an image are cropped and embedded. It needs no PyTorch."""
+"""Which regions of an image are cropped for the encoder. This needs no PyTorch."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from PIL import Image
 
-from mmhoi.perception.detections import BoxMap
 from mmhoi.structures.boxes import aligned_iou, box_iou
 from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.joining import PairedImage
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 MARGIN = 0.12  # On each side, as a share of the pair's size.
-MOST_ASPECT = 1.6  # The encoder squeezes a crop into a square.
+MAX_ASPECT = 1.6  # The encoder squeezes a crop into a square.
+# A pair may share a region that has this IoU with its own, and shows this much of each box.
 SHARING_IOU = 0.6
-LEAST_SHOWN = 0.8  # Of each box of a pair that shares another's region.
+MIN_VISIBLE = 0.8
 
-ITSELF = -2  # In place of the object's track, for a subject's own crop.
 
-# Gets the (K, 2) tracks and (K, 2, 4) boxes of some pairs, and a function that embeds some of
-# them; returns the (K, D) embeddings, of which it may remember some from earlier frames.
-Recall = Callable[[np.ndarray, np.ndarray, Callable[[np.ndarray], np.ndarray]], np.ndarray]
+class CropLimits(NamedTuple):
+    """What an encoder of crops may spend on one image.
+
+    Attributes:
+        min_priority: A pair with a lower priority gets no region of its own.
+        ranked_by_head: Take the priorities from the head, if it has a `PairRanker`.
+    """
+
+    max_crops: int
+    min_priority: float
+    ranked_by_head: bool = True
+
+
+class PairRanker(Protocol):
+    """Says how likely each pair is to interact, before any crop is embedded."""
+
+    def rank(self, image: PairedImage) -> np.ndarray:
+        """Return (P,) probabilities."""
+
+    def fingerprint(self) -> str:
+        """Return text that changes whenever the probabilities may."""
 
 
 class Regions(NamedTuple):
-    """K regions of one picture, which show L pairs.
+    """K regions of one image with N instances.
 
     Attributes:
-        boxes: (K, 4) whole pixels.
-        owners: (K, 2) the subject and object that each region was made for.
-        looks: (L, 3) a subject, an object, and the region that shows them.
+        boxes: (K, 4) in whole pixels.
+        pairs: (K, 2) the subject and object that each region was made for.
+        of_pair: (N, N) the region that shows each subject and object, or -1.
 
-    A subject by itself stands in both columns.
+    A subject without an object is paired with itself.
     """
 
     boxes: np.ndarray
-    owners: np.ndarray
-    looks: np.ndarray
+    pairs: np.ndarray
+    of_pair: np.ndarray
+
+    def features(self, embeddings: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the named features that a head reads, given the regions' (K, D) embeddings."""
+        return {"crop": embeddings, "region": self.boxes, "crop_of_pair": self.of_pair.ravel()}
+
+
+@dataclass(frozen=True)
+class CropSelection:
+    """Chooses the regions for the combinations of a vocabulary, the likeliest pairs first.
+
+    Attributes:
+        ranker: Without one, pairs are ranked by how near their boxes are.
+    """
+
+    vocabulary: Vocabulary
+    limits: CropLimits
+    ranker: PairRanker | None = None
+
+    def __call__(self, instances: Instances, shape: Sequence[int]) -> Regions:
+        """Return the regions to embed, in an image of this height and width."""
+        pairs = Pairing(self.vocabulary)(instances.labels)
+        priority = self._priorities(instances, pairs, shape)
+        object_labels = np.append(instances.labels, NO_OBJECT)[pairs[:, 1]]
+        rows = np.flatnonzero(np.isin(object_labels, self._wanted_objects()))
+        rows = rows[np.argsort(-priority[rows], kind="stable")]
+        return choose_regions(
+            instances.boxes,
+            pairs=np.where(pairs == NO_OBJECT, pairs[:, :1], pairs)[rows],
+            needs_region=priority[rows] >= self.limits.min_priority,
+            size=(shape[1], shape[0]),
+            max_regions=self.limits.max_crops,
+        )
+
+    def fingerprint(self) -> str:
+        """Return text that changes whenever the regions may."""
+        return repr(
+            [self.limits, self._wanted_objects(), self.ranker and self.ranker.fingerprint()]
+        )
+
+    def _wanted_objects(self) -> list[int]:
+        return sorted({obj for _, obj in self.vocabulary.combinations})
+
+    def _priorities(
+        self, instances: Instances, pairs: np.ndarray, shape: Sequence[int]
+    ) -> np.ndarray:
+        """Return (P,) from 0 to 1: how likely a pair is to interact, or a lone subject's size."""
+        if not len(pairs):
+            return np.zeros(0)
+        boxes = instances.boxes
+        subjects, objects = pairs.T
+        if self.ranker is None:
+            interacts = _nearness(boxes[subjects], boxes[objects])
+        else:
+            image = PairedImage(shape, boxes, instances.labels, instances.scores, pairs, {})
+            interacts = self.ranker.rank(image)
+        sizes = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))[subjects]
+        priority = np.where(
+            objects == NO_OBJECT, sizes / sizes.max(), interacts * instances.scores[objects]
+        )
+        return instances.scores[subjects] * priority
 
 
 def choose_regions(
-    boxes: np.ndarray, pairs: np.ndarray, deserving: np.ndarray, size: tuple[int, int], most: int
+    boxes: np.ndarray,
+    pairs: np.ndarray,
+    needs_region: np.ndarray,
+    size: tuple[int, int],
+    max_regions: int,
 ) -> Regions:
     """Give the first pairs a region each, and let any pair share one that is much like its own.
 
     Args:
         boxes: (N, 4) instances.
-        pairs: (P, 2) indices of ``boxes``, the worthiest first.
-        deserving: (P,) False for a pair that may only share.
-        size: The picture's width and height.
+        pairs: (P, 2) indices of ``boxes``, by falling priority.
+        needs_region: (P,) False for a pair that may only share.
+        size: The image's width and height.
     """
-    ends = boxes[pairs]
-    frames = _frames(ends, size)
-    fit = np.zeros((len(pairs), 0))
-    owners: list[int] = []
-    while len(owners) < most and (waiting := np.flatnonzero(deserving & ~fit.any(axis=1))).size:
-        owners.append(waiting[0])
-        fit = np.column_stack([fit, _fit(frames[waiting[0]], frames, ends)])
-        fit[waiting[0], -1] = 1
-    shown = fit.any(axis=1)
-    best = fit[shown].argmax(axis=1) if owners else np.zeros(0, np.int64)
-    return Regions(frames[owners], pairs[owners], np.column_stack([pairs[shown], best]))
+    pair_boxes = boxes[pairs]
+    candidates = _regions_around(pair_boxes, size)
+    best_fit = np.zeros(len(pairs))
+    region_of = np.full(len(pairs), -1)
+    chosen: list[int] = []
+    for row in np.flatnonzero(needs_region).tolist():
+        if len(chosen) == max_regions:
+            break
+        if region_of[row] >= 0:
+            continue
+        fit = _fit(candidates[row], candidates, pair_boxes)
+        fit[row] = 1
+        region_of[fit > best_fit] = len(chosen)
+        best_fit = np.maximum(best_fit, fit)
+        chosen.append(row)
+    of_pair = np.full((len(boxes), len(boxes)), -1, np.int16)
+    of_pair[pairs[:, 0], pairs[:, 1]] = region_of
+    return Regions(candidates[chosen], pairs[chosen], of_pair)
 
 
-def crop_pixels(picture: np.ndarray, regions: np.ndarray, side: int) -> np.ndarray:
-    """Return the (K, side, side, 3) RGB bytes of (K, 4) regions of a BGR picture."""
-    crops = (Image.fromarray(picture[y1:y2, x1:x2, ::-1]) for x1, y1, x2, y2 in regions)
+def crop_pixels(image: np.ndarray, regions: np.ndarray, side: int) -> np.ndarray:
+    """Return the (K, side, side, 3) RGB bytes of (K, 4) regions of a BGR image."""
+    crops = (Image.fromarray(image[y1:y2, x1:x2, ::-1]) for x1, y1, x2, y2 in regions)
     squares = (crop.resize((side, side), Image.Resampling.BILINEAR) for crop in crops)
     return np.stack([np.asarray(square) for square in squares])
 
 
-def _frames(ends: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def _regions_around(pair_boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """Return the (P, 4) regions around (P, 2, 4) pairs of boxes."""
-    low, high = ends[:, :, :2].min(axis=1), ends[:, :, 2:].max(axis=1)
+    low = pair_boxes[:, :, :2].min(axis=1)
+    high = pair_boxes[:, :, 2:].max(axis=1)
     sides = np.minimum((high - low) * (1 + 2 * MARGIN), size)
-    sides = np.maximum(sides, sides[:, ::-1] / MOST_ASPECT).clip(1, size)
+    sides = np.maximum(sides, sides[:, ::-1] / MAX_ASPECT).clip(1, size)
     corner = ((low + high - sides) / 2).clip(0, size - sides)
     far = np.minimum(np.ceil(corner + sides), size)
     return np.column_stack([np.floor(corner), far]).astype(np.int64)
 
 
-def _fit(region: np.ndarray, frames: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def _fit(region: np.ndarray, candidates: np.ndarray, pair_boxes: np.ndarray) -> np.ndarray:
     """Return the (P,) IoU of a region with each pair's own, or 0 where it cannot stand for it."""
-    iou = box_iou(frames, region[None])[:, 0]
-    inside = np.minimum(ends[..., 2:], region[2:]) - np.maximum(ends[..., :2], region[:2])
-    whole = (ends[..., 2:] - ends[..., :2]).prod(axis=2)
-    shown = (inside.clip(0).prod(axis=2) >= LEAST_SHOWN * whole).all(axis=1)
+    iou = box_iou(candidates, region[None])[:, 0]
+    inside = np.minimum(pair_boxes[..., 2:], region[2:]) - np.maximum(
+        pair_boxes[..., :2], region[:2]
+    )
+    whole = (pair_boxes[..., 2:] - pair_boxes[..., :2]).prod(axis=2)
+    shown = (inside.clip(0).prod(axis=2) >= MIN_VISIBLE * whole).all(axis=1)
     return iou * (shown & (iou >= SHARING_IOU))
-
-
-class CropChoice:
-    """All of `CropEncoder` but its networks, which a subclass runs in `embed` and `interacts`."""
-
-    def __init__(self, vocabulary: Vocabulary, max_crops: int, min_worth: float) -> None:
-        super().__init__()
-        self.max_crops, self.min_worth = max_crops, min_worth
-        self.pairing = Pairing(vocabulary)
-        self.wanted = sorted({thing for _, thing in vocabulary.combinations})
-
-    def forward(
-        self,
-        picture: np.ndarray,
-        instances: Instances,
-        maps: Mapping[str, BoxMap],
-        recall: Recall | None = None,
-    ) -> dict[str, np.ndarray]:
-        """Return the features that `CropEncoder` describes."""
-        regions = self.choose(instances, picture.shape[:2])
-        if recall is None or instances.tracks is None:
-            crops = self.embed(picture, regions.boxes)
-        else:
-            keys = instances.tracks[regions.owners]
-            keys[regions.owners[:, 0] == regions.owners[:, 1], 1] = ITSELF
-            boxes = instances.boxes[regions.owners]
-            crops = recall(keys, boxes, lambda rows: self.embed(picture, regions.boxes[rows]))
-        table = np.full((len(instances.labels),) * 2, -1, np.int16)
-        table[regions.looks[:, 0], regions.looks[:, 1]] = regions.looks[:, 2]
-        return {"crop": crops, "region": regions.boxes, "crop_of_pair": table.ravel()}
-
-    def choose(self, instances: Instances, shape: Sequence[int]) -> Regions:
-        """Return the regions to look at, in a picture of this height and width."""
-        pairs = self.pairing(instances.labels)
-        worth = self._worth(instances, pairs, shape)
-        labels = np.append(instances.labels, NO_OBJECT)[pairs[:, 1]]
-        rows = np.flatnonzero(np.isin(labels, self.wanted))
-        rows = rows[np.argsort(-worth[rows], kind="stable")]
-        ends = np.where(pairs == NO_OBJECT, pairs[:, :1], pairs)[rows]
-        deserving, size = worth[rows] >= self.min_worth, (shape[1], shape[0])
-        return choose_regions(instances.boxes, ends, deserving, size, self.max_crops)
-
-    def embed(self, picture: np.ndarray, regions: np.ndarray) -> np.ndarray:
-        """Return the (K, D) embeddings of (K, 4) regions of a BGR picture."""
-        raise NotImplementedError
-
-    def interacts(self, image: PairedImage) -> np.ndarray:
-        """Return (P,) from 0 to 1: how likely each pair is to interact; here, how near it is."""
-        return _nearness(*image.boxes[image.pairs].transpose(1, 0, 2))
-
-    def _worth(self, instances: Instances, pairs: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-        """Return (P,) from 0 to 1: how likely a pair is to interact, or a lone subject's size."""
-        if not len(pairs):
-            return np.zeros(0)
-        alone = pairs[:, 1] == NO_OBJECT
-        sides = np.sqrt((instances.boxes[:, 2:] - instances.boxes[:, :2]).prod(axis=1))[pairs[:, 0]]
-        image = PairedImage(shape, instances.boxes, instances.labels, instances.scores, pairs, {})
-        likely = self.interacts(image) * instances.scores[pairs[:, 1]]
-        return instances.scores[pairs[:, 0]] * np.where(alone, sides / sides.max(), likely)
 
 
 def _nearness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the (P,) share of each pair's union box that the two boxes fill."""
-    low, high = np.minimum(first[:, :2], second[:, :2]), np.maximum(first[:, 2:], second[:, 2:])
+    low = np.minimum(first[:, :2], second[:, :2])
+    high = np.maximum(first[:, 2:], second[:, 2:])
     union = np.concatenate([low, high], axis=1)
     return np.minimum(aligned_iou(first, union) + aligned_iou(second, union), 1)

@@ -1,10 +1,25 @@
-"""What detectors and encoders share."""
+"""What detectors and encoders share: they are frozen, and may load their weights late."""
 
 import hashlib
-from typing import Any
+import threading
+from functools import cached_property
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+
+# Building a model changes global state in `transformers` and MMEngine, so threads take turns.
+LOADING = threading.RLock()
+
+Value = TypeVar("Value")
+
+
+class loaded_once(cached_property[Value]):
+    """A `cached_property` that only one thread computes."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Value:  # type: ignore[override]
+        with LOADING:
+            return super().__get__(instance, owner)
 
 
 class Frozen(nn.Module):
@@ -22,7 +37,7 @@ class Frozen(nn.Module):
         return self._probe.device
 
     @torch.no_grad()
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         return super().__call__(*args, **kwargs)
 
     def train(self, mode: bool = True) -> "Frozen":

@@ -1,5 +1,6 @@
-"""Reading what passes through a module."""
+"""Recording what passes through a module."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -9,9 +10,14 @@ from torch import nn
 
 @contextmanager
 def recorded(module: nn.Module) -> Iterator[SimpleNamespace]:
-    """Yield an object that gets the module's latest ``inputs`` and ``output``."""
+    """Yield an object that gets the ``inputs`` and ``output`` of this thread's latest call."""
     record = SimpleNamespace()
-    with module.register_forward_hook(
-        lambda _, inputs, output: vars(record).update(inputs=inputs, output=output)
-    ):
+    owner = threading.get_ident()
+
+    def keep(_: nn.Module, inputs: tuple[object, ...], output: object) -> None:
+        if threading.get_ident() == owner:
+            record.inputs = inputs
+            record.output = output
+
+    with module.register_forward_hook(keep):
         yield record

@@ -1,90 +1,87 @@
-"""The one place where detecting, selecting and encoding are put together."""
+"""The frozen part of a model: detect boxes, select among them, and encode those."""
 
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.perception.detections import Detections
+from mmhoi.perception.crops import CropSelection
+from mmhoi.perception.interfaces import Detections, DetectsBoxes, EncodesBoxes
 from mmhoi.perception.selection import InstanceSelection
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.names import join_names
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
-if TYPE_CHECKING:
-    from mmhoi.perception.detectors import BoxDetector
-    from mmhoi.perception.encoders import Encoder
-
-# Gets a picture's place in its batch and all its boxes; returns those to go on, with `tracks`.
-Tracker = Callable[[int, Instances], Instances]
-
 
 @dataclass(frozen=True)
 class Perception:
-    """From pictures to the instances that a head sees, in the model's own classes."""
+    """From images to the instances that a head sees, in the model's own classes.
+
+    Attributes:
+        crops: Set if the encoder embeds regions of the image.
+    """
 
     vocabulary: Vocabulary
-    detector: "BoxDetector | None"
+    detector: DetectsBoxes | None
     selection: InstanceSelection
-    encoder: "Encoder | None"
+    encoder: EncodesBoxes | None
+    crops: CropSelection | None = None
 
     def __call__(
-        self,
-        pictures: Sequence[np.ndarray],
-        given: Sequence[Instances] | None = None,
-        track: Tracker | None = None,
-        recall: Callable[..., np.ndarray] | None = None,
+        self, images: Sequence[np.ndarray], given: Sequence[Instances] | None = None
     ) -> list[Instances]:
-        """Return the instances of (H, W, 3) BGR pictures, with their named features.
+        """Return the instances of (H, W, 3) BGR images, with their named features.
 
         Args:
-            given: Each picture's boxes, in place of the detector's. All of them are used. Labels
+            given: Each image's boxes, in place of the detector's. All of them are used. Labels
                 past the vocabulary stand for classes that the model lacks.
-            recall: A `Recall` that first gets the picture's place in the batch.
         """
-        detections = self.detect(pictures) if given is None else self._given(pictures, given)
-        results = []
-        for index, (picture, found) in enumerate(zip(pictures, detections, strict=True)):
-            instances = found.instances if track is None else track(index, found.instances)
+        encoded = []
+        for image, found in zip(images, self.detect(images, given), strict=True):
             if given is None:
-                instances = self.select(instances)
-            if self.encoder is not None:
-                memory = {"recall": partial(recall, index)} if recall and self.recalls else {}
-                features = self.encoder(picture, instances, found.maps, **memory)
-                instances = replace(instances, features=features)
-            results.append(instances)
-        return results
+                found = replace(found, instances=self.select(found.instances))
+            encoded.append(self.encode(image, found))
+        return encoded
 
-    def detect(self, pictures: Sequence[np.ndarray]) -> list[Detections]:
-        """Return all of the detector's boxes. Those of a class that the model lacks get -1."""
+    def detect(
+        self, images: Sequence[np.ndarray], given: Sequence[Instances] | None = None
+    ) -> list[Detections]:
+        """Return the given boxes, or all of the detector's. A class that the model lacks is -1."""
+        if given is not None and not self.reads_maps:
+            return [Detections(instances) for instances in given]
         detector = self.required_detector()
+        if given is not None:
+            both = zip(given, detector(images), strict=True)
+            return [Detections(instances, found.maps) for instances, found in both]
         self._check_classes(detector)
         labels = join_names(detector.classes, self.vocabulary.objects)
         return [
-            replace(one, instances=replace(one.instances, labels=labels[one.instances.labels]))
-            for one in detector(pictures)
+            Detections(replace(found.instances, labels=labels[found.instances.labels]), found.maps)
+            for found in detector(images)
         ]
 
     def select(self, found: Instances) -> Instances:
-        """Apply the thresholds and caps."""
+        """Apply the score thresholds, NMS and the limits on the number of boxes."""
         return self.selection(found, self.vocabulary.subjects)
+
+    def encode(self, image: np.ndarray, found: Detections) -> Instances:
+        """Return the instances with the encoder's features."""
+        instances = found.instances
+        if self.encoder is None:
+            return instances
+        if self.crops is None:
+            return replace(instances, features=self.encoder(image, instances, found.maps))
+        regions = self.crops(instances, image.shape[:2])
+        embeddings = self.encoder.embed_regions(image, regions.boxes)
+        return replace(instances, features=regions.features(embeddings))
 
     @property
     def reads_maps(self) -> bool:
         """Whether the detector runs even where the boxes are given."""
         return self.encoder is not None and self.encoder.reads_maps
 
-    @property
-    def recalls(self) -> bool:
-        """Whether the encoder can be spared a second look at a pair in a video."""
-        forward = self.encoder and self.encoder.forward
-        return forward is not None and "recall" in inspect.signature(forward).parameters
-
-    def required_detector(self) -> "BoxDetector":
+    def required_detector(self) -> DetectsBoxes:
         """Return the detector, which this model must have."""
         if self.detector is None:
             raise InputError("detecting needs model.detector_checkpoint, or a boxes_file")
@@ -95,17 +92,9 @@ class Perception:
         settings = ", ".join(f"{key}={value}" for key, value in asdict(self.selection).items())
         return f"{boxes or self.required_detector().name} ({settings})"
 
-    def _given(
-        self, pictures: Sequence[np.ndarray], given: Sequence[Instances]
-    ) -> list[Detections]:
-        if not self.reads_maps:
-            return [Detections(instances) for instances in given]
-        detections = zip(given, self.required_detector()(pictures), strict=True)
-        return [Detections(instances, found.maps) for instances, found in detections]
-
-    def _check_classes(self, detector: "BoxDetector") -> None:
+    def _check_classes(self, detector: DetectsBoxes) -> None:
         """Refuse a detector that could never find some class that takes part in interactions."""
-        used = {*self.vocabulary.subjects, *(thing for _, thing in self.vocabulary.combinations)}
+        used = {*self.vocabulary.subjects, *(obj for _, obj in self.vocabulary.combinations)}
         names = [self.vocabulary.objects[index] for index in sorted(used - {NO_OBJECT})]
         known = join_names(names, detector.classes) >= 0
         if missing := [name for name, found in zip(names, known, strict=True) if not found]:

@@ -1,20 +1,22 @@
-"""The drawings of a run: one for each picture, and a video and a timeline for each video."""
+"""The drawings of a run: one for each image, and a video and a timeline for each video."""
 
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
 from mmhoi.inference.results import HOIResult
-from mmhoi.io.frames import Frame
 from mmhoi.io.images import write_image
 from mmhoi.io.outputs import check_outputs, output_path
 from mmhoi.io.sources import Source
 from mmhoi.io.video_reader import VideoFrame
 from mmhoi.io.video_writer import VideoWriter
 from mmhoi.sinks.growing_file import complete, partial_path
+from mmhoi.structures.episodes import Episode
+from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.video.episodes import Episode
 from mmhoi.visualization.drawing import best_links, draw_links
 from mmhoi.visualization.timeline import Timeline
 from mmhoi.visualization.tracks import TrackDrawer
@@ -42,15 +44,15 @@ class Drawings:
         """Return where a video's drawing and timeline go."""
         return [self.paths[video], _timeline_path(self.paths[video])]
 
-    def add(self, frame: Frame, result: HOIResult) -> None:
-        """Draw a picture, or the next frame of a video."""
-        path, found = self.paths[frame.source], result.prediction
-        if frame.video is not None:
-            self.video = self.video or _VideoDrawing(path, frame.source.name, self.vocabulary)
-            self.video.add(frame.video, result)
-        else:
-            links = best_links(found, self.vocabulary.objects, self.vocabulary.verbs)
-            write_image(draw_links(frame.image, found.boxes, links), path)
+    def add_image(self, source: Source, image: np.ndarray, found: ImagePrediction) -> None:
+        """Draw an image."""
+        links = best_links(found, self.vocabulary.objects, self.vocabulary.verbs)
+        write_image(draw_links(image, found.boxes, links), self.paths[source])
+
+    def add_frame(self, source: Source, frame: VideoFrame, result: HOIResult) -> None:
+        """Draw the next frame of a video."""
+        self.video = self.video or _VideoDrawing(self.paths[source], source.name, self.vocabulary)
+        self.video.add(frame, result)
 
     def add_episode(self, episode: Episode) -> None:
         """Put an episode on the timeline of the video that is being drawn."""
@@ -59,7 +61,8 @@ class Drawings:
 
     def end_video(self, time: float, is_whole: bool) -> None:
         """Finish the video that is being drawn, if one is."""
-        video, self.video = self.video, None
+        video = self.video
+        self.video = None
         if video is not None:
             video.close(time, is_whole)
 
@@ -67,7 +70,8 @@ class Drawings:
 class _VideoDrawing:
     def __init__(self, path: Path, title: str, vocabulary: Vocabulary) -> None:
         self.path = path
-        self.drawer, self.timeline = TrackDrawer(vocabulary), Timeline(title)
+        self.drawer = TrackDrawer(vocabulary)
+        self.timeline = Timeline(title)
         self.stack = ExitStack()
         self.writer: VideoWriter | None = None
 
@@ -109,7 +113,8 @@ def _drawing_names(sources: Sequence[Source]) -> dict[Source, str]:
     }
     if len({kind[1:] for kind in kinds}) < len(kinds):
         stems = {s: stem if s.is_endless else s.name for s, stem in stems.items()}
-    names, taken = {}, Counter[str]()
+    names = {}
+    taken = Counter[str]()
     for source, stem in stems.items():
         suffix = ".mp4" if source.is_video else ".jpg"
         name = stem + suffix

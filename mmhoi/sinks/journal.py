@@ -5,12 +5,13 @@ import json
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from mmhoi.inference.results import HOIResult
-from mmhoi.io.frames import Frame
 from mmhoi.io.outputs import check_outputs, remove_output
+from mmhoi.io.video_reader import VideoFrame
 from mmhoi.notices import notify
 from mmhoi.sinks.growing_file import GrowingFile
 from mmhoi.structures.instances import Instances
@@ -18,6 +19,13 @@ from mmhoi.structures.predictions import NO_TRACK, ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 PARTIAL = "predictions.partial.jsonl"
+
+
+class Entry(NamedTuple):
+    """What identifies the line of an image or frame, and its prediction by an earlier run."""
+
+    key: str = ""
+    prediction: ImagePrediction | None = None
 
 
 class Journal:
@@ -41,32 +49,33 @@ class Journal:
         if not self.earlier:
             check_outputs([self.path], "predictions")
 
-    def key(self, frame: Frame, given: Instances | None) -> str:
-        """Return what tells this frame's line from any other."""
-        place = frame.video and (frame.video.index, frame.video.time)
-        about = [frame.source.name, place, frame.image.shape, zlib.crc32(frame.image.data)]
+    def look_up(
+        self, name: str, image: np.ndarray, given: Instances | None, frame: VideoFrame | None
+    ) -> Entry:
+        """Return the key of an image or frame, and its prediction if an earlier run has made it."""
+        place = frame and (frame.index, frame.time)
+        about = [name, place, image.shape, zlib.crc32(image.data)]
         arrays = [] if given is None else [given.boxes, given.labels, given.scores, given.tracks]
         boxes = [array.tolist() for array in arrays if array is not None]
-        return _digest(json.dumps([about, boxes]).encode())
-
-    def recall(self, key: str) -> ImagePrediction | None:
-        """Return the prediction of an earlier run, if it got this far."""
+        key = _digest(json.dumps([about, boxes]).encode())
         if key not in self.earlier:
-            return None
-        if len(self.unused) == len(self.earlier):
-            notify(f"Going on from the {len(self.earlier):,} finished lines of {self.path}")
-        self.unused.discard(key)
+            return Entry(key)
         with self.path.open("rb") as file:
             file.seek(self.earlier[key])
-            return self._prediction(json.loads(file.readline()))
+            return Entry(key, self._prediction(json.loads(file.readline())))
 
-    def add(self, key: str, result: HOIResult, weak: HOIResult | None, origin: str) -> None:
-        """Append a new line."""
+    def add(self, entry: Entry, result: HOIResult, weak: HOIResult | None, origin: str) -> None:
+        """Append a result's line, unless it came from this file."""
+        if entry.prediction is not None:
+            if len(self.unused) == len(self.earlier):
+                notify(f"Going on from the {len(self.earlier):,} finished lines of {self.path}")
+            self.unused.discard(entry.key)
+            return
         if self.file is None:
             if not self.earlier:
                 remove_output(self.path, "predictions")  # Another run's lines are set aside.
             self.file = GrowingFile(self.path, keep=self.size)
-        partial: dict[str, object] = {"settings": self.settings, "key": key}
+        partial: dict[str, object] = {"settings": self.settings, "key": entry.key}
         if weak is not None:
             partial["weak"] = weak.to_dict()["interactions"]
         self.file.append(result.line(detector=origin, partial=partial))
@@ -84,7 +93,8 @@ class Journal:
 
     def _read_earlier(self) -> tuple[dict[str, int], int]:
         """Return where each line of the same settings starts, and where the last of them ends."""
-        starts, size = {}, 0
+        starts = {}
+        size = 0
         if self.path.is_file():
             with self.path.open("rb") as file:
                 for line in file:
@@ -92,7 +102,8 @@ class Journal:
                         break
                     if (key := self._key_of(line)) is None:
                         return {}, 0
-                    starts[key], size = size, size + len(line)
+                    starts[key] = size
+                    size += len(line)
         return starts, size
 
     def _key_of(self, line: bytes) -> str | None:
@@ -103,7 +114,8 @@ class Journal:
             return None
 
     def _prediction(self, line: dict) -> ImagePrediction:
-        boxes, links = line["instances"], line["interactions"] + line["partial"].get("weak", [])
+        boxes = line["instances"]
+        links = line["interactions"] + line["partial"].get("weak", [])
         has_tracks = "frame" in line or any("track" in box for box in boxes)
         phrases = [link.get("phrase") for link in links]
         return ImagePrediction(

@@ -7,8 +7,8 @@ from mmhoi.inference.results import HOIResult
 from mmhoi.io.outputs import record_output, remove_output
 from mmhoi.io.spreadsheets import csv_row
 from mmhoi.sinks.growing_file import GrowingFile, complete, partial_path
+from mmhoi.structures.episodes import Episode
 from mmhoi.structures.predictions import NO_TRACK
-from mmhoi.video.episodes import Episode
 
 Row = Sequence[str | float | None]
 
@@ -55,17 +55,17 @@ def episode_row(episode: Episode) -> Row:
 
 
 def interaction_rows(result: HOIResult) -> Iterator[Row]:
-    """Yield a row for each interaction of a picture or frame."""
+    """Yield a row for each interaction of an image or frame."""
     found = result.prediction
     numbers = [NO_TRACK] * len(found.labels) if found.tracks is None else found.tracks.tolist()
     # What comes last is what NO_OBJECT indexes.
     tracks = [*(None if number == NO_TRACK else number for number in numbers), None]
     boxes = [*found.boxes.astype(float).round(1).tolist(), [None] * 4]
-    for row, (subject, verb, thing, score) in enumerate(result.triplets()):
+    for row, (subject, verb, obj, score) in enumerate(result.triplets()):
         first, second = found.subjects[row], found.objects[row]
         yield (
             *(found.file_name, result.frame, result.time),
-            *(tracks[first], subject, verb, tracks[second], thing),
+            *(tracks[first], subject, verb, tracks[second], obj),
             None if found.phrases is None else found.phrases[row],
             round(score, 4),
             *boxes[first],

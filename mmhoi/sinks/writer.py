@@ -6,21 +6,55 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TextIO
 
-from mmhoi.apis.finisher import Event, Finished
+import numpy as np
+
 from mmhoi.errors import InputError
+from mmhoi.inference.results import FrameUpdate, HOIResult
 from mmhoi.io.outputs import check_outputs, output_path, remove_output, set_aside
 from mmhoi.io.sources import Source
+from mmhoi.io.video_reader import VideoFrame
 from mmhoi.sinks.drawings import Drawings
 from mmhoi.sinks.growing_file import partial_path
-from mmhoi.sinks.journal import PARTIAL, Journal
+from mmhoi.sinks.journal import PARTIAL, Entry, Journal
 from mmhoi.sinks.tables import EPISODES, INTERACTIONS, Table, episode_row, interaction_rows
+from mmhoi.structures.episodes import Episode
+from mmhoi.structures.instances import Instances
 from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.video.episodes import Episode
 
 PREDICTIONS = "predictions.jsonl"
 
 
-class ResultWriter:
+class Sink:
+    """Gets a run's results in order. This base class writes nothing."""
+
+    def look_up(
+        self, name: str, image: np.ndarray, given: Instances | None, frame: VideoFrame | None = None
+    ) -> Entry:
+        """Return what an earlier, stopped run knew of an image or frame."""
+        return Entry()
+
+    def add_image(self, source: Source, image: np.ndarray, result: HOIResult, entry: Entry) -> None:
+        """Take an image's result."""
+
+    def add_frame(
+        self, source: Source, frame: VideoFrame, update: FrameUpdate, entry: Entry
+    ) -> None:
+        """Take a frame's result, and the episodes that ended before it."""
+
+    def add_episodes(self, episodes: Sequence[Episode]) -> None:
+        """Take episodes of the current video."""
+
+    def end_video(self, time: float) -> None:
+        """End the current video at ``time``."""
+
+    def close(self) -> None:
+        """End a run that is whole."""
+
+    def abandon(self, time: float, cause: BaseException) -> None:
+        """End a run that was stopped, at ``time`` if that was in a video."""
+
+
+class ResultWriter(Sink):
     """Writes into one folder. It refuses at once what it may not overwrite.
 
     Args:
@@ -37,18 +71,19 @@ class ResultWriter:
         vocabulary: Vocabulary,
         origin: str,
         settings: object,
-        pictures: bool,
+        draw: bool,
         csv: bool,
     ) -> None:
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder}: is a file; name a folder to write into")
-        self.folder, self.origin = folder, origin
+        self.folder = folder
+        self.origin = origin
         inputs = [*other_inputs, *(s.content for s in sources if isinstance(s.content, Path))]
         self.table_names = [INTERACTIONS] * csv + [EPISODES] * any(s.is_video for s in sources)
         tables = [folder / name for name in self.table_names]
         check_outputs([folder / PREDICTIONS, folder / PARTIAL], "predictions", inputs)
         check_outputs([*tables, *map(partial_path, tables)], "table", inputs)
-        self.drawings = Drawings(folder, sources, inputs, vocabulary) if pictures else None
+        self.drawings = Drawings(folder, sources, inputs, vocabulary) if draw else None
         self.journal = Journal(folder, [origin, settings], vocabulary)
         self.names = [*(source.name for source in sources), *vocabulary.objects, *vocabulary.verbs]
         self.names.append(json.dumps(settings, ensure_ascii=False))  # It has the typed phrases.
@@ -69,23 +104,40 @@ class ResultWriter:
             self.tables[name] = Table(self.folder / name, self.names)
         return self.stack.enter_context(scratch.open("w", encoding="utf-8"))
 
-    def add(self, event: Event) -> None:
-        """Write the next thing that has happened."""
-        if isinstance(event, Finished):
-            self._add_result(event)
-        elif isinstance(event, Episode):
-            self.tables[EPISODES].add([episode_row(event)])
-            if self.drawings:
-                self.drawings.add_episode(event)
-        elif self.drawings:
-            self.drawings.end_video(event.time, is_whole=True)
+    def look_up(
+        self, name: str, image: np.ndarray, given: Instances | None, frame: VideoFrame | None = None
+    ) -> Entry:
+        return self.journal.look_up(name, image, given, frame)
 
-    def close(self, time: float = 0.0) -> None:
-        """Give the files their names. A video that is still being drawn ends at ``time``."""
-        if self.lines is None:
-            return
+    def add_image(self, source: Source, image: np.ndarray, result: HOIResult, entry: Entry) -> None:
+        self.lines = self.lines or self._open()
+        if self.drawings:
+            self.drawings.add_image(source, image, result.prediction)
+        self._add_line(self.lines, result, entry)
+
+    def add_frame(
+        self, source: Source, frame: VideoFrame, update: FrameUpdate, entry: Entry
+    ) -> None:
+        self.lines = self.lines or self._open()
+        self.add_episodes(update.ended)
+        if self.drawings:
+            self.drawings.add_frame(source, frame, update.result)
+        self._add_line(self.lines, update.result, entry, update.weak)
+
+    def add_episodes(self, episodes: Sequence[Episode]) -> None:
+        for episode in episodes:
+            self.tables[EPISODES].add([episode_row(episode)])
+            if self.drawings:
+                self.drawings.add_episode(episode)
+
+    def end_video(self, time: float) -> None:
         if self.drawings:
             self.drawings.end_video(time, is_whole=True)
+
+    def close(self) -> None:
+        """Give the files their final names."""
+        if self.lines is None:
+            return
         self.stack.close()
         while self.tables:
             self.tables.popitem()[1].close(is_whole=True)
@@ -106,13 +158,10 @@ class ResultWriter:
             table.close(is_whole=False)
         self.journal.close(is_whole=False)
 
-    def _add_result(self, event: Finished) -> None:
-        (frame, _, key, was_done), result, weak = event
-        self.lines = self.lines or self._open()
-        if self.drawings:
-            self.drawings.add(frame, result)
-        if key is not None and not was_done:
-            self.journal.add(key, result, weak, self.origin)
-        self.lines.write(result.line(detector=self.origin))
+    def _add_line(
+        self, lines: TextIO, result: HOIResult, entry: Entry, weak: HOIResult | None = None
+    ) -> None:
+        self.journal.add(entry, result, weak, self.origin)
+        lines.write(result.line(detector=self.origin))
         if INTERACTIONS in self.tables:
             self.tables[INTERACTIONS].add(interaction_rows(result))

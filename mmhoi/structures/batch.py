@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from mmhoi.structures.joining import FEATURE, FEATURE_IMAGES
 
@@ -16,7 +17,7 @@ class Edges(NamedTuple):
     Attributes:
         ends: (E, 2) instances ``i`` and ``j``.
         offsets: (N,) where each instance's edges start.
-        kinds: (K, 2) the distinct classes of ``i`` and ``j``.
+        kinds: (K, 2) the distinct pairs of classes of ``i`` and ``j``.
         kind_of: (E,) each edge's row of ``kinds``.
     """
 
@@ -24,6 +25,25 @@ class Edges(NamedTuple):
     offsets: Tensor
     kinds: Tensor
     kind_of: Tensor
+
+
+class Queries(NamedTuple):
+    """What a head that reads text is asked for: C captions, of V verbs and O object classes.
+
+    Attributes:
+        texts: (C, D) the embedded captions.
+        captions: (O + 2, V) the caption of each object class and verb, or C if there is none.
+            After the classes come a row for any other class, and one for no object.
+        verbs: (V,) the head's own verb whose weights each one uses, or -1.
+        combinations: (C,) the same for the head's own combinations.
+        bias: (C,) added to each caption's logit.
+    """
+
+    texts: Tensor
+    captions: Tensor
+    verbs: Tensor
+    combinations: Tensor
+    bias: Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +70,7 @@ class HOIBatch:
         positive: (P, V) the true verbs.
         ignored: (P, V) labels that are neither true nor false.
         true_triplets: The (T,) pairs and (T,) verbs of the true labels that have an object.
+        queries: Set at inference, to score other verbs or classes than the head's own.
     """
 
     sizes: Tensor
@@ -69,6 +90,7 @@ class HOIBatch:
     positive: Tensor
     ignored: Tensor
     true_triplets: tuple[Tensor, Tensor]
+    queries: Queries | None = None
 
     @classmethod
     def from_named(cls, tensors: Mapping[str, Tensor]) -> "HOIBatch":
@@ -76,17 +98,25 @@ class HOIBatch:
         names = [name.removeprefix(FEATURE) for name in tensors if name.startswith(FEATURE)]
         no_labels = tensors["objectless"][:, None][:, :0]
         no_rows = tensors["pair_images"][:0]
-        grouped = {
-            "subjects": (tensors["subjects"], tensors["subject_of"]),
-            "edges": Edges(*(tensors[f"edge_{name}"] for name in Edges._fields)),
-            "named_features": {name: tensors[FEATURE + name] for name in names},
-            "feature_images": {name: tensors[FEATURE_IMAGES + name] for name in names},
-            "positive": no_labels,
-            "ignored": no_labels,
-            "true_triplets": (no_rows, no_rows),
-        }
-        parts: dict[str, Any] = {**tensors, **grouped}
-        return cls(**{field.name: parts[field.name] for field in fields(cls)})
+        return cls(
+            sizes=tensors["sizes"],
+            instance_counts=tensors["instance_counts"],
+            boxes=tensors["boxes"],
+            labels=tensors["labels"],
+            scores=tensors["scores"],
+            instance_images=tensors["instance_images"],
+            pairs=tensors["pairs"],
+            pair_images=tensors["pair_images"],
+            objectless=tensors["objectless"],
+            object_labels=tensors["object_labels"],
+            subjects=(tensors["subjects"], tensors["subject_of"]),
+            edges=Edges(*(tensors[f"edge_{name}"] for name in Edges._fields)),
+            named_features={name: tensors[FEATURE + name] for name in names},
+            feature_images={name: tensors[FEATURE_IMAGES + name] for name in names},
+            positive=no_labels,
+            ignored=no_labels,
+            true_triplets=(no_rows, no_rows),
+        )
 
     @property
     def features(self) -> Tensor:
@@ -102,12 +132,14 @@ class HOIBatch:
         return self._with_tensors(Tensor.pin_memory)
 
     def _with_tensors(self, change: Callable[[Tensor], Tensor]) -> "HOIBatch":
-        def changed(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {name: change(tensor) for name, tensor in value.items()}
-            if isinstance(value, Edges):
-                return Edges(*map(change, value))
-            return tuple(map(change, value)) if isinstance(value, tuple) else change(value)
-
         names = (field.name for field in fields(self) if field.name != "instance_counts")
-        return replace(self, **{name: changed(getattr(self, name)) for name in names})
+        tensors = {name: getattr(self, name) for name in names}
+        return replace(self, **tree_map_only(Tensor, change, tensors))
+
+
+def rows_by_object(table: Tensor, batch: HOIBatch) -> Tensor:
+    """Return each pair's row of a table that has one for each object class, and two more.
+
+    Those are for any class that the table lacks, and for no object.
+    """
+    return table[batch.object_labels.clamp(max=len(table) - 2)]

@@ -8,9 +8,12 @@ import numpy as np
 import torch
 from mmengine.structures import BaseDataElement, InstanceData
 
-from mmhoi.structures.batch import HOIBatch
+from mmhoi.structures.batch import HOIBatch, Queries
 from mmhoi.structures.joining import PairedImage, join_images
 from mmhoi.structures.predictions import ImagePrediction
+
+# One image's ``inputs`` and ``data_samples``, or what `collate` makes of several.
+Data = dict[str, Any]
 
 
 class HOIDataSample(BaseDataElement):
@@ -24,15 +27,17 @@ class HOIDataSample(BaseDataElement):
         instances: ``bboxes`` (N, 4), ``labels`` (N,) and ``scores`` (N,).
         pairs: ``indices`` (P, 2) of subject and object, the object being ``NO_OBJECT`` where
             a subject acts alone. In training also ``positive`` and ``ignored``, both (P, V).
+        queries: `Queries`, if the model is asked for typed phrases.
         prediction: What the model found.
     """
 
     instances: InstanceData
     pairs: InstanceData
+    queries: Queries | None
     prediction: ImagePrediction
 
 
-def collate(items: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def collate(items: Sequence[Data]) -> Data:
     """Return the ``inputs`` and ``data_samples`` of packed images, and their ``batch``."""
     data = {key: [item[key] for item in items] for key in items[0]}
     return {**data, "batch": batch_of(data["data_samples"])}
@@ -42,7 +47,7 @@ def batch_of(samples: Sequence[HOIDataSample]) -> HOIBatch:
     """Join samples on the CPU. Without labels, ``positive`` and ``ignored`` get no columns."""
     batch = unlabelled_batch([paired(sample) for sample in samples])
     if "positive" not in samples[0].pairs:
-        return batch
+        return replace(batch, queries=samples[0].get("queries"))
     positive, ignored = (
         np.concatenate([sample.pairs.get(key) for sample in samples])
         for key in ("positive", "ignored")
@@ -64,7 +69,12 @@ def unlabelled_batch(images: Sequence[PairedImage]) -> HOIBatch:
 
 def paired(sample: HOIDataSample) -> PairedImage:
     """Return a sample's plain arrays."""
-    found, pairs = sample.instances, sample.pairs.indices
+    found = sample.instances
     return PairedImage(
-        sample.img_shape, found.bboxes, found.labels, found.scores, pairs, sample.features
+        sample.img_shape,
+        found.bboxes,
+        found.labels,
+        found.scores,
+        sample.pairs.indices,
+        sample.features,
     )

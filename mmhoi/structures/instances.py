@@ -63,7 +63,7 @@ class Pairing:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.subjects = np.array(vocabulary.subjects)
-        self.acts_alone = any(thing == NO_OBJECT for _, thing in vocabulary.combinations)
+        self.acts_alone = any(obj == NO_OBJECT for _, obj in vocabulary.combinations)
 
     def __call__(self, labels: np.ndarray) -> np.ndarray:
         """Return (P, 2) indices of subject and object, or ``NO_OBJECT``."""

@@ -17,7 +17,7 @@ class PairedImage(NamedTuple):
 
     Attributes:
         shape: Its height and width.
-        boxes: (N, 4) in that picture.
+        boxes: (N, 4) in that image.
         pairs: (P, 2) subject and object, or ``NO_OBJECT``.
     """
 

@@ -55,15 +55,15 @@ def parse_phrase(text: str, classes: Sequence[str]) -> Phrase:
     return Phrase(text, _verb(words), NO_OBJECT)
 
 
-def caption(verb: str, thing: str = "", subject: str = "person") -> str:
-    """Return the sentence that a picture is held against: "a photo of a person riding a horse."."""
+def caption(verb: str, obj: str = "", subject: str = "person") -> str:
+    """Return the sentence that an image is held against: "a photo of a person riding a horse."."""
     words = _words(verb)
     if words == ["no", "interaction"]:
-        words = ["next", "to"] if thing else []
+        words = ["next", "to"] if obj else []
     if len(words) > 1 and words[-1] in ROLE_ENDINGS:
         del words[-1]
     action = [*map(participle, words[:1]), *words[1:]]
-    return " ".join(["a photo of", *_noun(subject), *action, *_noun(thing)]) + "."
+    return " ".join(["a photo of", *_noun(subject), *action, *_noun(obj)]) + "."
 
 
 def subject_name(vocabulary: Vocabulary) -> str:
@@ -75,7 +75,7 @@ def subject_name(vocabulary: Vocabulary) -> str:
 def captions(vocabulary: Vocabulary) -> list[str]:
     """Return the caption of each combination."""
     subject = subject_name(vocabulary)
-    return [caption(verb, thing, subject) for verb, thing in vocabulary.combination_names()]
+    return [caption(verb, obj, subject) for verb, obj in vocabulary.combination_names()]
 
 
 def _words(text: str) -> list[str]:

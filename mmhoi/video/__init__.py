@@ -1,1 +1,1 @@
-"""What only videos need: decoding, live sources, cuts, tracks and episodes. Free of PyTorch."""
+"""The state of a video: tracks, cached crops and episodes. This needs no PyTorch."""

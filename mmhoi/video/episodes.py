@@ -3,59 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from mmhoi.io.video_reader import VideoFrame
+from mmhoi.structures.episodes import Action, Episode, Track, tracks_of
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import Vocabulary
 from mmhoi.video.settings import VideoSettings
 
-RELEASE = 2 / 3  # An episode starts at the threshold, and goes on down to this share of it.
+HYSTERESIS = 2 / 3  # An episode starts at the threshold, and ends under this share of it.
 FLOOR = 1 / 3  # Scores under this share of the threshold count as 0, and need not be passed in.
-SECOND = 4  # How many times `min_duration` it takes to join in what another does to an object.
-LULL = 0.5  # Seconds for which an episode still counts as ongoing, so that its label is steady.
-
-Track = tuple[int | None, str | None]  # A number and a class; two Nones stand for no object.
-
-
-class Action(NamedTuple):
-    """What one track does to another."""
-
-    subject: Track
-    verb: str
-    object: Track
-    phrase: str | None
-
-
-@dataclass(frozen=True)
-class Episode:
-    """One row of ``episodes.csv``.
-
-    Attributes:
-        object_track: None, like ``object``, if the verb has no object.
-        start: Seconds from the start of the video, like ``end``.
-        score: The mean score of the frames that showed it.
-        phrase: The typed phrase that it answers, if any.
-    """
-
-    file_name: str
-    subject_track: int
-    subject: str
-    verb: str
-    object_track: int | None
-    object: str | None
-    start: float
-    end: float
-    score: float
-    phrase: str | None = None
-
-    @property
-    def action(self) -> Action:
-        """What it is an episode of."""
-        subject, thing = (self.subject_track, self.subject), (self.object_track, self.object)
-        return Action(subject, self.verb, thing, self.phrase)
+# A second subject doing the same to an object must last this many times `min_duration`.
+SECONDARY_DURATION_FACTOR = 4
+ONGOING_GRACE = 0.5  # Seconds of a gap in which an episode's label stays on screen.
 
 
 class EpisodeSegmenter:
@@ -65,7 +26,7 @@ class EpisodeSegmenter:
         self.file_name = file_name
         self.vocabulary = vocabulary
         self.settings = settings
-        self.courses: dict[Action, _Course] = {}
+        self.states: dict[Action, EpisodeState] = {}
         self.time: float | None = None
         self.shot_start = 0.0
 
@@ -73,102 +34,97 @@ class EpisodeSegmenter:
         self, frame: VideoFrame, found: ImagePrediction, thresholds: np.ndarray
     ) -> list[Episode]:
         """Take a frame's tracked interactions and their (T,) thresholds; return what has ended."""
-        time, shot_start = frame.time, frame.shot_start
+        time = frame.time
+        shot_start = frame.shot_start
         ended = self.close(shot_start) if shot_start != self.shot_start else []
         step = math.inf if self.time is None else time - self.time
-        self.time, self.shot_start = time, shot_start
+        self.time = time
+        self.shot_start = shot_start
         weight = 1 - math.exp(-step / self.settings.smoothing) if self.settings.smoothing else 1.0
 
         tracks = tracks_of(found, self.vocabulary)
         actions = list(self._actions(found, tracks))
         scores = dict(zip(actions, found.scores.tolist(), strict=True))
         for action, threshold in zip(actions, thresholds.tolist(), strict=True):
-            self.courses.setdefault(action, _Course(threshold))
+            self.states.setdefault(action, EpisodeState(threshold))
         present = set(tracks)
-        for action, course in self.courses.items():
+        for action, state in self.states.items():
             seen = action.subject in present and action.object in present
-            course.advance(time, scores.get(action, 0.0) if seen else None, weight)
-        self._mark_seconds()
-        lapsed = [a for a, c in self.courses.items() if c.has_lapsed(time, self.settings)]
-        return ended + self._ended(lapsed, time)
+            state.advance(time, scores.get(action, 0.0) if seen else None, weight)
+        self._mark_secondary()
+        expired = [a for a, c in self.states.items() if c.has_expired(time, self.settings)]
+        return ended + self._ended(expired, time)
 
     def close(self, time: float) -> list[Episode]:
         """End everything, at a cut or at the end of the video."""
         self.time = None
-        return self._ended(list(self.courses), time)
+        return self._ended(list(self.states), time)
 
     def ongoing(self) -> tuple[Episode, ...]:
-        """Return the open episodes as they stand, best first, those in a short lull included."""
+        """Return the open episodes as they stand, best first, also those in a short gap."""
         now = self.time or 0.0
         episodes = [
-            self._episode(action, course, now)
-            for action, course in self.courses.items()
-            if course.start is not None
-            and (course.is_on or course.end is None or now - course.end < LULL)
-            and not self._is_passer_by(course, now)
+            self._episode(action, state, now)
+            for action, state in self.states.items()
+            if state.start is not None
+            and (state.is_on or state.end is None or now - state.end < ONGOING_GRACE)
+            and not self._is_passer_by(state, now)
         ]
         return tuple(sorted(episodes, key=lambda episode: -episode.score))
 
     def _actions(self, found: ImagePrediction, tracks: list[Track]) -> Iterator[Action]:
         phrases = [None] * len(found.verbs) if found.phrases is None else found.phrases
         columns = (found.subjects.tolist(), found.verbs.tolist(), found.objects.tolist(), phrases)
-        for subject, verb, thing, phrase in zip(*columns, strict=True):
-            yield Action(tracks[subject], self.vocabulary.verbs[verb], tracks[thing], phrase)
+        for subject, verb, obj, phrase in zip(*columns, strict=True):
+            yield Action(tracks[subject], self.vocabulary.verbs[verb], tracks[obj], phrase)
 
     def _ended(self, actions: list[Action], time: float) -> list[Episode]:
         """Forget these actions, and return those that lasted long enough as episodes."""
-        courses = {action: self.courses.pop(action) for action in actions}
+        states = {action: self.states.pop(action) for action in actions}
         return [
-            self._episode(action, course, time)
-            for action, course in courses.items()
-            if course.start is not None
-            and course.length(time) >= self.settings.min_duration
-            and not self._is_passer_by(course, time)
+            self._episode(action, state, time)
+            for action, state in states.items()
+            if state.start is not None
+            and state.length(time) >= self.settings.min_duration
+            and not self._is_passer_by(state, time)
         ]
 
-    def _mark_seconds(self) -> None:
+    def _mark_secondary(self) -> None:
         """Note who does to an object what another subject does meanwhile, and for longer."""
-        rivals: dict[tuple[object, ...], list[_Course]] = {}
-        for action, course in self.courses.items():
-            if course.start is not None and action.object[0] is not None:
-                rivals.setdefault(action[1:], []).append(course)
-        for group in rivals.values():
-            longest = max(group, key=lambda course: course.seen)
-            for course in group if len(group) > 1 else ():
-                course.is_second = course.seen < longest.seen and course.overlaps(longest)
+        competitors: dict[tuple[object, ...], list[EpisodeState]] = {}
+        for action, state in self.states.items():
+            if state.start is not None and action.object[0] is not None:
+                competitors.setdefault(action[1:], []).append(state)
+        for group in competitors.values():
+            longest = max(group, key=lambda state: state.seen)
+            for state in group if len(group) > 1 else ():
+                state.is_secondary = state.seen < longest.seen and state.overlaps(longest)
 
-    def _is_passer_by(self, course: "_Course", time: float) -> bool:
+    def _is_passer_by(self, state: "EpisodeState", time: float) -> bool:
         """Whoever walks past a held cup seems to hold it too, but not for long."""
-        return course.is_second and course.length(time) < SECOND * self.settings.min_duration
+        return (
+            state.is_secondary
+            and state.length(time) < SECONDARY_DURATION_FACTOR * self.settings.min_duration
+        )
 
-    def _episode(self, action: Action, course: "_Course", time: float) -> Episode:
-        (number, subject), verb, thing, phrase = action
-        assert course.start is not None and number is not None and subject is not None
-        span = course.start, time if course.end is None else course.end
-        return Episode(self.file_name, number, subject, verb, *thing, *span, course.score, phrase)
-
-
-def tracks_of(found: ImagePrediction, vocabulary: Vocabulary) -> list[Track]:
-    """Return each instance's track, and at the end that which ``NO_OBJECT`` indexes.
-
-    The class is part of it, as a user's tracker may number each class on its own.
-    """
-    assert found.tracks is not None
-    names = [vocabulary.objects[label] for label in found.labels.tolist()]
-    return [*zip(found.tracks.tolist(), names, strict=True), (None, None)]
+    def _episode(self, action: Action, state: "EpisodeState", time: float) -> Episode:
+        (number, subject), verb, obj, phrase = action
+        assert state.start is not None and number is not None and subject is not None
+        span = state.start, time if state.end is None else state.end
+        return Episode(self.file_name, number, subject, verb, *obj, *span, state.score, phrase)
 
 
 @dataclass
-class _Course:
+class EpisodeState:
     """One action's scores over time.
 
     The smoothed score decides whether there is an episode. It lags, so the raw scores set the
     times. A frame stands for the time until the next.
 
     Attributes:
-        level: The smoothed score.
-        is_second: Another subject does the same to the object meanwhile, and for longer.
-        rise: When the raw score reached the threshold, while the smoothed one has yet to.
+        smoothed: The score's moving average.
+        is_secondary: Another subject does the same to the object meanwhile, and for longer.
+        rose_at: When the raw score reached the threshold, while the smoothed one has yet to.
         start: When the episode started, if it has.
         end: When it was last going on; None while it is.
         seen: For how long frames have shown it, before the last frame.
@@ -176,10 +132,10 @@ class _Course:
     """
 
     threshold: float
-    level: float = 0.0
+    smoothed: float = 0.0
     is_on: bool = False
-    is_second: bool = False
-    rise: float | None = None
+    is_secondary: bool = False
+    rose_at: float | None = None
     start: float | None = None
     end: float | None = None
     seen: float = 0.0
@@ -192,9 +148,9 @@ class _Course:
     def score(self) -> float:
         return self.total / self.frames
 
-    def overlaps(self, other: "_Course") -> bool:
+    def overlaps(self, other: "EpisodeState") -> bool:
         """Tell whether two episodes, which have both started, share some time."""
-        ends = [math.inf if course.end is None else course.end for course in (self, other)]
+        ends = [math.inf if state.end is None else state.end for state in (self, other)]
         return max(self.start or 0, other.start or 0) < min(ends)
 
     def length(self, time: float) -> float:
@@ -202,33 +158,34 @@ class _Course:
         return round(self.seen + (0 if self.seen_at is None else time - self.seen_at), 6)
 
     def advance(self, time: float, score: float | None, weight: float) -> None:
-        """Take a frame's score. It is None, and the level is held, if the pair is not in sight."""
-        release = RELEASE * self.threshold
-        self.seen = self.length(time) if self.start is not None or self.rise is not None else 0
-        self.seen_at = time if score is not None and score >= release else None
+        """Take a frame's score. None, for a pair out of sight, keeps the smoothed one."""
+        end_threshold = HYSTERESIS * self.threshold
+        self.seen = self.length(time) if self.start is not None or self.rose_at is not None else 0
+        self.seen_at = time if score is not None and score >= end_threshold else None
         if score is not None:
-            self.level += weight * (score - self.level)
-            self.is_on = self.level >= (release if self.is_on else self.threshold)
+            self.smoothed += weight * (score - self.smoothed)
+            self.is_on = self.smoothed >= (end_threshold if self.is_on else self.threshold)
             self.last_scored = time if score else self.last_scored
-        if score is not None and self.is_on and score >= release:
+        if score is not None and self.is_on and score >= end_threshold:
             if self.start is None:
-                self.start = time if self.rise is None else self.rise
-            self.rise = self.end = None
-            self.total, self.frames = self.total + score, self.frames + 1
+                self.start = time if self.rose_at is None else self.rose_at
+            self.rose_at = self.end = None
+            self.total += score
+            self.frames += 1
             return
         if self.start is not None and self.end is None:
             self.end = time
-        if score is not None and score >= self.threshold and self.rise is None:
-            self.rise = time
-        elif score is not None and max(score, self.level) < release:
-            self.rise = None
+        if score is not None and score >= self.threshold and self.rose_at is None:
+            self.rose_at = time
+        elif score is not None and max(score, self.smoothed) < end_threshold:
+            self.rose_at = None
 
-    def has_lapsed(self, time: float, settings: VideoSettings) -> bool:
+    def has_expired(self, time: float, settings: VideoSettings) -> bool:
         """Tell whether the episode is over, or there is no sign of one."""
         max_gap = settings.max_gap
-        if self.rise is not None and time - self.rise > max(max_gap, 4 * settings.smoothing):
-            self.rise = None
+        if self.rose_at is not None and time - self.rose_at > max(max_gap, 4 * settings.smoothing):
+            self.rose_at = None
         if self.start is None:
             return time - self.last_scored > max_gap
         # A rise within the gap is given the time to show in the smoothed score.
-        return self.end is not None and self.rise is None and time - self.end >= max_gap
+        return self.end is not None and self.rose_at is None and time - self.end >= max_gap

@@ -14,7 +14,7 @@ class VideoSettings:
         smoothing: The time constant with which a pair's scores are averaged.
         max_gap: The longest absence that a track and an episode outlast.
         min_duration: The shortest episode that is reported.
-        refresh: How long the encoder's look at a pair serves while the pair stays in place.
+        refresh: How long a pair's embedding is reused while the pair stays in place.
     """
 
     smoothing: float = 0.25

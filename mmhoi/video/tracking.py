@@ -13,12 +13,14 @@ from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import NO_TRACK, ImagePrediction
 
 STEPS_PER_SECOND = 15  # The Kalman filter's unit of time, which sets how fast speeds may change.
-REACH = 0.1  # Of the picture's long side; see `_Nearness`.
-LEAST_NEARNESS = 0.1
-WEAKEST = 0.1  # The least score of a box that may carry a track on.
+REACH = 0.1  # Of the image's long side; see `_Nearness`.
+MIN_NEARNESS = 0.1
+MIN_SCORE = 0.1  # The least score of a box that may carry a track on.
 ON_TRACK = 0.3  # The IoU that a weak box needs with the place where a track is expected.
 DUPLICATE = 0.7  # The IoU with a better box from which it is not even someone behind that one.
-PART, DOUBTFUL = 0.5, 0.85  # A part lies this much within a box, at under this share of its score.
+# A box may be a part of another if this much of it lies inside, at under this share of its score.
+PART_OVERLAP = 0.5
+PART_SCORE = 0.85
 CLASS_SPACING = 10**6  # Pixels.
 
 
@@ -52,7 +54,7 @@ class Tracker:
         self.byte_track = ByteTrackTracker(
             frame_rate=STEPS_PER_SECOND,
             minimum_consecutive_frames=1,
-            minimum_iou_threshold=LEAST_NEARNESS,
+            minimum_iou_threshold=MIN_NEARNESS,
             iou=self.nearness,
         )
 
@@ -78,7 +80,7 @@ class Tracker:
         tracks = (
             np.full(len(given.boxes), NO_TRACK) if given.tracks is None else given.tracks.copy()
         )
-        self._give_up(tracks[tracks >= 0])
+        self._reserve(tracks[tracks >= 0])
         rows = np.flatnonzero(tracks < 0)
         tracks[rows] = self._update(frame, given.boxes[rows], given.labels[rows])
         return replace(given, tracks=tracks)
@@ -94,23 +96,26 @@ class Tracker:
             track for track in self.byte_track.tracks if track not in in_sight
         ]
         self.next_number = next_number
-        self._give_up(earlier.tracks)
+        self._reserve(earlier.tracks)
         for track in in_sight:
             track.tracker_id = wanted[track.tracker_id]
         self.byte_track.tracks += in_sight
 
     def _weak(self, selected: Instances, found: Instances) -> Instances:
         """Return the weak boxes that lie where a track is, and where no better box lies."""
-        rows = np.flatnonzero((found.scores >= WEAKEST) & (found.labels >= 0))
+        rows = np.flatnonzero((found.scores >= MIN_SCORE) & (found.labels >= 0))
         weak = found.take(rows[np.argsort(-found.scores[rows], kind="stable")])
-        boxes, tracks = _apart(weak.boxes, weak.labels), self.byte_track.tracks
+        boxes = _offset_by_class(weak.boxes, weak.labels)
+        tracks = self.byte_track.tracks
         expected = np.reshape([track.get_state_bbox() for track in tracks], (-1, 4))
         wanted = (box_iou(boxes, expected) > ON_TRACK).any(axis=1)
-        wanted &= ~(box_iou(boxes, _apart(selected.boxes, selected.labels)) > DUPLICATE).any(axis=1)
+        wanted &= ~(
+            box_iou(boxes, _offset_by_class(selected.boxes, selected.labels)) > DUPLICATE
+        ).any(axis=1)
         wanted &= ~np.tril(box_iou(boxes, boxes) > DUPLICATE, -1).any(axis=1)
         return weak.take(np.flatnonzero(wanted))
 
-    def _give_up(self, numbers: np.ndarray) -> None:
+    def _reserve(self, numbers: np.ndarray) -> None:
         """Leave these numbers to others."""
         taken = set(numbers.tolist())
         self.byte_track.tracks = [t for t in self.byte_track.tracks if t.tracker_id not in taken]
@@ -129,10 +134,11 @@ class Tracker:
             self.byte_track.reset()
         # However far apart the frames are, what was in the last one has not been absent.
         self.byte_track.maximum_time_without_update = self.max_gap + frame.time - self.time + 1e-6
-        self.time, self.shot_start = frame.time, frame.shot_start
+        self.time = frame.time
+        self.shot_start = frame.shot_start
         self.nearness.margin = REACH * max(frame.image.shape[:2])
         detections = Detections(
-            _apart(boxes, labels),
+            _offset_by_class(boxes, labels),
             confidence=strong.astype(np.float64),
             class_id=np.arange(len(boxes)),  # It tells the rows, which come back in another order.
         )
@@ -151,16 +157,16 @@ class Tracker:
 
 def _are_parts(found: Instances) -> np.ndarray:
     """Tell which boxes may show an arm or a half of another. Their tracks would steal from it."""
-    boxes = _apart(found.boxes, found.labels)
+    boxes = _offset_by_class(found.boxes, found.labels)
     low, high = (
         np.maximum(boxes[:, None, :2], boxes[:, :2]),
         np.minimum(boxes[:, None, 2:], boxes[:, 2:]),
     )
     shared = (high - low).clip(0).prod(axis=2)
-    within = shared > PART * np.minimum(shared.diagonal()[:, None], shared.diagonal())
-    return (within & (found.scores[:, None] < DOUBTFUL * found.scores)).any(axis=1)
+    within = shared > PART_OVERLAP * np.minimum(shared.diagonal()[:, None], shared.diagonal())
+    return (within & (found.scores[:, None] < PART_SCORE * found.scores)).any(axis=1)
 
 
-def _apart(boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _offset_by_class(boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Move each class to a place of its own, so that no track changes its class."""
     return boxes.astype(np.float64) + CLASS_SPACING * labels[:, None]

@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 
-from mmhoi.video.episodes import Episode
+from mmhoi.structures.episodes import Episode
 from mmhoi.visualization.canvas import shortened
 from mmhoi.visualization.fonts import legible
 from mmhoi.visualization.tracks import action_caption, track_colour
@@ -30,7 +30,7 @@ class Timeline:
             self.episodes = sorted(self.episodes, key=lambda e: e.start - e.end)[:_KEPT]
 
     def save(self, path: Path, start: float, end: float) -> None:
-        """Write the picture of the rows that last longest, in the order in which they start."""
+        """Write the image of the rows that last longest, in the order in which they start."""
         rows = self._rows()
         figure = Figure((10, 1.3 + 0.26 * len(rows)), dpi=110, layout="constrained")
         axes = figure.subplots()

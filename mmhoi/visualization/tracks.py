@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 
 from mmhoi.io.video_reader import VideoFrame
+from mmhoi.structures.episodes import Action, Track, tracks_of
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
-from mmhoi.video.episodes import Action, Track, tracks_of
 from mmhoi.visualization.canvas import COLOURS
 from mmhoi.visualization.drawing import MAX_PAIRS, MAX_VERBS, Drawing, Link, caption, in_turns
 from mmhoi.visualization.labels import Place
@@ -22,8 +22,8 @@ def track_colour(number: int) -> str:
 
 def action_caption(action: Action) -> str:
     """Return an action in words, with its object's number."""
-    number, thing = action.object
-    return caption(action.verb, thing, action.phrase) + ("" if number is None else f" {number}")
+    number, obj = action.object
+    return caption(action.verb, obj, action.phrase) + ("" if number is None else f" {number}")
 
 
 class TrackDrawer:
@@ -46,11 +46,11 @@ class TrackDrawer:
             self.last_seen[track] = frame.time, box
         tracks = list(self.last_seen)
         links = self._links(ongoing, {track: index for index, track in enumerate(tracks)})
-        things = {link.object for link in links.values()}
+        objs = {link.object for link in links.values()}
         numbers = {
             index: number
             for index, (number, name) in enumerate(tracks)
-            if number is not None and (name in self.subjects or index in things)
+            if number is not None and (name in self.subjects or index in objs)
         }
         boxes = np.array([box for _, box in self.last_seen.values()]).reshape(-1, 4)
         drawing = Drawing(frame.image, boxes, {i: track_colour(n) for i, n in numbers.items()})

@@ -15,8 +15,8 @@ from PIL import Image
 
 from mmhoi.apis import HOIInferencer
 from mmhoi.errors import InputError
+from mmhoi.inference.predictor import Predictor
 from mmhoi.io.spreadsheets import csv_row
-from mmhoi.models import HOIDetector
 from mmhoi.sinks import drawings
 from tests.video_makers import files_in, picture
 
@@ -40,9 +40,9 @@ def detect(mmhoi, monkeypatch, layout):
 @pytest.fixture
 def calls(monkeypatch):
     """One entry for each picture that the model is given."""
-    seen, detect = [], HOIDetector.detect
+    seen, detect = [], Predictor.score
     monkeypatch.setattr(
-        HOIDetector, "detect", lambda self, some, **k: seen.extend(some) or detect(self, some, **k)
+        Predictor, "score", lambda self, some, **k: seen.extend(some) or detect(self, some, **k)
     )
     return seen
 

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from mmhoi.apis import HOIInferencer
-from mmhoi.apis.explain import explain
+from mmhoi.apis.explain import explain, overlay
 from mmhoi.io.images import read_image
 
 BOXES = [
@@ -21,3 +21,10 @@ def test_the_default_model_shows_its_crop_for_a_typed_phrase(tiny_siglip, tmp_pa
     assert all(any(f"person {text} 0." in line for line in written.values()) for text in find)
     drawn = read_image(next(iter(written)), True).astype(int)
     assert np.ptp(drawn[150, 55]) > 20 > np.ptp(drawn[150, 550])  # Colour only in the crop.
+
+
+def test_an_overlay_stays_in_its_box_and_in_the_picture():
+    blended = overlay(
+        np.zeros((20, 30, 3), np.uint8), np.ones((2, 2), np.float32), np.array([10, 5, 40, 15])
+    )
+    assert blended[5:15, 10:].any(axis=2).all() and blended.any(axis=2).sum() == 10 * 20

@@ -53,8 +53,8 @@ def test_a_phrase_filters_the_layout_model_and_has_its_own_threshold():
 def test_phrases_have_episodes_and_a_still_pair_is_seldom_looked_at(
     tiny_siglip, monkeypatch, refresh, looks
 ):
-    calls, embed = [], CropEncoder.embed
-    monkeypatch.setattr(CropEncoder, "embed", lambda *a: calls.append(a) or embed(*a))
+    calls, embed = [], CropEncoder.embed_regions
+    monkeypatch.setattr(CropEncoder, "embed_regions", lambda *a: calls.append(a) or embed(*a))
     episodes = HOIInferencer().episodes(
         Video([picture()] * 12, fps=5),
         boxes=[BOXES] * 12,

@@ -16,7 +16,7 @@ from PIL import Image
 from benchmarks.video.episodes import ScriptedDetector
 from mmhoi.apis import Episode, HOIInferencer, Video, VideoSettings
 from mmhoi.errors import InputError
-from mmhoi.models import HOIDetector
+from mmhoi.inference.predictor import Predictor
 from mmhoi.structures.instances import Instances
 from tests.video_makers import (
     damage,
@@ -217,7 +217,7 @@ def test_ctrl_c_in_a_file_leaves_partial_files_and_a_rerun_goes_on(detect, monke
     names = ("predictions.jsonl", "episodes.csv", "interactions.csv")
     whole = {name: Path("o", name).read_text() for name in names}
     Path("o").rename("first")
-    calls = press_ctrl_c(monkeypatch, HOIDetector, "detect", 12)
+    calls = press_ctrl_c(monkeypatch, Predictor, "score", 12)
     assert "the same run will go on" in detect("v.mp4", "--csv", status=130)
     assert all(".partial." in name for name in files_in("o"))
     assert len(lines_of("o/predictions.partial.jsonl")) == len(decoded("o/v.partial.mp4")[2]) == 11
@@ -265,7 +265,7 @@ class Camera:
 def test_ctrl_c_at_a_camera_closes_the_episodes_and_leaves_whole_files(detect, monkeypatch, during):
     monkeypatch.setattr(cv2, "VideoCapture", Camera)
     assert "camera 1: there is none" in detect(1, status=1)
-    target = (HOIDetector, "detect") if during == "the model" else (cv2, "polylines")
+    target = (Predictor, "score") if during == "the model" else (cv2, "polylines")
     press_ctrl_c(monkeypatch, *target, 5 if during == "the model" else 30)
     detect(0, "--min-duration", 0, status=130)
     lines = lines_of()
@@ -277,7 +277,7 @@ def test_ctrl_c_at_a_camera_closes_the_episodes_and_leaves_whole_files(detect, m
 def test_a_second_run_at_a_camera_keeps_the_first(detect, monkeypatch):
     monkeypatch.setattr(cv2, "VideoCapture", Camera)
     for frames in (2, 3):
-        press_ctrl_c(monkeypatch, HOIDetector, "detect", frames + 1)
+        press_ctrl_c(monkeypatch, Predictor, "score", frames + 1)
         detect(0, status=130)
     assert len(lines_of("o/predictions.jsonl.~1~")) == len(decoded("o/camera_0.mp4.~1~")[2]) == 2
     assert len(lines_of()) == 3 and len(files_in("o")) == 8

@@ -6,7 +6,7 @@ import pytest
 
 from mmhoi import config_path
 from mmhoi.checkpoint.files import read_checkpoint
-from mmhoi.models.checkpoint import model_from_checkpoint
+from mmhoi.inference.loading import load_predictor
 from mmhoi.structures.instances import Instances
 
 OPTIONS = ("--work-dir", "w", "--cfg-options", "log_level=ERROR")
@@ -56,9 +56,9 @@ def test_a_finished_checkpoint_is_calibrated_for_testing_and_detecting(mmhoi):
 
     given = [Instances.from_boxes(np.array([[9, 9, 40, 80], [30, 20, 60, 50]]), np.array([0, 1]))]
     before, after = (
-        model_from_checkpoint(read_checkpoint(path), path)
-        .detect([np.zeros((96, 96, 3), np.uint8)], given)[0]
-        .scores.astype(float)
+        load_predictor(path, "cpu")([np.zeros((96, 96, 3), np.uint8)], given=given)[
+            0
+        ].scores.astype(float)
         for path in ("w/last_checkpoint", "c.pth")
     )
     gains = np.log(after / (1 - after)) - np.log(before / (1 - before))

@@ -49,7 +49,7 @@ def test_built_in_phrases_get_the_answers_of_pytorch(made, tiny_siglip, find):
 def test_a_video_gets_the_tracks_of_pytorch(made, tiny_siglip):
     frames = [np.roll(PICTURE, shift, axis=1) for shift in range(3)]
     found, expected = (
-        HOIInferencer(made / name)(Video(frames), find=PHRASES, threshold=0)
+        HOIInferencer(made / name, "cpu")(Video(frames), find=PHRASES, threshold=0)
         for name in ("out", "model.pth")
     )
     for ours, theirs in zip(found, expected, strict=True):
@@ -139,7 +139,10 @@ def test_calibrating_makes_a_smaller_model_with_nearly_the_same_scores(made, mmh
     assert "In int8 it finds" in mmhoi("export", made / "model.pth", "--out", "small", *options)
     small, full = HOIInferencer("small"), HOIInferencer(made / "out")
     for graph in ("detector", "encoder"):
-        assert small.model.manifest.graphs[graph] < 0.9 * full.model.manifest.graphs[graph]
+        assert (
+            small.predictor.backend.manifest.graphs[graph]
+            < 0.9 * full.predictor.backend.manifest.graphs[graph]
+        )
     found, expected = (one(PICTURE, boxes=FOREIGN_BOXES, threshold=0)[0] for one in (small, full))
     logits = [torch.tensor(one.prediction.scores).logit() for one in (found, expected)]
     assert 0 < (logits[0] - logits[1]).abs().max() < 0.2

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from mmhoi.apis.loading import load_checkpoint
 from mmhoi.errors import InputError
 from mmhoi.export import export_model
 from mmhoi.export.check import example_image, example_instances
-from mmhoi.inference.onnx_backend import ExportedModel
+from mmhoi.inference.loading import load_checkpoint, load_predictor
 from mmhoi.models.heads import GeometryHead
 from tests.commands import ROOT
 from tests.export_makers import (
@@ -15,7 +14,7 @@ from tests.export_makers import (
     model_with,
     two_level_faster_rcnn,
 )
-from tests.model_makers import SMALL_THREE_BRANCH, small_detector
+from tests.model_makers import SMALL_THREE_BRANCH, predictor_of, small_detector
 
 VSGAT = dict(type="VSGATHead", channels=16)
 EVERY_GRAPH = dict(graphs=["visual", "semantic", "unified", "combined"], attention=False)
@@ -47,14 +46,15 @@ MODELS = {
 def test_an_export_gives_the_interactions_of_pytorch(name, tmp_path, tiny_siglip):
     model = MODELS[name](tmp_path)
     export_model(model, tmp_path / "out")
-    exported = ExportedModel(tmp_path / "out")
+    exported = load_predictor(tmp_path / "out", "cpu")
+    model = predictor_of(model)
     for size in ((90, 140), (150, 70)):
         picture = example_image(*size)[::-1].copy()
-        assert_same(exported.detect([picture])[0], model.detect([picture])[0])
+        assert_same(exported([picture])[0], model([picture])[0])
         for count in (0, 1, 2, 100):
             given = [example_instances(count, picture, model.vocabulary)]
-            (expected,) = model.detect([picture], given=given)
-            assert_same(exported.detect([picture], given=given)[0], expected)
+            (expected,) = model([picture], given=given)
+            assert_same(exported([picture], given=given)[0], expected)
     assert np.ptp(expected.scores) > 0.01
 
 

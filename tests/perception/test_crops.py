@@ -5,9 +5,11 @@ import transformers
 from PIL import Image
 
 from mmhoi.errors import InputError
-from mmhoi.perception.crops import choose_regions
+from mmhoi.perception import Perception
+from mmhoi.perception.crops import CropSelection, choose_regions
 from mmhoi.perception.encoders import CropEncoder
 from mmhoi.perception.encoders.siglip import Siglip
+from mmhoi.perception.selection import InstanceSelection
 from mmhoi.structures.instances import Instances
 from tests.model_makers import VOCABULARY
 
@@ -19,13 +21,19 @@ FOUND = Instances.from_boxes(BOXES, np.array([0, 0, 1, 2, 1]))
 PAIRS = np.array([[0, 2], [0, 3], [1, 4], [0, 4]])
 
 
+def features_of(encoder, instances):
+    crops = CropSelection(VOCABULARY, encoder.crop_limits)
+    perception = Perception(VOCABULARY, None, InstanceSelection(), encoder, crops)
+    return perception([PICTURE], [instances])[0].features
+
+
 def test_like_regions_are_shared_and_the_budget_goes_to_the_worthiest():
-    deserving = np.array([True, False, True, True])
-    regions = choose_regions(BOXES, PAIRS, deserving, (300, 100), most=2)
-    assert regions.owners.tolist() == [[0, 2], [1, 4]]
-    assert regions.looks.tolist() == [[0, 2, 0], [0, 3, 0], [1, 4, 1]]
+    needs_region = np.array([True, False, True, True])
+    regions = choose_regions(BOXES, PAIRS, needs_region, (300, 100), max_regions=2)
+    assert regions.pairs.tolist() == [[0, 2], [1, 4]]
+    assert regions.of_pair[tuple(PAIRS.T)].tolist() == [0, 0, 1, -1]
     assert (regions.boxes >= 0).all() and (regions.boxes[:, 2:] <= (300, 100)).all()
-    assert not len(choose_regions(BOXES, PAIRS, ~np.ones(4, bool), (300, 100), 2).looks)
+    assert not len(choose_regions(BOXES, PAIRS, ~np.ones(4, bool), (300, 100), 2).boxes)
 
 
 def test_a_box_smaller_than_a_pixel_has_a_region():
@@ -35,8 +43,8 @@ def test_a_box_smaller_than_a_pixel_has_a_region():
 
 
 def test_a_crop_is_embedded_as_the_library_would(tiny_siglip):
-    encoder = CropEncoder(VOCABULARY, "hf://any/model")
-    features = encoder(PICTURE, FOUND, {})
+    encoder = CropEncoder("hf://any/model")
+    features = features_of(encoder, FOUND)
     row = features["crop_of_pair"].reshape(5, 5)[1, 4]
     crop = Image.fromarray(PICTURE[:, :, ::-1]).crop(features["region"][row].tolist())
     processor = transformers.SiglipImageProcessor(size=dict(height=16, width=16), resample=2)
@@ -51,24 +59,10 @@ def test_a_crop_is_embedded_as_the_library_would(tiny_siglip):
 
 
 def test_a_picture_without_pairs_has_the_same_features(tiny_siglip):
-    encoder = CropEncoder(VOCABULARY, "hf://any/model")
-    features = encoder(PICTURE, FOUND.take(np.array([2])), {})
+    encoder = CropEncoder("hf://any/model")
+    features = features_of(encoder, FOUND.take(np.array([2])))
     shapes = {name: array.shape for name, array in features.items()}
     assert shapes == {"crop": (0, 768), "region": (0, 4), "crop_of_pair": (1,)}
-
-
-def test_tracked_pairs_are_offered_to_the_memory(tiny_siglip):
-    encoder, offered = CropEncoder(VOCABULARY, "hf://any/model", max_crops=2), []
-    tracked = Instances(BOXES, FOUND.labels, FOUND.scores, tracks=np.arange(10, 15))
-
-    def recall(keys, boxes, look):
-        offered.append((keys, boxes))
-        return look(np.arange(len(keys)))
-
-    remembered = encoder(PICTURE, tracked, {}, recall)["crop"]
-    np.testing.assert_array_equal(remembered, encoder(PICTURE, FOUND, {})["crop"])
-    ((keys, boxes),) = offered
-    np.testing.assert_array_equal(BOXES[keys - 10], boxes)
 
 
 def test_without_the_hub_the_error_names_the_layout_model(monkeypatch):

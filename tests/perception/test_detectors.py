@@ -26,6 +26,7 @@ from tests.model_makers import (
     ANY_BOX,
     SMALL_THREE_BRANCH,
     make_model,
+    predictor_of,
     save_detector,
     small_detector,
 )
@@ -114,7 +115,7 @@ def test_a_given_box_of_a_class_that_the_model_lacks_is_scored_too(tmp_path):
     path = save_detector(tmp_path / "d.pth", classes=CLASSES)
     model = make_model(VSGAT, detector_checkpoint=path).eval()
     given = Instances.from_boxes(np.array([[0, 0, 9, 9], [5, 5, 20, 20]]), np.array([0, 7]))
-    (found,) = model.detect(PICTURES[:1], [given])
+    (found,) = predictor_of(model)(PICTURES[:1], given=[given])
     assert found.labels.tolist() == [0, 7] and found.objects.tolist() == [1, 1, 1]
 
 

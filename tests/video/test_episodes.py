@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 
 from mmhoi.errors import InputError
+from mmhoi.perception.crops import Regions
+from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+from mmhoi.video.crop_cache import CropFeatureCache
 from mmhoi.video.episodes import EpisodeSegmenter
-from mmhoi.video.looks import LookMemory
 from mmhoi.video.settings import VideoSettings
 from tests.video_makers import frame_at
 
@@ -98,7 +100,7 @@ def test_what_has_passed_is_forgotten():
         found = holding(0.2 + 0.5 * (number % 2))
         found.tracks[:] += 10 * number
         segmenter.update(frame_at(number / 10), found, np.array([0.3]))
-    assert len(segmenter.courses) < 20
+    assert len(segmenter.states) < 20
 
 
 @pytest.mark.parametrize("seconds", [-1, float("nan"), float("inf")])
@@ -108,13 +110,15 @@ def test_settings_are_seconds(seconds):
 
 
 def test_the_encoder_looks_again_after_a_move_a_while_or_a_cut():
-    memory, keys = LookMemory(refresh=1), np.array([[1, 2], [1, 3], [1, -1]])
+    cache = CropFeatureCache(max_age=1)
+    regions = Regions(np.zeros((3, 4)), np.array([[0, 1], [0, 2], [0, 3]]), None)
 
     def last_looks(time, shift=0, shot_start=0):
-        boxes = np.tile([0.0, 0, 10, 10], (3, 2, 1))
-        boxes[1, 1, ::2] += shift
+        boxes = np.tile([0.0, 0, 10, 10], (4, 1))
+        boxes[2, ::2] += shift
+        found = Instances(boxes, np.zeros(4, int), np.ones(4), tracks=np.array([1, 2, 3, -1]))
         frame = frame_at(time, shot_start)
-        return memory.recall(frame, keys, boxes, lambda rows: np.full((len(rows), 1), time))[:, 0]
+        return cache.embeddings(frame, found, regions, lambda new: np.full(len(new), time))
 
     assert last_looks(0.0).tolist() == [0, 0, 0]
     assert last_looks(0.1, shift=1).tolist() == [0, 0, 0.1]  # What has no track is always new.

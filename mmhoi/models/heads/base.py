@@ -1,12 +1,20 @@
-"""What every head is."""
+"""The base class of heads."""
 
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
+from mmhoi.errors import InputError
 from mmhoi.models.backbone import Maps
 from mmhoi.models.losses import verb_loss
-from mmhoi.structures.batch import HOIBatch
+from mmhoi.structures.batch import HOIBatch, Queries
+from mmhoi.structures.data_sample import unlabelled_batch
+from mmhoi.structures.joining import PairedImage
+from mmhoi.structures.vocabulary import Vocabulary
 
 
 class HeadOutput(NamedTuple):
@@ -21,6 +29,46 @@ class HeadOutput(NamedTuple):
     features: dict[str, Tensor]
 
 
+class Explanation(NamedTuple):
+    """One view of why a pair got its score.
+
+    Attributes:
+        name: The end of its file's name.
+        heatmap: (h, w) from 0 to 1, over the box ``region`` of the model's input.
+        attention: The subject's weight on each other instance.
+        note: A line for the pair's label.
+    """
+
+    name: str
+    heatmap: np.ndarray | None = None
+    region: np.ndarray | None = None
+    attention: Mapping[int, float] | None = None
+    note: str = ""
+
+
+# `Encoder.embed_captions`, and `Encoder.heatmap` for one image.
+EmbedCaptions = Callable[[list[str]], Tensor]
+RegionHeatmap = Callable[[np.ndarray, Tensor], np.ndarray]
+
+
+class Ranker(nn.Module):
+    """A part of a head that says which pairs need a crop. It is a `PairRanker`."""
+
+    def probabilities(self, batch: HOIBatch) -> Tensor:
+        """Return (P,): how likely each pair is to interact at all."""
+        raise NotImplementedError
+
+    def fingerprint(self) -> str:
+        """Return text that changes whenever the probabilities may."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def rank(self, image: PairedImage) -> np.ndarray:
+        """Return the `probabilities` of one image's pairs."""
+        batch = unlabelled_batch([image]).to(next(self.parameters()).device)
+        return self.probabilities(batch).cpu().numpy()
+
+
 class HOIHead(nn.Module):
     """A head with one branch needs only `forward`.
 
@@ -31,9 +79,17 @@ class HOIHead(nn.Module):
     Attributes:
         pair_channels: The width of each named pair feature. A loss hook that names none
             reads the first.
+        reads_text: Whether it can be asked for any phrase, through `queries`.
+        pairs_at_once: Set if no pair's score depends on another pair, and each takes so much
+            memory that an export should score only this many at a time.
+        layer_options: The arguments that add layers, each with its default. A checkpoint's values
+            replace a config's, since its weights must fit.
     """
 
     pair_channels: dict[str, int]
+    reads_text = False
+    pairs_at_once: int | None = None
+    layer_options: Mapping[str, object] = MappingProxyType({})
 
     def __init__(self) -> None:
         super().__init__()
@@ -66,3 +122,27 @@ class HOIHead(nn.Module):
         """Return (P, V) scores from 0 to 1."""
         (logits,) = output.logits.values()
         return logits.float().sigmoid()
+
+    def explain(
+        self, maps: Maps | None, batch: HOIBatch, pair: int, verb: int, heatmap: RegionHeatmap
+    ) -> list[Explanation]:
+        """Show why one pair of a single image got its score for a verb."""
+        raise InputError(f"{type(self).__name__} has no maps or attention to show")
+
+    # For heads that read crops and text.
+
+    @property
+    def ranker(self) -> Ranker | None:
+        """What tells the encoder which pairs to crop."""
+        return None
+
+    def embed_captions(self, embed: EmbedCaptions) -> None:
+        """Fill in the vectors of the head's own captions that it lacks."""
+
+    def similar_verbs(self, old: Vocabulary, old_weights: Mapping[str, Tensor]) -> np.ndarray | int:
+        """Return, for each of its verbs, the nearest in meaning of another such head's, or -1."""
+        return -1
+
+    def queries(self, vocabulary: Vocabulary, embed: EmbedCaptions, typed: bool) -> Queries:
+        """Return the ``batch.queries`` with which it scores another vocabulary's combinations."""
+        raise NotImplementedError

@@ -6,7 +6,7 @@ from torch import Tensor
 from mmhoi.models.backbone import Maps
 from mmhoi.models.heads.base import HeadOutput, HOIHead
 from mmhoi.registry import MODELS
-from mmhoi.structures.batch import HOIBatch
+from mmhoi.structures.batch import HOIBatch, rows_by_object
 from mmhoi.structures.vocabulary import Vocabulary
 
 
@@ -33,5 +33,4 @@ class FrequencyHead(HOIHead):
         self.register_buffer("logits", shares.logit(eps=1e-7))
 
     def forward(self, maps: Maps | None, batch: HOIBatch) -> HeadOutput:
-        rows = batch.object_labels.clamp(max=len(self.logits) - 2)
-        return HeadOutput({"verb": self.logits[rows]}, {})
+        return HeadOutput({"verb": rows_by_object(self.logits, batch)}, {})

@@ -1,6 +1,6 @@
 """Verbs as text: what a vision-language model sees in a pair's crop, on top of a layout prior."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from mmhoi.errors import InputError
 from mmhoi.models.backbone import Maps
-from mmhoi.models.heads.base import HeadOutput, HOIHead
-from mmhoi.models.heads.layout_prior import LayoutPrior, Prior, cells, first_rows
+from mmhoi.models.heads.base import EmbedCaptions, Explanation, HeadOutput, HOIHead, RegionHeatmap
+from mmhoi.models.heads.layout_prior import LayoutPrior, Prior, cells, first_rows, take_columns
 from mmhoi.models.losses import verb_loss
 from mmhoi.registry import MODELS
-from mmhoi.structures.batch import HOIBatch
+from mmhoi.structures.batch import HOIBatch, Queries, rows_by_object
 from mmhoi.structures.hico import hico_vocabulary
 from mmhoi.structures.names import join_names
 from mmhoi.structures.phrases import captions
@@ -59,7 +59,7 @@ class Fusion:
 
 
 class Adapter(nn.Module):
-    """What training on pictures adds to the logits. It starts at nothing.
+    """What training on images adds to the logits. It starts at nothing.
 
     Args:
         cues: How many (P, V) terms of the fusion each verb may weigh anew.
@@ -82,7 +82,7 @@ class Adapter(nn.Module):
         )
 
     def forward(
-        self, layout: Tensor, crops: Tensor, cues: Tensor, combinations: Tensor
+        self, layout: Tensor, crops: Tensor, cues: Tensor, captions: Tensor, queries: Queries
     ) -> tuple[Tensor, Tensor]:
         """Return the (P, C) pair features and the (P, V) changes of the logits.
 
@@ -90,14 +90,16 @@ class Adapter(nn.Module):
             layout: (P, C) from the prior.
             crops: (P, D) embeddings; zeros for a pair that has none.
             cues: (P, V, cues).
-            combinations: (P, V) indices of the vocabulary's combinations, or their number.
+            captions: (P, V) each pair's row of ``queries.captions``.
         """
-        own = self.changes
+        changes = self.changes
         features = F.gelu(self.layout(layout) + self.crop(crops))
-        linear = F.linear(features, own["readout"]) + F.linear(layout, own["layout"])
-        weighed = (cues * (own["cues"] + own["shared_cues"])).sum(dim=2)
-        biases = F.pad(own["combinations"], (0, 1)).index_select(0, combinations.flatten())
-        return features, linear * layout.shape[1] ** -0.5 + weighed + biases.view_as(weighed)
+        linear = F.linear(features, changes["readout"]) + F.linear(layout, changes["layout"])
+        linear = take_columns(linear, queries.verbs) * layout.shape[1] ** -0.5
+        cue_weights = take_columns(changes["cues"].T, queries.verbs).T + changes["shared_cues"]
+        biases = take_columns(changes["combinations"], queries.combinations) + queries.bias
+        biases = F.pad(biases, (0, 1)).index_select(0, captions.flatten()).view_as(linear)
+        return features, linear + (cues * cue_weights).sum(dim=2) + biases
 
 
 @MODELS.register_module()
@@ -107,15 +109,16 @@ class LanguageHead(HOIHead):
     Args:
         prior: `LayoutPrior`'s settings.
         fusion: `Fusion`'s.
-        trains: The ``prior``, which needs no pictures, the ``adapter``, or both.
+        trains: The ``prior``, which needs no images, the ``adapter``, or both.
         pull: How firmly the adapter is held at its start: the loss has its squared changes, times
             this, over the number of training labels. So few labels move it little.
     """
 
     texts: Tensor
     background: Tensor
-    combinations: Tensor
-    acts: Tensor
+    caption_table: Tensor
+    is_action: Tensor
+    reads_text = True
 
     def __init__(
         self,
@@ -133,7 +136,8 @@ class LanguageHead(HOIHead):
         self.trains = [trains] if isinstance(trains, str) else list(trains)
         if not set(self.trains) <= set(PARTS):
             raise InputError(f"model.head.trains is {trains}; choose among {PARTS}")
-        self.vocabulary, width = vocabulary, encoder_channels["crop"]
+        self.vocabulary = vocabulary
+        width = encoder_channels["crop"]
         self.fusion = Fusion(**(fusion or {}))
         self.pull = pull / max(sum(vocabulary.train_counts or ()), 1)
         self.prior = LayoutPrior(vocabulary, channels, **(prior or {}))  # type: ignore[arg-type]
@@ -145,63 +149,83 @@ class LanguageHead(HOIHead):
         # Captions that are not embedded yet are rows of zeros.
         for name, own in (("texts", vocabulary), ("background", hico_vocabulary())):
             self.register_buffer(name, torch.zeros(len(own.combinations), width).half())
-        none = len(vocabulary.combinations)
-        table = np.insert(vocabulary.table(np.arange(none), none).T, -1, none, axis=0)
-        acts = join_names(vocabulary.verbs, ["no_interaction"]) < 0
-        self.register_buffer("combinations", torch.from_numpy(table), persistent=False)
-        self.register_buffer("acts", torch.from_numpy(acts), persistent=False)
+        is_action = join_names(vocabulary.verbs, ["no_interaction"]) < 0
+        self.register_buffer("caption_table", _caption_table(vocabulary), persistent=False)
+        self.register_buffer("is_action", torch.from_numpy(is_action), persistent=False)
 
-    def embed_captions(self, embed: Callable[[list[str]], Tensor]) -> None:
-        """Fill in the captions that have no vector yet."""
-        for vectors, own in ((self.background, hico_vocabulary()), (self.texts, self.vocabulary)):
-            rows = (~vectors.any(dim=1)).nonzero()[:, 0].tolist()
-            if rows:
-                sentences = captions(own)
-                vectors[rows] = embed([sentences[row] for row in rows]).to(vectors)
+    @property
+    def ranker(self) -> LayoutPrior:
+        return self.prior
 
-    def expect(self, typed: np.ndarray) -> None:
-        """Raise the logits of the (C,) combinations that are True, by `Fusion`'s ``typed``."""
-        biases = self.adapter.changes["combinations"].data
-        biases += self.fusion.typed * torch.from_numpy(typed).to(biases)
+    def embed_captions(self, embed: EmbedCaptions) -> None:
+        _embed_missing(self.background, hico_vocabulary(), embed)
+        _embed_missing(self.texts, self.vocabulary, embed)
+
+    def similar_verbs(self, old: Vocabulary, old_weights: Mapping[str, Tensor]) -> np.ndarray:
+        return _nearest_verbs(self.vocabulary, self.texts, old, old_weights["texts"])
+
+    def queries(self, vocabulary: Vocabulary, embed: EmbedCaptions, typed: bool) -> Queries:
+        """A verb that the head lacks uses the weights of the nearest in meaning."""
+        combinations = torch.from_numpy(self.vocabulary.join_combinations(vocabulary))
+        texts = take_columns(self.texts.cpu().T, combinations).T.contiguous()
+        _embed_missing(texts, vocabulary, embed)
+        by_name = join_names(vocabulary.verbs, self.vocabulary.verbs)
+        nearest = _nearest_verbs(vocabulary, texts, self.vocabulary, self.texts)
+        return Queries(
+            texts=texts,
+            captions=_caption_table(vocabulary),
+            verbs=torch.from_numpy(np.where(by_name < 0, nearest, by_name)),
+            combinations=combinations,
+            bias=(combinations < 0) * (self.fusion.typed if typed else 0.0),
+        )
+
+    def _own_queries(self) -> Queries:
+        combinations = torch.arange(len(self.texts), device=self.texts.device)
+        verbs = torch.arange(len(self.is_action), device=self.texts.device)
+        bias = torch.zeros_like(combinations, dtype=torch.float32)
+        return Queries(self.texts, self.caption_table, verbs, combinations, bias)
 
     def forward(self, maps: Maps | None, batch: HOIBatch) -> HeadOutput:
         prior = self.prior(batch)
         logits = {"prior": prior.verbs, "interacts": prior.interacts}
         if self.training and "adapter" not in self.trains:
             return HeadOutput(logits, {"layout": prior.features})
-        # After the objects come a row for classes not in the vocabulary, and NO_OBJECT's.
-        combinations = self.combinations[batch.object_labels.clamp(max=len(self.combinations) - 2)]
-        crops, evidence, seen = self._look(batch, combinations)
-        scores = batch.scores[batch.pairs].clamp(min=1e-3).log()
-        subject, thing = scores[:, :1], scores[:, 1:] * ~batch.objectless[:, None]
+        queries = batch.queries or self._own_queries()
+        captions = rows_by_object(queries.captions, batch)  # (P, V)
+        crops, evidence, seen = self._match_crops(batch, queries.texts, captions)
+        log_scores = batch.scores[batch.pairs].clamp(min=1e-3).log()
+        subject = log_scores[:, :1]
+        obj = log_scores[:, 1:] * ~batch.objectless[:, None]
         fused = self._fuse(prior, evidence, seen)
-        fused = fused + self.fusion.subject_score * subject + self.fusion.object_score * thing
-        terms = (fused / 4, evidence / 4, subject, thing, seen.float(), torch.ones_like(subject))
+        fused = fused + self.fusion.subject_score * subject + self.fusion.object_score * obj
+        terms = (fused / 4, evidence / 4, subject, obj, seen.float(), torch.ones_like(subject))
         cues = torch.stack(torch.broadcast_tensors(*terms), dim=2).detach()
-        features, change = self.adapter(prior.features, crops, cues, combinations)
+        features, change = self.adapter(prior.features, crops, cues, captions, queries)
         return HeadOutput(
             {"verb": fused + change, **logits}, {"pair": features, "layout": prior.features}
         )
 
-    def _look(self, batch: HOIBatch, combinations: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _match_crops(
+        self, batch: HOIBatch, texts: Tensor, captions: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Return each pair's (P, D) embedding, the (P, V) evidence, and where there is any."""
-        if "crop" not in batch.named_features:  # Labels without pictures.
-            none = torch.zeros_like(combinations, dtype=torch.float32)
-            return none.new_zeros(len(none), self.texts.shape[1]), none, none.bool()
+        if "crop" not in batch.named_features:  # Labels without images.
+            none = torch.zeros_like(captions, dtype=torch.float32)
+            return none.new_zeros(len(none), texts.shape[1]), none, none.bool()
         crops = F.pad(batch.named_features["crop"].float(), (0, 0, 0, 1))
-        own = batch.named_features["crop_of_pair"][cells(batch, *batch.pairs.unbind(dim=1))].long()
+        in_image = _crop_of_pair(batch)
         first = first_rows(batch.feature_images["crop"], len(batch.sizes))[batch.pair_images]
-        rows = torch.where(own >= 0, first + own, len(crops) - 1)
+        rows = torch.where(in_image >= 0, first + in_image, len(crops) - 1)
         with torch.autocast(crops.device.type, enabled=False):
             best = (crops @ self.background.float().T).logsumexp(dim=1, keepdim=True)
-            matches = F.pad(crops @ self.texts.float().T, (0, 1))
+            matches = F.pad(crops @ texts.float().T, (0, 1))
         usual = self.fusion.usual_match
         evidence = matches - usual - self.fusion.background * (best - usual)
-        seen = (own >= 0)[:, None] & (combinations < len(self.texts))
-        return crops[rows], evidence[rows[:, None], combinations] * seen, seen
+        seen = (in_image >= 0)[:, None] & (captions < len(texts))
+        return crops[rows], evidence[rows[:, None], captions] * seen, seen
 
     def _fuse(self, prior: Prior, evidence: Tensor, seen: Tensor) -> Tensor:
-        """A verb holds if the layout suggests it and the picture agrees, or if it plainly shows."""
+        """A verb holds if the layout suggests it and the image agrees, or if it plainly shows."""
         fusion = self.fusion
         agreed = prior.verbs + fusion.gain * (evidence - fusion.neutral)
         layout = fusion.plain_sight_layout * prior.interacts.clamp(max=SURE)
@@ -213,7 +237,7 @@ class LanguageHead(HOIHead):
         truth = {
             "verb": batch.positive,
             "prior": batch.positive,
-            "interacts": (batch.positive & self.acts).any(dim=1, keepdim=True),
+            "interacts": (batch.positive & self.is_action).any(dim=1, keepdim=True),
         }
         losses = {
             f"loss_{branch}": verb_loss(output.logits[branch], truth[branch], weights)
@@ -246,3 +270,59 @@ class LanguageHead(HOIHead):
 
     def scores(self, output: HeadOutput) -> Tensor:
         return output.logits["verb"].float().sigmoid()
+
+    def explain(
+        self, maps: Maps | None, batch: HOIBatch, pair: int, verb: int, heatmap: RegionHeatmap
+    ) -> list[Explanation]:
+        """The region that the encoder saw, where it fits the caption, and the prior's score."""
+        queries = batch.queries or self._own_queries()
+        crop = int(_crop_of_pair(batch)[pair])
+        caption = int(rows_by_object(queries.captions, batch)[pair, verb])
+        if crop < 0 or caption == len(queries.texts):
+            return [Explanation("layout", note="not looked at")]
+        region = batch.named_features["region"][crop].cpu().numpy()
+        text = queries.texts[caption].float() - self.background.float().mean(dim=0)
+        prior = self.prior(batch).verbs[pair, verb].sigmoid()
+        return [Explanation("crop", heatmap(region, text), region, note=f"boxes alone {prior:.2f}")]
+
+
+def _crop_of_pair(batch: HOIBatch) -> Tensor:
+    """Return (P,): which of its image's crops shows each pair, or -1."""
+    return batch.named_features["crop_of_pair"][cells(batch, *batch.pairs.unbind(dim=1))].long()
+
+
+def _caption_table(vocabulary: Vocabulary) -> Tensor:
+    """Return `Queries.captions` for a vocabulary's combinations."""
+    none = len(vocabulary.combinations)
+    table = vocabulary.table(np.arange(none), none).T
+    return torch.from_numpy(np.insert(table, -1, none, axis=0))
+
+
+def _embed_missing(texts: Tensor, vocabulary: Vocabulary, embed: EmbedCaptions) -> None:
+    """Fill the rows of (C, D) ``texts`` that are zeros with their combinations' captions."""
+    if rows := (~texts.any(dim=1)).nonzero()[:, 0].tolist():
+        sentences = captions(vocabulary)
+        texts[rows] = embed([sentences[row] for row in rows]).to(texts)
+
+
+def _nearest_verbs(
+    new: Vocabulary, texts: Tensor, old: Vocabulary, old_texts: Tensor
+) -> np.ndarray:
+    """Return, for each new verb, the old one whose captions mean most nearly the same, or -1.
+
+    Captions are compared only where their object is the same, or it would decide.
+
+    Args:
+        texts: (C, D) the caption of each new combination, and ``old_texts`` of each old one.
+    """
+    verbs, objects = np.array(new.combinations, np.int64).reshape(-1, 2).T
+    old_verbs, old_objects = np.array(old.combinations, np.int64).reshape(-1, 2).T
+    objects = np.append(join_names(new.objects, old.objects), -1)[objects]
+    acts = join_names(old.verbs, ["no_interaction"])[old_verbs] < 0
+    comparable = (objects[:, None] == old_objects) & (old_objects >= 0) & acts
+    cosines = (F.normalize(texts.float().cpu()) @ F.normalize(old_texts.float().cpu()).T).numpy()
+    votes = np.zeros((len(new.verbs), len(old.verbs) + 1))
+    for row in np.flatnonzero(comparable.any(axis=1)):
+        nearest = np.where(comparable[row], cosines[row], -np.inf).argmax()
+        votes[verbs[row], old_verbs[nearest] + 1] += 1 + (new.train_counts or [0] * len(verbs))[row]
+    return votes.argmax(axis=1) - 1

@@ -9,13 +9,14 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
 from mmhoi.models import geometry
+from mmhoi.models.heads.base import Ranker
 from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.vocabulary import Vocabulary
 
 CLASS_CHANNELS = 32
 CLAIM_CHANNELS = 32
 ANY_VERB = -1.5  # The logit of a verb that was never trained, less that of interacting at all.
-ALONE = -5.0  # The logit of a verb without an object, of which a box says next to nothing.
+NO_OBJECT_LOGIT = -5.0  # Of a verb without an object, about which a box says next to nothing.
 
 
 class Prior(NamedTuple):
@@ -27,7 +28,7 @@ class Prior(NamedTuple):
 
 
 class PairCompetition(nn.Module):
-    """Tells each pair by how much others outbid it: for its object, and for its subject."""
+    """Tells each pair how far it trails the best pair with its object, and with its subject."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -38,23 +39,25 @@ class PairCompetition(nn.Module):
             nn.Linear(channels, channels),
         )
 
-    def forward(self, pairs: Tensor, contests: Tensor, weights: Tensor, count: int) -> Tensor:
+    def forward(self, pairs: Tensor, group_ids: Tensor, weights: Tensor, groups: int) -> Tensor:
         """Update (P, C) pair features.
 
         Args:
-            contests: (2, P) group numbers below ``count``. The pairs of one group are rivals.
-            weights: (2, P) how far each pair counts as a rival: a doubtful box, hardly.
+            group_ids: (2, P) numbers below ``groups``. The pairs of one group compete.
+            weights: (2, P) how much each pair counts as a competitor: its other box's score.
         """
-        claims, outbid = self.claim(pairs), []
-        for groups, scores in zip(contests, weights, strict=True):
-            bids = claims * scores[:, None]
-            places = groups[:, None].expand_as(bids)
-            best = bids.new_zeros(count, CLAIM_CHANNELS).scatter_reduce(0, places, bids, "amax")
-            outbid.append((best.index_select(0, groups) - claims).relu())
-        return pairs + self.update(torch.cat([pairs, *outbid], dim=1))
+        claims = self.claim(pairs)
+        gaps_to_max = []
+        for ids, weight in zip(group_ids, weights, strict=True):
+            weighted = claims * weight[:, None]
+            index = ids[:, None].expand_as(weighted)
+            maxima = weighted.new_zeros(groups, CLAIM_CHANNELS)
+            maxima = maxima.scatter_reduce(0, index, weighted, "amax")
+            gaps_to_max.append((maxima.index_select(0, ids) - claims).relu())
+        return pairs + self.update(torch.cat([pairs, *gaps_to_max], dim=1))
 
 
-class LayoutPrior(nn.Module):
+class LayoutPrior(Ranker):
     """Scores whether a pair interacts at all, and each verb as a departure from that.
 
     A verb that was never trained therefore follows the pair, and a class that was never trained
@@ -84,23 +87,29 @@ class LayoutPrior(nn.Module):
         nn.init.zeros_(self.verbs.bias)
 
     def forward(self, batch: HOIBatch) -> Prior:
-        labels = batch.labels.clamp(max=len(self.classes))
-        classes = self._class_vectors(labels[batch.pairs[:, 1]])
-        pairs = self.embed(torch.cat([_layout(batch), classes], dim=1))
-        # A subject chooses among the objects of one class, which their first one names.
         subjects, objects = batch.pairs.unbind(dim=1)
-        firsts = _first_of_class(batch, labels, len(self.classes) + 1)[objects]
-        contests = torch.stack([objects, cells(batch, subjects, firsts)])
+        classes = self._class_vectors(batch.labels[objects].clamp(max=len(self.classes)))
+        pairs = self.embed(torch.cat([_layout(batch), classes], dim=1))
+        # Subjects compete for an object, and the objects of one class compete for a subject.
+        same_subject_and_class = cells(batch, subjects, _first_of_class(batch)[objects])
+        group_ids = torch.stack([objects, same_subject_and_class])
         weights = batch.scores[batch.pairs].T * ~batch.objectless
-        for rivalry in self.rivalries:
-            pairs = rivalry(pairs, contests, weights, cell_count(batch))
-        pairs, alone = self.norm(pairs), batch.objectless[:, None]
+        for competition in self.rivalries:
+            pairs = competition(pairs, group_ids, weights, cell_count(batch))
+        pairs = self.norm(pairs)
         interacts = self.interacts(pairs).float()
-        verbs = interacts + self.verbs(pairs) + ANY_VERB
-        return Prior(pairs, interacts.masked_fill(alone, 0), verbs.masked_fill(alone, ALONE))
+        offsets = self.verbs(pairs)
+        if batch.queries is not None:
+            offsets = take_columns(offsets, batch.queries.verbs)
+        verbs = interacts + offsets + ANY_VERB
+        objectless = batch.objectless[:, None]
+        return Prior(
+            pairs,
+            interacts.masked_fill(objectless, 0),
+            verbs.masked_fill(objectless, NO_OBJECT_LOGIT),
+        )
 
-    def likelihood(self, batch: HOIBatch) -> Tensor:
-        """Return (P,): how likely each pair is to interact at all."""
+    def probabilities(self, batch: HOIBatch) -> Tensor:
         return self(batch).interacts[:, 0].sigmoid()
 
     def fingerprint(self) -> str:
@@ -114,6 +123,11 @@ class LayoutPrior(nn.Module):
         if self.training and self.classes.requires_grad and torch.is_grad_enabled():
             return vectors * (torch.rand_like(vectors[:, :1]) >= self.class_dropout)
         return vectors
+
+
+def take_columns(table: Tensor, columns: Tensor) -> Tensor:
+    """Return some entries of the last axis; -1 gives zeros."""
+    return F.pad(table, (1, 0)).index_select(-1, columns + 1)
 
 
 def cell_count(batch: HOIBatch) -> int:
@@ -134,9 +148,9 @@ def first_rows(images: Tensor, image_count: int) -> Tensor:
 
 
 def _layout(batch: HOIBatch) -> Tensor:
-    """Return `layout_features` of each pair, with its subject in the middle of a square picture.
+    """Return `layout_features` of each pair, with its subject in the middle of a square image.
 
-    So a pair means the same wherever it stands, and labels need give only a picture's long side.
+    So a pair means the same wherever it stands, and labels need give only an image's long side.
     """
     subjects, objects = batch.boxes[batch.pairs].unbind(dim=1)
     square = batch.sizes[batch.pair_images].amax(dim=1, keepdim=True).expand(-1, 2)
@@ -144,9 +158,9 @@ def _layout(batch: HOIBatch) -> Tensor:
     return geometry.layout_features(subjects + shift, objects + shift, square)
 
 
-def _first_of_class(batch: HOIBatch, labels: Tensor, class_count: int) -> Tensor:
+def _first_of_class(batch: HOIBatch) -> Tensor:
     """Return, for each of N instances, the first one of its image and class."""
-    kinds = batch.instance_images * class_count + labels
-    instances = torch.arange(len(labels), device=labels.device)
-    table = labels.new_zeros(len(batch.sizes) * class_count)
-    return table.scatter_reduce(0, kinds, instances, "amin", include_self=False)[kinds]
+    i, j = batch.edges.ends.unbind(dim=1)
+    candidates = torch.where(batch.labels[i] == batch.labels[j], j, i)
+    instances = torch.arange(len(batch.labels), device=i.device)
+    return instances.scatter_reduce(0, i, candidates, "amin")

@@ -1,9 +1,11 @@
 """The three-branch model of the ADG paper (section 4.1, Table 10)."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
+from types import MappingProxyType
 
+import numpy as np
 import torch
 from mmengine.logging import print_log
 from torch import Tensor, nn
@@ -11,14 +13,13 @@ from torch import Tensor, nn
 from mmhoi.errors import InputError
 from mmhoi.models.backbone import LastStage, Maps
 from mmhoi.models.geometry import union_boxes, with_margin
-from mmhoi.models.heads.base import HeadOutput, HOIHead
+from mmhoi.models.heads.base import Explanation, HeadOutput, HOIHead, RegionHeatmap
 from mmhoi.models.heads.branches import AppearanceBranch, SpatialBranch, in_chunks, table_10_blocks
 from mmhoi.models.losses import count_labels, sample_labels, verb_loss
+from mmhoi.perception.recording import recorded
 from mmhoi.registry import MODELS
 from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.vocabulary import Vocabulary
-
-OPTIONAL_LAYERS = ("pretrained_blocks", "layout", "pool_object")
 
 
 @MODELS.register_module()
@@ -46,6 +47,10 @@ class ThreeBranchHead(HOIHead):
     """
 
     verb_weights: Tensor
+    pairs_at_once = 16  # An export's context attention takes 10 MB for each pair.
+    layer_options = MappingProxyType(
+        {"pretrained_blocks": False, "layout": False, "pool_object": False}
+    )
 
     def __init__(
         self,
@@ -148,24 +153,37 @@ class ThreeBranchHead(HOIHead):
         s = {name: logits.float().sigmoid() for name, logits in output.logits.items()}
         return ((s["human"] + s["union"]) / 2 if self.score_union else s["human"]) * s["spatial"]
 
+    def explain(
+        self, maps: Maps | None, batch: HOIBatch, pair: int, verb: int, heatmap: RegionHeatmap
+    ) -> list[Explanation]:
+        """Grad-CAM of the union branch's logit, as in the paper's Figures 5 to 7."""
+        assert maps is not None
+        maps.features.requires_grad_()
+        subject, obj = batch.boxes[batch.pairs[[pair]]].unbind(dim=1)
+        union = with_margin(union_boxes(subject, obj), self.union_margin, batch.sizes)
+        with torch.enable_grad(), recorded(self.union.blocks) as blocks:
+            *_, feature = self.union(maps, union, batch.pair_images[[pair]], batch.sizes, obj)
+            logit = self.classifiers["union"](feature)[0, verb]
+        activations = (blocks.output, maps.features)
+        of_union, of_backbone = map(_grad_cam, activations, torch.autograd.grad(logit, activations))
+        height, width = maps.features.shape[2:]
+        return [
+            Explanation("union", of_union, union[0].cpu().numpy()),
+            Explanation("backbone", of_backbone, maps.stride * np.array([0, 0, width, height])),
+        ]
+
+
+def _grad_cam(activation: Tensor, gradient: Tensor) -> np.ndarray:
+    """Return an (h, w) map from 0 to 1, given a (1, C, h, w) activation and its gradient."""
+    heat = (gradient.mean(dim=(2, 3), keepdim=True) * activation).sum(dim=1)[0].relu()
+    return (heat / heat.max().clamp(min=1e-12)).detach().float().cpu().numpy()
+
 
 def _rarity(vocabulary: Vocabulary) -> Tensor:
     """Return (V,): the mean count of a verb in the training data, over each one's own."""
     table = torch.from_numpy(vocabulary.table(vocabulary.train_counts or 0, 0))
     counts = table.sum(dim=1).float().clamp(min=1)
     return counts.mean() / counts
-
-
-def with_stored_layers(
-    head: Mapping[str, object], stored: Mapping[str, object]
-) -> dict[str, object]:
-    """Return a head's config with the optional layers of the ``stored`` one, whose weights it gets.
-
-    So a checkpoint of Table 10's model opens under a config of our recipe, and the reverse.
-    """
-    if not head.get("type") == stored.get("type") == "ThreeBranchHead":
-        return dict(head)
-    return {**head, **{key: stored.get(key, False) for key in OPTIONAL_LAYERS}}
 
 
 def _pairs_of_people(batch: HOIBatch) -> Tensor:

@@ -14,7 +14,7 @@ from mmhoi.models.geometry import (
     relative_scale,
     spatial_features,
 )
-from mmhoi.models.heads.base import HeadOutput, HOIHead
+from mmhoi.models.heads.base import Explanation, HeadOutput, HOIHead, RegionHeatmap
 from mmhoi.models.heads.graph_attention import EdgeLinear, GraphAttention, SemanticAttention
 from mmhoi.registry import MODELS
 from mmhoi.structures.batch import HOIBatch
@@ -121,6 +121,18 @@ class VSGATHead(HOIHead):
             return weights
         pairs_in_image = _group_sizes(batch.pair_images, len(batch.sizes))
         return weights * pairs_in_image[:, None] ** -self.crowd_discount
+
+    def explain(
+        self, maps: Maps | None, batch: HOIBatch, pair: int, verb: int, heatmap: RegionHeatmap
+    ) -> list[Explanation]:
+        """The subject's attention to the other instances, in each graph."""
+        own_edges = batch.edges.ends[:, 0] == batch.pairs[pair, 0]
+        neighbours = batch.edges.ends[own_edges, 1].tolist()
+        explanations = []
+        for graph, weights in self.pass_messages(batch)[1].items():
+            attention = dict(zip(neighbours, weights[own_edges].tolist(), strict=True))
+            explanations.append(Explanation(f"{graph}_attention", attention=attention))
+        return explanations
 
     def pass_messages(self, batch: HOIBatch) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the (N, D) joined nodes, and each graph's (E,) attention on ``batch.edges``."""

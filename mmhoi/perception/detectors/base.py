@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor
 from torchvision.ops import box_convert, box_iou
 
-from mmhoi.perception.detections import BoxMap, Detections
 from mmhoi.perception.frozen import Frozen
+from mmhoi.perception.interfaces import BoxMap, Detections
 
 
 class BoxDetector(Frozen):
@@ -20,8 +20,8 @@ class BoxDetector(Frozen):
 
     classes: Sequence[str]
 
-    def forward(self, pictures: Sequence[np.ndarray]) -> list[Detections]:
-        """Detect in (H, W, 3) BGR pictures. Weak boxes are welcome: selection comes later."""
+    def forward(self, images: Sequence[np.ndarray]) -> list[Detections]:
+        """Detect in (H, W, 3) BGR images. Weak boxes are welcome: selection comes later."""
         raise NotImplementedError
 
     def map_channels(self) -> dict[str, int]:
@@ -45,7 +45,7 @@ def query_map(queries: Tensor, relative_boxes: Tensor, size: tuple[int, ...]) ->
     Args:
         queries: (Q, D) the decoder's output.
         relative_boxes: (Q, 4) centres and sizes, from 0 to 1.
-        size: The picture's width and height.
+        size: The image's width and height.
     """
     predicted = box_convert(relative_boxes, "cxcywh", "xyxy").clamp(0, 1)
     predicted = predicted * predicted.new_tensor(size * 2)

@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +17,12 @@ from mmhoi.checkpoint.safety import check_embedded
 from mmhoi.checkpoint.weights import building, load_weights
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
-from mmhoi.perception.detections import Detections
 from mmhoi.perception.detectors.base import BoxDetector
 from mmhoi.perception.detectors.huggingface import TransformersDetector
 from mmhoi.perception.detectors.mmdetection import MMDetDetector
 from mmhoi.perception.detectors.weights import read_detector_weights
+from mmhoi.perception.frozen import LOADING, loaded_once
+from mmhoi.perception.interfaces import Detections
 from mmhoi.registry import MODELS, Config, build_with, takes
 
 Scale = Sequence[int] | None
@@ -74,7 +74,7 @@ class PinnedDetector(BoxDetector):
         super().__init__()
         self.checkpoint, self.config, self.scale = checkpoint, config, scale
 
-    @cached_property
+    @loaded_once
     def loaded(self) -> BoxDetector:
         """The detector itself. A cached property is no child module, so it is never saved."""
         detector = self.as_published()
@@ -101,10 +101,11 @@ class PinnedDetector(BoxDetector):
     def fingerprint(self) -> str:
         return hashlib.sha256(self.checkpoint.encode()).hexdigest()
 
-    def forward(self, pictures: Sequence[np.ndarray]) -> list[Detections]:
-        if self.loaded.device != self.device:
-            self.loaded.to(self.device)
-        return self.loaded(pictures)
+    def forward(self, images: Sequence[np.ndarray]) -> list[Detections]:
+        with LOADING:
+            if self.loaded.device != self.device:
+                self.loaded.to(self.device)
+        return self.loaded(images)
 
 
 def mmdet_model_of(detector: BoxDetector | None) -> BaseDetector | None:

@@ -13,8 +13,8 @@ import transformers
 from mmhoi.checkpoint.hub import model_file
 from mmhoi.checkpoint.weights import check_finite
 from mmhoi.errors import InputError
-from mmhoi.perception.detections import Detections
 from mmhoi.perception.detectors.base import BoxDetector, query_map
+from mmhoi.perception.interfaces import Detections
 from mmhoi.registry import MODELS, Config
 from mmhoi.structures.groups import map_by_key
 from mmhoi.structures.instances import Instances
@@ -38,7 +38,7 @@ class TransformersDetector(BoxDetector):
     Args:
         config: The model's ``config.json``, less its class names.
         processor: Its ``preprocessor_config.json``.
-        scale: The long and the short side to which pictures are fitted, if not the processor's.
+        scale: The long and the short side to which images are fitted, if not the processor's.
         source: Where its weights lie, unless a checkpoint will supply them.
     """
 
@@ -85,23 +85,23 @@ class TransformersDetector(BoxDetector):
         return {"box": found.maps["box"](torch.ones(1, 4, device=self.device)).shape[1]}
 
     @torch.no_grad()
-    def forward(self, pictures: Sequence[np.ndarray]) -> list[Detections]:
-        # Padding shifts boxes, so only pictures of one shape share a pass.
-        return map_by_key(self._detect, pictures, key=lambda picture: picture.shape)
+    def forward(self, images: Sequence[np.ndarray]) -> list[Detections]:
+        # Padding shifts boxes, so only images of one shape share a pass.
+        return map_by_key(self._detect, images, key=lambda image: image.shape)
 
-    def _prepare(self, pictures: list[np.ndarray]) -> "BatchFeature":
-        rgb = [np.ascontiguousarray(picture[:, :, ::-1]) for picture in pictures]
+    def _prepare(self, images: list[np.ndarray]) -> "BatchFeature":
+        rgb = [np.ascontiguousarray(image[:, :, ::-1]) for image in images]
         try:
             return self.processor(rgb, input_data_format="channels_last", return_tensors="pt")
         except (RuntimeError, ValueError):
-            height, width = pictures[0].shape[:2]
+            height, width = images[0].shape[:2]
             raise InputError(f"{width}x{height} pixels is too narrow for the detector") from None
 
-    def _detect(self, pictures: list[np.ndarray]) -> list[Detections]:
-        output = self.model(**self._prepare(pictures).to(self.device))
-        height, width = pictures[0].shape[:2]
+    def _detect(self, images: list[np.ndarray]) -> list[Detections]:
+        output = self.model(**self._prepare(images).to(self.device))
+        height, width = images[0].shape[:2]
         results = self.processor.post_process_object_detection(
-            output, threshold=0, target_sizes=[(height, width)] * len(pictures)
+            output, threshold=0, target_sizes=[(height, width)] * len(images)
         )
         # YOLOS has its patches in front of its queries.
         queries = output.last_hidden_state[:, -output.pred_boxes.shape[1] :]

@@ -1,4 +1,4 @@
-"""The ``box`` map of an MMDetection detector, read from its single pass over a picture."""
+"""The ``box`` map of an MMDetection detector, read from its single pass over an image."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,11 @@ from mmdet.structures import DetDataSample
 from torch import Tensor, nn
 from torchvision.ops import roi_align
 
-from mmhoi.perception.detections import BoxMap
 from mmhoi.perception.detectors.base import query_map
+from mmhoi.perception.interfaces import BoxMap
 from mmhoi.perception.recording import recorded
 
-PROBE_SIDE = 320  # SSD's last layers fit no smaller picture.
+PROBE_SIDE = 320  # SSD's last layers fit no smaller image.
 
 
 class PooledLevels:

@@ -17,9 +17,9 @@ from mmengine.model import revert_sync_batchnorm
 from mmhoi.checkpoint.safety import without_training_keys
 from mmhoi.compat.ssd import repair_ssd
 from mmhoi.errors import InputError
-from mmhoi.perception.detections import Detections
 from mmhoi.perception.detectors.base import BoxDetector
 from mmhoi.perception.detectors.mmdet_maps import best_features
+from mmhoi.perception.interfaces import Detections
 from mmhoi.perception.recording import recorded
 from mmhoi.registry import MODELS, Config
 from mmhoi.structures.groups import map_by_key
@@ -27,7 +27,7 @@ from mmhoi.structures.instances import Instances
 
 COCO_SCALE = (1333, 800)
 LARGEST_STRIDE = 32
-# What a detector reads of a picture's history, to put its boxes back on the original.
+# What a detector reads of an image's history, to put its boxes back on the original.
 META_KEYS = ("ori_shape", "img_shape", "scale_factor", "border")
 
 
@@ -37,7 +37,7 @@ class MMDetDetector(BoxDetector):
     Args:
         config: An MMDetection model, as `mmhoi.detector_config` returns it.
         classes: Its class names, which also set ``num_classes``.
-        scale: The long and the short side to which pictures are fitted, if not the pipeline's.
+        scale: The long and the short side to which images are fitted, if not the pipeline's.
     """
 
     def __init__(
@@ -60,18 +60,18 @@ class MMDetDetector(BoxDetector):
         return {"box": best_features(self.model).channels()}
 
     @torch.no_grad()
-    def forward(self, pictures: Sequence[np.ndarray]) -> list[Detections]:
+    def forward(self, images: Sequence[np.ndarray]) -> list[Detections]:
         # `nn.Module.to` moves a preprocessor's buffers, and not the device that it sends to.
         self.model.data_preprocessor.to(self.device)
-        prepared = [self._prepare(picture) for picture in pictures]
-        # Padding shifts boxes, so only pictures of one shape share a pass.
+        prepared = [self._prepare(image) for image in images]
+        # Padding shifts boxes, so only images of one shape share a pass.
         return map_by_key(self._detect, prepared, key=lambda one: one["inputs"].shape)
 
-    def _prepare(self, picture: np.ndarray) -> dict[str, Any]:
+    def _prepare(self, image: np.ndarray) -> dict[str, Any]:
         try:
-            return self.pipeline({"img": picture, "img_id": 0})
+            return self.pipeline({"img": image, "img_id": 0})
         except cv2.error:
-            height, width = picture.shape[:2]
+            height, width = image.shape[:2]
             raise InputError(f"{width}x{height} pixels is too narrow for the detector") from None
 
     def _detect(self, prepared: list[dict[str, Any]]) -> list[Detections]:

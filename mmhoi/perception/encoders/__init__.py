@@ -1,4 +1,4 @@
-"""Encoders: a picture and its boxes in; named features out."""
+"""Encoders: an image and its boxes in; named features out."""
 
 from mmhoi.perception.encoders.base import DetectorFeatures, Encoder
 from mmhoi.perception.encoders.crops import CropEncoder

@@ -1,12 +1,14 @@
 """The base class of encoders, and the encoder that reads the detector's own features."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from mmhoi.perception.detections import BoxMap
+from mmhoi.perception.crops import CropLimits, crop_pixels
 from mmhoi.perception.frozen import Frozen
+from mmhoi.perception.interfaces import BoxMap
 from mmhoi.structures.instances import Instances
 
 
@@ -19,22 +21,57 @@ class Encoder(Frozen):
         channels: The width of each named feature. That of ``box`` is a head's
             ``feature_channels``.
         reads_maps: Whether the detector must run even where the boxes are given.
+        crop_limits: Set by an encoder of crops. It has `embed_regions` in place of `forward`.
+        exportable: Whether `mmhoi export` knows how to trace it.
     """
 
     channels: dict[str, int]
     reads_maps = False
+    crop_limits: CropLimits | None = None
+    exportable = False
 
     def fetch(self) -> None:
         """Download what lies outside the checkpoint, so that a run without it stops at once."""
 
     def forward(
-        self, picture: np.ndarray, instances: Instances, maps: Mapping[str, BoxMap]
+        self, image: np.ndarray, instances: Instances, maps: Mapping[str, BoxMap]
     ) -> dict[str, np.ndarray]:
-        """Return the same named arrays for every (H, W, 3) BGR picture, even with no instances.
+        """Return the same named arrays for every (H, W, 3) BGR image, even with no instances.
 
         ``box`` has a row for each instance, and is a head's ``batch.features``. Any other may
-        have any number of rows. A `forward` that names ``recall`` is given a `Recall` in videos.
+        have any number of rows.
         """
+        raise NotImplementedError
+
+    # For encoders of crops.
+
+    @property
+    def crop_size(self) -> int:
+        """The side of the square to which a region is resized."""
+        raise NotImplementedError
+
+    def embed_crops(self, crops: Tensor) -> Tensor:
+        """Return the (K, D) embeddings of (K, side, side, 3) RGB bytes."""
+        raise NotImplementedError
+
+    def crop_network(self) -> nn.Module:
+        """Return the module whose weights `embed_crops` uses."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def embed_regions(self, image: np.ndarray, regions: np.ndarray) -> np.ndarray:
+        """Return the (K, D) float16 embeddings of (K, 4) regions of a BGR image."""
+        if not len(regions):
+            return np.zeros((0, self.channels["crop"]), np.float16)
+        crops = torch.from_numpy(crop_pixels(image, regions, self.crop_size))
+        return self.embed_crops(crops.to(self.device)).half().cpu().numpy()
+
+    def embed_captions(self, captions: Sequence[str]) -> Tensor:
+        """Return (S, D) vectors, whose products with a crop's say how well each describes it."""
+        raise NotImplementedError
+
+    def heatmap(self, image: np.ndarray, region: np.ndarray, text: Tensor) -> np.ndarray:
+        """Return an (h, w) map from 0 to 1 of where a region matches a (D,) text vector."""
         raise NotImplementedError
 
 
@@ -42,13 +79,14 @@ class DetectorFeatures(Encoder):
     """Reads the detector's ``box`` map at each instance, be it detected or given."""
 
     reads_maps = True
+    exportable = True
 
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.channels = {"box": channels}
 
     def forward(
-        self, picture: np.ndarray, instances: Instances, maps: Mapping[str, BoxMap]
+        self, image: np.ndarray, instances: Instances, maps: Mapping[str, BoxMap]
     ) -> dict[str, np.ndarray]:
         boxes = torch.from_numpy(instances.boxes).to(self.device)
         return {"box": maps["box"](boxes).float().cpu().numpy()}

@@ -1,29 +1,28 @@
-"""The encoder of the vision-language head: a few crops of each picture, embedded."""
+"""The encoder of the vision-language head: a few crops of each image, embedded by SigLIP."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from math import isqrt
 
+import cv2
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
-from mmhoi.perception.crops import CropChoice
+from mmhoi.perception.crops import CropLimits, crop_pixels
 from mmhoi.perception.encoders.base import Encoder
 from mmhoi.perception.encoders.siglip import Siglip, shared_siglip
+from mmhoi.perception.recording import recorded
 from mmhoi.registry import MODELS
-from mmhoi.structures.data_sample import unlabelled_batch
-from mmhoi.structures.joining import PairedImage
-from mmhoi.structures.vocabulary import Vocabulary
 
-if TYPE_CHECKING:
-    from mmhoi.models.heads.layout_prior import LayoutPrior
+# How deep in the image tower a heatmap is read. Later layers store things in blank patches.
+HEATMAP_DEPTH = 0.6
 
 
 @MODELS.register_module()
-class CropEncoder(CropChoice, Encoder):
-    """Embeds the regions around the pairs that are most worth a look.
+class CropEncoder(Encoder):
+    """Embeds the regions around the pairs that are most likely to interact.
 
     Its features, for K regions and N instances, are ``crop`` (K, D), ``region`` (K, 4) and
     ``crop_of_pair`` (N * N,): for each subject and object, the region that shows them, or -1.
@@ -31,25 +30,26 @@ class CropEncoder(CropChoice, Encoder):
     Args:
         model: A `Siglip` on the hub. Its weights stay out of checkpoints.
         channels: The width of its embeddings.
-        max_crops: The most regions of one picture. Each takes half a second of one core.
-        min_worth: A pair that is worth less gets no region of its own.
+        max_crops: The most regions of one image. Each takes half a second of one core.
+        min_worth: A pair with a lower priority gets no region of its own.
         first_pass: Rank the pairs with the head's layout prior, which should then be frozen, or
             the cache is filled anew for each state of it. Otherwise near, sure boxes come first.
     """
 
+    exportable = True
+
     def __init__(
         self,
-        vocabulary: Vocabulary,
         model: PathLike,
         channels: int = 768,
         max_crops: int = 4,
         min_worth: float = 0.1,
         first_pass: bool = True,
     ) -> None:
-        super().__init__(vocabulary, max_crops, min_worth)
-        self.source, self.channels = str(model), {"crop": channels}
-        self.first_pass = first_pass
-        self._priors: list[LayoutPrior] = []  # No child: the head saves and moves it.
+        super().__init__()
+        self.source = str(model)
+        self.channels = {"crop": channels}
+        self.crop_limits = CropLimits(max_crops, min_worth, first_pass)
 
     @property
     def siglip(self) -> Siglip:
@@ -57,36 +57,36 @@ class CropEncoder(CropChoice, Encoder):
         return shared_siglip(self.source)
 
     @property
-    def prior(self) -> "LayoutPrior | None":
-        """The first pass, if there is one."""
-        return self._priors[0] if self._priors else None
-
-    def rank_with(self, prior: "LayoutPrior") -> None:
-        """Offer the head's `LayoutPrior` as the first pass."""
-        self._priors = [prior] if self.first_pass else []
+    def crop_size(self) -> int:
+        return self.siglip.side
 
     def fetch(self) -> None:
         _ = self.siglip.folder
 
     def fingerprint(self) -> str:
-        return repr([self.source, self.wanted, *(prior.fingerprint() for prior in self._priors)])
+        return self.source
 
-    @torch.no_grad()
-    def embed(self, picture: np.ndarray, regions: np.ndarray) -> np.ndarray:
-        if not len(regions):
-            return np.zeros((0, self.channels["crop"]), np.float16)
-        vectors = self.siglip.embed_pixels(self.siglip.pixels(picture, regions), self.device)
-        return self._checked(vectors).half().cpu().numpy()
+    def crop_network(self) -> nn.Module:
+        return self.siglip.image_tower(self.device)
 
-    @torch.no_grad()
-    def interacts(self, image: PairedImage) -> np.ndarray:
-        if self.prior is None:
-            return super().interacts(image)
-        return self.prior.likelihood(unlabelled_batch([image]).to(self.device)).cpu().numpy()
+    def embed_crops(self, crops: Tensor) -> Tensor:
+        return self._checked(self.siglip.embed_images(crops))
 
     def embed_captions(self, captions: Sequence[str]) -> Tensor:
-        """Return (S, D) vectors, whose products with a crop's say how well each describes it."""
         return self._checked(self.siglip.embed_sentences(captions))
+
+    def heatmap(self, image: np.ndarray, region: np.ndarray, text: Tensor) -> np.ndarray:
+        crop = torch.from_numpy(crop_pixels(image, region[None], self.crop_size))
+        crop = crop.to(self.device).float().requires_grad_()
+        layers = list(self.crop_network().get_submodule("encoder.layers").children())
+        with torch.enable_grad(), recorded(layers[int(HEATMAP_DEPTH * len(layers))]) as layer:
+            match = self.embed_crops(crop)[0] @ text
+        patches = layer.inputs[0]
+        (gradient,) = torch.autograd.grad(match, patches)
+        gains = (gradient * (patches - patches.mean(dim=1, keepdim=True))).sum(dim=2).relu()
+        heat = gains.detach().float().cpu().numpy().reshape(isqrt(gains.numel()), -1)
+        heat = cv2.GaussianBlur(heat, (0, 0), 0.8)
+        return heat / max(heat.max(), 1e-12)
 
     def _checked(self, vectors: Tensor) -> Tensor:
         if (width := vectors.shape[1]) != self.channels["crop"]:

@@ -1,12 +1,12 @@
-"""A SigLIP or SigLIP 2 model of one resolution: pictures and sentences in one space."""
+"""A SigLIP or SigLIP 2 model of one resolution: images and sentences in one space."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 import transformers
@@ -15,18 +15,20 @@ from tqdm import tqdm
 
 from mmhoi.checkpoint.hub import model_file
 from mmhoi.errors import InputError
-from mmhoi.perception.crops import crop_pixels
+from mmhoi.perception.frozen import LOADING, loaded_once
 
 FILES = ("config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors")
 SENTENCES_AT_ONCE = 8
+MAX_KEPT_SENTENCES = 2000
 
 
 class Siglip:
-    """Each tower loads when it is first needed. `shared_siglip` makes one for a whole process."""
+    """It loads when it is first needed. `shared_siglip` makes one for a whole process."""
 
     def __init__(self, source: str) -> None:
         self.source = source
         self._sentences: dict[str, Tensor] = {}
+        self._text_lock = threading.Lock()  # A tokenizer may not be used by two threads at once.
 
     @cached_property
     def folder(self) -> Path:
@@ -39,51 +41,9 @@ class Siglip:
                 f"{cause}. This model needs it to look at pictures; --model layout does not"
             ) from None
 
-    @cached_property
-    def image_tower(self) -> nn.Module:
-        """The vision transformer."""
-        return self._load().vision_model
-
-    @property
-    def side(self) -> int:
-        """That of the square pictures which it reads."""
-        return self.image_tower.config.image_size  # type: ignore[union-attr, return-value]
-
-    def pixels(self, picture: np.ndarray, regions: np.ndarray) -> Tensor:
-        """Return the (K, 3, side, side) input for (K, 4) regions of a BGR picture."""
-        return scaled_pixels(torch.from_numpy(crop_pixels(picture, regions, self.side)))
-
-    def embed_pixels(self, pixels: Tensor, device: torch.device) -> Tensor:
-        """Return (K, D) vectors of length 1."""
-        tower = self.image_tower
-        if next(tower.parameters()).device != device:
-            tower.to(device)
-        return F.normalize(tower(pixel_values=pixels.to(device)).pooler_output.float())
-
-    @torch.no_grad()
-    def embed_sentences(self, sentences: Sequence[str]) -> Tensor:
-        """Return (S, D) vectors, whose product with a picture's is their match, in logits."""
-        new = [one for one in dict.fromkeys(sentences) if one not in self._sentences]
-        if new:
-            self._sentences |= zip(new, self._read(new), strict=True)
-        return torch.stack([self._sentences[one] for one in sentences])
-
-    def _read(self, sentences: list[str]) -> Tensor:
-        """The text tower takes a gigabyte and is seldom needed again, so it is not kept."""
-        model = self._load()
-        with _quiet():
-            tokenizer = transformers.AutoTokenizer.from_pretrained(
-                self.folder, trust_remote_code=False
-            )
-        length = model.text_model.config.max_position_embeddings  # It was trained so padded.
-        tokens = tokenizer(sentences, padding="max_length", max_length=length, truncation=True)
-        parts = torch.tensor(tokens["input_ids"]).split(SENTENCES_AT_ONCE)
-        shown = tqdm(parts, "Reading captions", leave=False, disable=None, delay=2)
-        vectors = torch.cat([model.text_model(input_ids=part).pooler_output for part in shown])
-        return F.normalize(vectors) * model.logit_scale.exp()
-
-    def _load(self) -> "transformers.SiglipModel":
-        """The weights are mapped from the file, so a tower that does not run takes no memory."""
+    @loaded_once
+    def model(self) -> "transformers.SiglipModel":
+        """Both towers. The weights are mapped from the file, so an idle tower takes no memory."""
         folder = self.folder
         with _quiet(), torch.random.fork_rng(devices=[]):
             loaded: Any = transformers.SiglipModel.from_pretrained(
@@ -94,10 +54,51 @@ class Siglip:
             raise InputError(f"{self.source}: no SigLIP model, as it lacks {missing[0]}")
         return model.float().requires_grad_(False).eval()
 
+    @loaded_once
+    def tokenizer(self) -> "transformers.PreTrainedTokenizerBase":
+        """The text tower's tokenizer."""
+        with _quiet():
+            return transformers.AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
 
-def scaled_pixels(crops: Tensor) -> Tensor:
-    """Return the (K, 3, side, side) input of the picture tower, from `crop_pixels`."""
-    return crops.permute(0, 3, 1, 2).float() / 127.5 - 1
+    @property
+    def side(self) -> int:
+        """That of the square images which it reads."""
+        return self.model.vision_model.config.image_size
+
+    def image_tower(self, device: torch.device) -> nn.Module:
+        """Return the vision transformer, on a device."""
+        tower = self.model.vision_model
+        with LOADING:
+            if tower.device != device:
+                tower.to(device)
+        return tower
+
+    def embed_images(self, images: Tensor) -> Tensor:
+        """Return (K, D) vectors of length 1 for (K, side, side, 3) RGB values from 0 to 255."""
+        pixels = images.permute(0, 3, 1, 2).float() / 127.5 - 1
+        output = self.image_tower(images.device)(pixel_values=pixels)
+        return F.normalize(output.pooler_output.float())
+
+    @torch.no_grad()
+    def embed_sentences(self, sentences: Sequence[str]) -> Tensor:
+        """Return (S, D) vectors, whose product with an image's is their match, in logits."""
+        with self._text_lock:
+            known = self._sentences
+            if new := [sentence for sentence in dict.fromkeys(sentences) if sentence not in known]:
+                known |= zip(new, self._run_text_tower(new), strict=True)
+            vectors = torch.stack([known[sentence] for sentence in sentences])
+            for oldest in list(known)[:-MAX_KEPT_SENTENCES]:
+                del known[oldest]
+        return vectors
+
+    def _run_text_tower(self, sentences: list[str]) -> Tensor:
+        tower = self.model.text_model
+        length = tower.config.max_position_embeddings  # It was trained with this padding.
+        tokens = self.tokenizer(sentences, padding="max_length", max_length=length, truncation=True)
+        parts = torch.tensor(tokens["input_ids"]).split(SENTENCES_AT_ONCE)
+        progress = tqdm(parts, "Reading captions", leave=False, disable=None, delay=2)
+        vectors = torch.cat([tower(input_ids=part).pooler_output for part in progress])
+        return F.normalize(vectors) * self.model.logit_scale.exp()
 
 
 @cache

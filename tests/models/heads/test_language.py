@@ -5,13 +5,14 @@ import pytest
 import torch
 
 from mmhoi.errors import InputError
+from mmhoi.inference.torch_backend import TorchBackend
 from mmhoi.models.checkpoint import load_stored_weights, model_from_checkpoint
 from mmhoi.models.heads.language import SURE
 from mmhoi.models.heads.layout_prior import PairCompetition
 from mmhoi.structures.data_sample import collate
-from mmhoi.structures.instances import Instances
+from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
-from tests.model_makers import VOCABULARY, make_model
+from tests.model_makers import VOCABULARY, make_model, predictor_of
 
 LANGUAGE = dict(
     head=dict(type="LanguageHead", channels=8),
@@ -29,9 +30,17 @@ def scene(labels, seed=0):
     return random.integers(0, 256, (90, 90, 3), np.uint8), found
 
 
-def detect(model, *scenes):
-    pictures, given = zip(*scenes, strict=True)
-    return model.detect(pictures, given=given)
+def detect(model, *scenes, find=None, classes=()):
+    images, given = zip(*scenes, strict=True)
+    predictor = predictor_of(model)
+    return predictor(images, predictor.prompts(find, classes), given)
+
+
+def packed(model, image, found):
+    (found,) = model.perception([image], [found])
+    return found, TorchBackend(model).pack(
+        image, found, Pairing(model.vocabulary)(found.labels), None
+    )
 
 
 def by_name(found, vocabulary):
@@ -56,8 +65,8 @@ def checkpoint_of(model):
 def test_the_fused_logit_follows_its_formula(tiny_siglip):
     model = make_model(LANGUAGE).eval()
     picture, found = scene([0, 1, 0, 2, 1])
-    (found,) = model.perception([picture], [found])
-    batch, head = collate([model.prepare(picture, found)])["batch"], model.network.head
+    found, item = packed(model, picture, found)
+    batch, head = collate([item])["batch"], model.network.head
     with torch.no_grad():
         output, fusion = head(None, batch), head.fusion
     table = found.features["crop_of_pair"].reshape(5, 5)
@@ -83,16 +92,16 @@ def test_the_fused_logit_follows_its_formula(tiny_siglip):
     assert {-1, 0, 1} == {*table[tuple(batch.pairs.T)].tolist()}
 
 
-def test_rivalry_agrees_with_a_loop_in_outputs_and_gradients():
+def test_pair_competition_agrees_with_a_loop_in_outputs_and_gradients():
     layer, pairs = PairCompetition(4), torch.randn(6, 4, requires_grad=True)
-    contests, weights = torch.tensor([[0, 0, 1, 1, 1, 4], [2, 3, 2, 3, 0, 2]]), torch.rand(2, 6)
+    group_ids, weights = torch.tensor([[0, 0, 1, 1, 1, 4], [2, 3, 2, 3, 0, 2]]), torch.rand(2, 6)
     claims = layer.claim(pairs)
-    outbid = [
+    maxima = [
         torch.stack([(claims * own[:, None])[groups == group].amax(dim=0) for group in groups])
-        for groups, own in zip(contests, weights, strict=True)
+        for groups, own in zip(group_ids, weights, strict=True)
     ]
-    slow = pairs + layer.update(torch.cat([pairs, *((best - claims).relu() for best in outbid)], 1))
-    fast = layer(pairs, contests, weights, 6)
+    slow = pairs + layer.update(torch.cat([pairs, *((best - claims).relu() for best in maxima)], 1))
+    fast = layer(pairs, group_ids, weights, 6)
     torch.testing.assert_close(fast, slow)
     torch.testing.assert_close(*(torch.autograd.grad(one.sum(), pairs) for one in (fast, slow)))
 
@@ -116,42 +125,41 @@ def test_the_picture_matters_and_the_checkpoint_holds_no_hub_weights(model):
 
 def test_a_phrase_of_the_model_scores_as_without_asking(model):
     one = scene([0, 1])
-    search = model.asking(["Turning the GEAR", "turn gears"])
-    (found,) = detect(search, one)
+    (found,) = detect(model, one, find=["Turning the GEAR", "turn gears"])
     assert found.phrases.tolist() == ["Turning the GEAR", "turn gears"]
     wanted = by_name(detect(model, one)[0], VOCABULARY)[0, 1, "turn"]
     assert found.scores == pytest.approx([wanted] * 2, abs=1e-4)
-    assert by_name(found, search.vocabulary).keys() == {(0, 1, "turn")}
+    assert by_name(found, VOCABULARY).keys() == {(0, 1, "turn")}
 
 
 def test_phrases_are_judged_on_pairs_of_their_class_or_on_the_subject(model):
-    search = model.asking(["wearing a helmet", "waving", "polish gear"], ["person", "Helmet"])
-    assert search.vocabulary.objects == (*VOCABULARY.objects, "Helmet")
-    (found,) = detect(search, scene([0, 3, 2, 0]))
+    phrases = ["wearing a helmet", "waving", "polish gear"]
+    prompts = predictor_of(model).prompts(phrases, ["person", "Helmet"])
+    assert prompts.vocabulary.objects == (*VOCABULARY.objects, "Helmet")
+    (found,) = detect(model, scene([0, 3, 2, 0]), find=phrases, classes=["person", "Helmet"])
     assert sorted(zip(found.phrases, found.subjects, found.objects, strict=True)) == [
         *[("waving", subject, NO_OBJECT) for subject in (0, 3)],
         *[("wearing a helmet", subject, 1) for subject in (0, 3)],
     ]
-    assert {search.vocabulary.verbs[verb] for verb in found.verbs} == {"wave", "wear"}
+    assert {prompts.vocabulary.verbs[verb] for verb in found.verbs} == {"wave", "wear"}
 
 
 def test_a_given_class_gets_captions_without_phrases(model):
-    search = model.asking(None, ["helmet"])
     picture, found = scene([0, 3])
-    one, other = detect(search, (picture, found), (~picture, found))
+    one, other = detect(model, (picture, found), (~picture, found), classes=["helmet"])
     assert one.phrases is None and len(one.scores) == 3
     assert not np.allclose(one.scores, other.scores)
 
 
 def test_a_head_without_text_filters():
     model = make_model(dict(head=dict(type="FrequencyHead"), valid_only=True))
-    (found,) = detect(model.asking(["holding a torque wrench"]), scene([0, 1, 2]))
+    (found,) = detect(model, scene([0, 1, 2]), find=["holding a torque wrench"])
     assert (found.objects.tolist(), found.verbs.tolist()) == ([2], [0])
     for phrase in ("polish gear", "turn torque wrench", "hold"):
         with pytest.raises(InputError, match="reads no text"):
-            model.asking([phrase])
+            predictor_of(model).prompts([phrase])
     with pytest.raises(InputError, match="at least one"):
-        model.asking([])
+        predictor_of(model).prompts([])
 
 
 def test_a_new_verb_starts_as_the_nearest_in_meaning(model):
@@ -174,7 +182,7 @@ def test_each_part_trains_alone_and_hooks_read_the_pair_feature(tiny_siglip, tra
         LANGUAGE, replace(vocabulary, train_counts=(1,) * 6), head=head, loss_hooks=hooks
     )
     picture, found = scene([0, 1, 2])
-    item = model.prepare(picture, *model.perception([picture], [found]))
+    _, item = packed(model, picture, found)
     pairs = item["data_samples"].pairs
     pairs.positive, pairs.ignored = np.eye(3, dtype=bool), np.zeros((3, 3), bool)
     model.loss([], collate([item])["batch"])["loss"].backward()

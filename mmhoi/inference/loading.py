@@ -5,19 +5,21 @@ from typing import TYPE_CHECKING
 from mmhoi.checkpoint.paths import checkpoint_path, exported_folder
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
+from mmhoi.inference.predictor import Predictor
 
 if TYPE_CHECKING:
-    from mmhoi.inference.onnx_backend import ExportedModel
     from mmhoi.models import HOIDetector
 
 
-def load_model(model: PathLike | None, device: str | None) -> "HOIDetector | ExportedModel":
-    """Return a shipped model, a checkpoint's, or an exported one."""
-    if (folder := exported_folder(model)) is None:
-        return load_checkpoint(model, device)
-    from mmhoi.inference.onnx_backend import ExportedModel
+def load_predictor(model: PathLike | None, device: str | None) -> Predictor:
+    """Return the predictor of a shipped model, a checkpoint, or an exported folder."""
+    if folder := exported_folder(model):
+        from mmhoi.inference.onnx_backend import OnnxBackend
 
-    return ExportedModel(folder, device)
+        return Predictor(OnnxBackend(folder, device))
+    from mmhoi.inference.torch_backend import TorchBackend
+
+    return Predictor(TorchBackend(load_checkpoint(model, device)))
 
 
 def load_checkpoint(model: PathLike | None, device: str | None) -> "HOIDetector":
@@ -31,7 +33,8 @@ def load_checkpoint(model: PathLike | None, device: str | None) -> "HOIDetector"
     from mmhoi.models.checkpoint import model_from_checkpoint
     from mmhoi.perception.detectors.building import default_detector
 
-    source, device = checkpoint_path(model), device or get_device()
+    source = checkpoint_path(model)
+    device = device or get_device()
     checkpoint = read_checkpoint(source)
     try:
         torch.zeros(1, device=device)

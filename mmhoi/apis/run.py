@@ -1,0 +1,215 @@
+"""One run over some sources: each is read, predicted, written, and then handed to the caller."""
+
+import signal
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import groupby, islice
+from threading import current_thread, main_thread
+from typing import TYPE_CHECKING
+
+import numpy as np
+from tqdm import tqdm
+
+from mmhoi.errors import InputError
+from mmhoi.inference.given_boxes import GivenBoxes
+from mmhoi.inference.predictor import Predictor
+from mmhoi.inference.prompts import Prompts
+from mmhoi.inference.results import HOIResult
+from mmhoi.inference.thresholds import Thresholds
+from mmhoi.io.frames import Playback, frame_count, read_still
+from mmhoi.io.sources import Source
+from mmhoi.io.video_reader import VideoFrame
+from mmhoi.sinks.journal import Entry
+from mmhoi.sinks.writer import Sink
+from mmhoi.structures.episodes import Episode
+from mmhoi.structures.instances import Instances
+from mmhoi.structures.predictions import NO_FRAME, ImagePrediction, confident
+from mmhoi.video.settings import VideoSettings
+
+if TYPE_CHECKING:
+    from mmhoi.video.session import VideoSession
+
+Event = HOIResult | Episode
+
+
+@dataclass
+class Run:
+    """The work of one `HOIInferencer.events` call. However it stops, its files are closed."""
+
+    predictor: Predictor
+    prompts: Prompts
+    thresholds: Thresholds
+    settings: VideoSettings
+    sources: Sequence[Source]
+    given: GivenBoxes | None
+    sink: Sink
+    batch_size: int
+    every: int
+    progress: bool
+    on_error: Callable[[InputError], None] | None
+
+    _session: "VideoSession | None" = None  # That of the video that is under way.
+    _may_stop: bool = False  # True in a last, endless source: stopping is then how the run ends.
+    _unsent: deque[Event] = field(default_factory=deque)  # Written, but not yet handed on.
+
+    def events(self) -> Generator[Event, None, None]:
+        """Yield results and episodes as they come."""
+        total = frame_count(self.sources, self.every) if self.progress else None
+        hidden = None if self.progress else True  # None hides it unless this is a terminal.
+        with tqdm(total=total, unit="frame", leave=False, disable=hidden) as bar:
+            try:
+                with closing(self._all_sources()) as events:
+                    for event in events:
+                        bar.update(isinstance(event, HOIResult))
+                        yield event
+            except BaseException as cause:
+                with _uninterrupted():
+                    self._stop(cause)
+                if isinstance(cause, KeyboardInterrupt):
+                    yield from self._send()
+                raise
+        with _uninterrupted():
+            self.sink.close()
+
+    def _all_sources(self) -> Generator[Event, None, None]:
+        for are_videos, sources in groupby(self.sources, lambda source: source.is_video):
+            if are_videos:
+                for source in sources:
+                    yield from self._video(source)
+            else:
+                yield from self._images(sources)
+
+    def _images(self, sources: Iterable[Source]) -> Iterator[Event]:
+        batch: list[tuple[Source, np.ndarray]] = []
+        for source in sources:
+            error = None
+            try:
+                batch.append((source, read_still(source)))
+            except InputError as unreadable:
+                error = unreadable
+            if error or len(batch) == self.batch_size:
+                yield from self._image_batch(batch)
+                batch = []
+            self._report(error)
+        yield from self._image_batch(batch)
+
+    def _image_batch(self, batch: Sequence[tuple[Source, np.ndarray]]) -> Iterator[Event]:
+        given = [self._given(source, image) for source, image in batch]
+        entries = [
+            self.sink.look_up(source.name, image, boxes)
+            for (source, image), boxes in zip(batch, given, strict=True)
+        ]
+        new = [row for row, entry in enumerate(entries) if entry.prediction is None]
+        images = [batch[row][1] for row in new]
+        boxes = _if_given([given[row] for row in new])
+        predictions = iter(self.predictor(images, self.prompts, boxes) if new else [])
+        vocabulary = self.prompts.vocabulary
+        for (source, image), entry in zip(batch, entries, strict=True):
+            found = entry.prediction or replace(next(predictions), file_name=source.name)
+            found = confident(found, vocabulary.verbs, self.thresholds(found))
+            result = HOIResult(found, vocabulary, image.shape[1::-1])
+            with _uninterrupted():
+                self.sink.add_image(source, image, result, entry)
+                self._unsent.append(result)
+            yield from self._send()
+
+    def _video(self, source: Source) -> Iterator[Event]:
+        from mmhoi.video.session import VideoSession  # Its tracker takes a second to import.
+
+        first_track = self.given.last_track + 1 if self.given else 1
+        self._session = session = VideoSession(
+            self.predictor, self.prompts, self.thresholds, self.settings, source.name, first_track
+        )
+        playback = Playback(source, self.every)
+        with closing(iter(playback)) as frames:
+            while batch := list(islice(frames, self.batch_size)):
+                yield from self._frame_batch(source, session, batch)
+        if self.given:
+            self.given.report(source)
+        with _uninterrupted():
+            self._end_episodes(playback.length)
+            self.sink.end_video(playback.length)
+        yield from self._send()
+        self._report(playback.error)
+
+    def _frame_batch(
+        self, source: Source, session: "VideoSession", frames: Sequence[VideoFrame]
+    ) -> Iterator[Event]:
+        given = [self._given(source, frame.image, frame.index) for frame in frames]
+        entries: list[Entry] = []
+        predictions: list[ImagePrediction] = []
+        for frame, boxes in zip(frames, given, strict=True):
+            entry = self.sink.look_up(source.name, frame.image, boxes, frame)
+            # Once one frame is new, an earlier run's later frames have other track numbers.
+            if entry.prediction and session.only_replayed and len(predictions) == len(entries):
+                session.replay(frame, entry.prediction, boxes)
+                predictions.append(entry.prediction)
+                entries.append(entry)
+            else:
+                entries.append(Entry(entry.key))
+        if (done := len(predictions)) < len(frames):
+            predictions += session.predict(frames[done:], _if_given(given[done:]))
+        self._may_stop = source.is_endless and source is self.sources[-1]
+        for frame, prediction, entry in zip(frames, predictions, entries, strict=True):
+            with _uninterrupted():
+                update = session.advance(frame, prediction)
+                self.sink.add_frame(source, frame, update, entry)
+                self._unsent.extend([*update.ended, update.result])
+            yield from self._send()
+
+    def _given(self, source: Source, image: np.ndarray, frame: int = NO_FRAME) -> Instances | None:
+        return None if self.given is None else self.given.at(source, image, frame)
+
+    def _end_episodes(self, time: float) -> None:
+        """Close the session, if a video is under way."""
+        if self._session is not None:
+            episodes = self._session.close(time)
+            self._session = None
+            self._unsent.extend(episodes)
+            self.sink.add_episodes(episodes)
+
+    def _stop(self, cause: BaseException) -> None:
+        """End the open episodes and the files of a run that was stopped."""
+        time = self._session.time if self._session else 0.0
+        if self._may_stop and not isinstance(cause, OSError):
+            self._end_episodes(time)
+            self.sink.end_video(time)
+            self.sink.close()
+        else:
+            with suppress(OSError):
+                self._end_episodes(time)
+            self.sink.abandon(time, cause)
+
+    def _send(self) -> Iterator[Event]:
+        while self._unsent:
+            yield self._unsent.popleft()
+
+    def _report(self, error: InputError | None) -> None:
+        if error and self.on_error:
+            self.on_error(error)
+        elif error:
+            raise error
+
+
+def _if_given(boxes: Sequence[Instances | None]) -> list[Instances] | None:
+    """Either every image has given boxes, or none has."""
+    return [own for own in boxes if own is not None] or None
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put Ctrl-C off until the block is done, so that all files hold the same frames."""
+    handler = signal.getsignal(signal.SIGINT)
+    if current_thread() is not main_thread() or not callable(handler):
+        yield
+        return
+    pressed = []
+    signal.signal(signal.SIGINT, lambda *arguments: pressed.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if pressed:
+        handler(*pressed[0])

@@ -1,0 +1,72 @@
+"""An `HOIDetector`, run in PyTorch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from mmhoi.inference.backend import Backend
+from mmhoi.models import HOIDetector
+from mmhoi.models.building import build_pipeline
+from mmhoi.perception import Perception
+from mmhoi.structures.batch import Queries
+from mmhoi.structures.data_sample import Data, collate
+from mmhoi.structures.instances import Instances
+from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.structures.vocabulary import Vocabulary
+
+
+class TorchBackend(Backend):
+    """Scores through the model's test pipeline and `test_step`, as `tools/test.py` does."""
+
+    def __init__(self, model: HOIDetector) -> None:
+        self.model = model
+        self.vocabulary = model.vocabulary
+        self.reads_text = model.network.head.reads_text
+        self.pipeline = build_pipeline(model.pipeline)
+        self.reads_pixels = any(step["type"].endswith("LoadImage") for step in model.pipeline)
+
+    @property
+    def perception(self) -> Perception:
+        return self.model.perception
+
+    @torch.no_grad()
+    def score(
+        self,
+        images: Sequence[np.ndarray],
+        instances: Sequence[Instances],
+        pairs: Sequence[np.ndarray],
+        queries: Queries | None,
+    ) -> list[ImagePrediction]:
+        items = [self.pack(*each, queries) for each in zip(images, instances, pairs, strict=True)]
+        return [sample.prediction for sample in self.model.test_step(collate(items))]
+
+    def pack(
+        self, image: np.ndarray, instances: Instances, pairs: np.ndarray, queries: Queries | None
+    ) -> Data:
+        """Run the test pipeline on one image."""
+        results = {
+            "file_name": "",
+            "img_shape": image.shape[:2],
+            "instances": instances,
+            "bboxes": instances.boxes,
+            "pairs": pairs,
+        }
+        if self.reads_pixels:
+            results["img"] = image
+        item = self.pipeline(results)
+        item["data_samples"].queries = queries
+        return item
+
+    def allowed_verbs(self) -> np.ndarray:
+        return self.model.network.allowed.cpu().numpy()
+
+    def why_unknown(self, phrase: str) -> str:
+        return (
+            f"this model reads no text, and {phrase!r} is none of its verbs followed by one of "
+            "its classes. `mmhoi classes` lists those; the default model takes any phrase"
+        )
+
+    def queries(self, vocabulary: Vocabulary, typed: bool) -> Queries:
+        assert self.model.encoder is not None
+        return self.model.network.head.queries(vocabulary, self.model.encoder.embed_captions, typed)
