@@ -1,9 +1,9 @@
 """The trainable backbone of heads that read pixels."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from mmcv.cnn import ConvModule
@@ -15,7 +15,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from mmhoi.errors import InputError
 from mmhoi.perception.detectors import BoxDetector
 from mmhoi.perception.detectors.building import mmdet_model_of
-from mmhoi.registry import MODELS
+from mmhoi.registry import MODELS, Config
 
 PROBE_SIDE = 64
 
@@ -77,7 +77,7 @@ class Backbone(FixedNorms):
     def __init__(
         self,
         detector: BoxDetector | None,
-        module: Mapping[str, Any] | None = None,
+        module: Config | None = None,
         stride: int = 16,
         frozen: bool = False,
     ) -> None:

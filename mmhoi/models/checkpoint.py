@@ -14,6 +14,7 @@ from mmhoi.models.building import build_pipeline
 from mmhoi.models.hoi_detector import HOIDetector
 from mmhoi.models.scorer import Scorer
 from mmhoi.models.transfer import same_classes, transferred_head
+from mmhoi.registry import Config
 from mmhoi.structures.vocabulary import Vocabulary
 
 Checkpoint = dict[str, Any]
@@ -26,7 +27,7 @@ SETTINGS = ("vocabulary", "head", "instances", "encoder", "backbone", "word_chan
 HEAD = "network.head."
 
 
-def stored_model(checkpoint: Checkpoint, source: object) -> dict[str, Any]:
+def stored_model(checkpoint: Checkpoint, source: object) -> Config:
     """Return the `HOIDetector.inference_config` that a checkpoint holds, if it is safe to build."""
     stored = checkpoint.get("meta", {}).get("model")
     if not isinstance(stored, dict) or not {"vocabulary", "head"} <= set(stored):

@@ -42,7 +42,7 @@ def calls(monkeypatch):
     """One entry for each picture that the model is given."""
     seen, detect = [], Predictor.score
     monkeypatch.setattr(
-        Predictor, "score", lambda self, some, **k: seen.extend(some) or detect(self, some, **k)
+        Predictor, "score", lambda self, some, *rest: seen.extend(some) or detect(self, some, *rest)
     )
     return seen
 

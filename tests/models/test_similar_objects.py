@@ -64,7 +64,9 @@ def test_the_bias_and_the_prior_move_only_untrained_combinations():
     head, batch = GeometryHead(VOCABULARY, 8), batch_with([COW, CUP])
     settings = dict(unseen_bias=2, unseen_prior=0.5, swap_objects=1)
     plain, moved = (
-        Scorer(None, head, VOCABULARY, **own).eval().scores([], batch)[0].logit()
+        Scorer(None, head, VOCABULARY, **own)
+        .final_scores(head.eval()(None, batch), batch)[0]
+        .logit()
         for own in ({}, settings)
     )
     expected = 2 + 0.5 * log_verb_prior(VOCABULARY)[[COW, CUP]]

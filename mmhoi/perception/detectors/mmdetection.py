@@ -22,6 +22,7 @@ from mmhoi.perception.detectors.mmdet_maps import best_features
 from mmhoi.perception.interfaces import Detections
 from mmhoi.perception.recording import recorded
 from mmhoi.registry import MODELS, Config
+from mmhoi.structures.data_sample import Data
 from mmhoi.structures.groups import map_by_key
 from mmhoi.structures.instances import Instances
 
@@ -67,14 +68,14 @@ class MMDetDetector(BoxDetector):
         # Padding shifts boxes, so only images of one shape share a pass.
         return map_by_key(self._detect, prepared, key=lambda one: one["inputs"].shape)
 
-    def _prepare(self, image: np.ndarray) -> dict[str, Any]:
+    def _prepare(self, image: np.ndarray) -> Data:
         try:
             return self.pipeline({"img": image, "img_id": 0})
         except cv2.error:
             height, width = image.shape[:2]
             raise InputError(f"{width}x{height} pixels is too narrow for the detector") from None
 
-    def _detect(self, prepared: list[dict[str, Any]]) -> list[Detections]:
+    def _detect(self, prepared: list[Data]) -> list[Detections]:
         features = best_features(self.model)
         with recorded(features.source) as source:
             samples = self.model.test_step(pseudo_collate(prepared))

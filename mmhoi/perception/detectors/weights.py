@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -13,6 +12,7 @@ from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.checkpoint.hub import HUB_PREFIX, hub_file
 from mmhoi.errors import InputError
 from mmhoi.perception.detectors.detr_weights import detr_to_mmdet
+from mmhoi.registry import Config
 from mmhoi.structures.coco import COCO_OBJECTS
 
 # In some files of MMDetection's model zoo: constants of the config, and averaged copies.
@@ -31,14 +31,17 @@ class DetectorWeights:
 
     tensors: dict[str, Tensor]
     classes: tuple[str, ...]
-    config: dict[str, Any] | None
+    config: Config | None
     scale: tuple[int, int] | None
 
 
 def read_detector_weights(source: str) -> DetectorWeights:
     """Read an MMDetection checkpoint, or DETR's in the original or the hub's layout."""
     path = hub_file(source, "model.safetensors") if source.startswith(HUB_PREFIX) else source
-    checkpoint = _read_safetensors(path) if path.endswith(".safetensors") else read_checkpoint(path)
+    if path.endswith(".safetensors"):
+        checkpoint: dict = {"state_dict": _read_safetensors(path)}
+    else:
+        checkpoint = read_checkpoint(path)
     meta = checkpoint.get("meta", {})
     if "vocabulary" in meta.get("model", {}):
         raise InputError(f"{source}: an HOI model's checkpoint, where a detector's is needed")
@@ -53,7 +56,7 @@ def read_detector_weights(source: str) -> DetectorWeights:
     )
 
 
-def _read_safetensors(path: str) -> dict[str, Any]:
+def _read_safetensors(path: str) -> dict[str, Tensor]:
     if not Path(path).is_file():
         raise InputError(f"{path}: no such checkpoint")
     try:
