@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mmhoi.io import images
+from mmhoi.io.images import ImageFile
 from mmhoi.perception import cache
 from mmhoi.perception.shards import Shards, digest
 from tests.model_makers import ANY_BOX, save_detector, small_run
@@ -33,9 +34,9 @@ def config(tmp_path):
 @pytest.fixture
 def read(monkeypatch):
     """The names of the images whose pixels were read."""
-    names, read_image = [], images.read_image
+    names, read_pixels = [], ImageFile.read
     monkeypatch.setattr(
-        images, "read_image", lambda p, *a: names.append(Path(p).name) or read_image(p, *a)
+        ImageFile, "read", lambda file: names.append(Path(file.path).name) or read_pixels(file)
     )
     return names
 
@@ -71,7 +72,7 @@ def test_an_interrupted_extraction_goes_on(mmhoi, config, read, monkeypatch):
 
 
 def test_workers_and_batches_change_nothing(mmhoi, config, monkeypatch, tmp_path):
-    monkeypatch.setattr(cache, "PICTURES_PER_WORKER", 1)
+    monkeypatch.setattr(cache, "IMAGES_PER_WORKER", 1)
     mmhoi("train", config, "--work-dir", "w")
     boxes = []
     for size in (1, 4):
