@@ -68,7 +68,7 @@ def test_an_interrupted_extraction_goes_on(mmhoi, config, read, monkeypatch):
         patch.setattr(images, "read_image", interrupted)
         mmhoi("extract", config, status=130)
     mmhoi("extract", config)
-    assert read[5:] == ["scene_000005.png", "scene_000006.png"]
+    assert read[6:] == ["scene_000005.png", "scene_000006.png"]
 
 
 def test_workers_and_batches_change_nothing(mmhoi, config, monkeypatch, tmp_path):
