@@ -1,4 +1,4 @@
-"""`mmhoi browse`: annotations, or a config's samples, drawn on their pictures."""
+"""`mmhoi browse`: annotations, or a config's samples, drawn on their images."""
 
 import argparse
 from pathlib import Path

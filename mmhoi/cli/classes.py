@@ -25,8 +25,8 @@ def run(args: argparse.Namespace) -> None:
         _print_list("", names)
         print()
     print(f"Combinations ({len(combinations)})")
-    for thing in sorted({thing for _, thing in combinations}):
-        _print_list(f"{thing or '(no object)'}: ", (v for v, o in combinations if o == thing))
+    for obj in sorted({obj for _, obj in combinations}):
+        _print_list(f"{obj or '(no object)'}: ", (v for v, o in combinations if o == obj))
 
 
 def _print_list(lead: str, names: Iterable[str]) -> None:

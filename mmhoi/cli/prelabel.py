@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
 def _drafts(
     args: argparse.Namespace, found: Predictions, paths: dict[str, Path | None]
 ) -> list[prelabels.Prelabel]:
-    """Return the pictures' drafts, the least certain first."""
+    """Return the images' drafts, the least certain first."""
     sizes, drafts, left_out = read_sizes(args.predictions), {}, LeftOut()
     for number, name in enumerate(found.file_names):
         if found.frames is not None and found.frames[number] != NO_FRAME:
@@ -103,7 +103,7 @@ def _drafts(
 def _addresses(
     args: argparse.Namespace, pictures: list[tuple[str, Path | None]]
 ) -> tuple[list[str], list[str]]:
-    """Return where Label Studio finds each picture, and what the user must do for that."""
+    """Return where Label Studio finds each image, and what the user must do for that."""
     prefix, names, steps = args.url, [name for name, _ in pictures], []
     if prefix is None:
         prefix, paths = _LOCAL_STORAGE, [path.absolute() for _, path in pictures if path]

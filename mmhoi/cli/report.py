@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _without_classes(truth: Annotations) -> Annotations:
     """Give every box one class. ``NO_OBJECT`` stays."""
-    pairs = sorted({(verb, min(thing, 0)) for verb, thing in truth.vocabulary.combinations})
+    pairs = sorted({(verb, min(obj, 0)) for verb, obj in truth.vocabulary.combinations})
     vocabulary = Vocabulary(_ANY_OBJECT, truth.vocabulary.verbs, (0,), tuple(pairs))
     return replace(truth, vocabulary=vocabulary, labels=0 * truth.labels)
 

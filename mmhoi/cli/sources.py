@@ -56,7 +56,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser, subset: str | None = 
 
 
 def add_images_argument(parser: argparse.ArgumentParser, purpose: str) -> None:
-    """Add the option that `pictures_of` follows."""
+    """Add the option that `images_of` follows."""
     text = f"{purpose} (default: a folder beside the input, or in the working folder)"
     parser.add_argument("--images", type=Path, metavar="DIR", help=text)
 
@@ -113,7 +113,7 @@ def read_results(
 
 
 def pictures_of(args: argparse.Namespace, files: list[Path], names: list[str]) -> list[Path | None]:
-    """Return the picture of each image that ``files`` name, or None."""
+    """Return the image of each image that ``files`` name, or None."""
     if args.images and not args.images.is_dir():
         raise InputError(f"{args.images}: no such folder")
     given = args.images or getattr(args, "only_images_in", None)

@@ -14,8 +14,8 @@ from mmhoi.cli.sources import (
     side_files,
 )
 from mmhoi.cli.tables import Cell, print_table
-from mmhoi.datasets.fingerprints import find_twins
-from mmhoi.datasets.splits import NO_TWINS, PARTS, novel_split, random_split
+from mmhoi.datasets.fingerprints import find_duplicates
+from mmhoi.datasets.splits import NO_DUPLICATES, PARTS, novel_split, random_split
 from mmhoi.errors import InputError
 from mmhoi.formats import write_annotations
 from mmhoi.formats.parsing import prefix_errors
@@ -70,9 +70,9 @@ def run(args: argparse.Namespace) -> None:
 
 def _twins(args: argparse.Namespace, names: list[str]) -> np.ndarray:
     """Return (K, 2) images that show one photograph, and say what was compared."""
-    # HICO-DET's split is the same with its pictures at hand as without.
+    # HICO-DET's split is the same with its images at hand as without.
     if not (args.images or args.only_images_in) and all("HICO_" in name for name in names):
-        return NO_TWINS
+        return NO_DUPLICATES
     found = enumerate(pictures_of(args, args.sources, names))
     pictures = {image: path for image, path in found if path and not image_problem(path)}
     if lacking := len(names) - len(pictures):
@@ -81,8 +81,8 @@ def _twins(args: argparse.Namespace, names: list[str]) -> np.ndarray:
             "images. With the pictures in --images DIR, copies of one stay in one part"
         )
     if not pictures:
-        return NO_TWINS
-    twins = np.array(list(pictures))[find_twins(list(pictures.values()))]
+        return NO_DUPLICATES
+    twins = np.array(list(pictures))[find_duplicates(list(pictures.values()))]
     if len(twins):
         notify(f"{len(np.unique(twins)):,} images have a twin; twins stay in one part")
     return twins

@@ -1,1 +1,1 @@
-"""Annotation layouts, splits, datasets and transforms."""
+"""Datasets, their splits and their transforms."""

@@ -1,11 +1,12 @@
 """The boxes of an HOI dataset, for training an MMDetection detector."""
 
 import hashlib
-from typing import Any
 
 import numpy as np
 
+from mmhoi.config_files import Config, MutableConfig
 from mmhoi.datasets.image_check import check_images
+from mmhoi.datasets.image_steps import Results
 from mmhoi.datasets.transforms import LoadImage
 from mmhoi.files import cache_dir
 from mmhoi.formats import write_annotations
@@ -13,7 +14,7 @@ from mmhoi.registry import DATASETS, TRANSFORMS
 from mmhoi.structures.merging import with_boxes_merged
 
 # isort: split
-from mmdet.datasets import CocoDataset  # It imports only after mmhoi.registry.
+from mmdet.datasets import CocoDataset  # It needs the patches that mmhoi.registry applies.
 
 
 @DATASETS.register_module()
@@ -28,24 +29,24 @@ class BoxDataset(CocoDataset):
 
     def __init__(
         self,
-        pipeline: list[Any],
+        pipeline: list[Config],
         dataset: str = "HOIDataset",
         test_mode: bool = False,
-        filter_cfg: dict[str, Any] | None = None,
-        **settings: Any,
+        filter_cfg: MutableConfig | None = None,
+        **settings: object,
     ) -> None:
-        reading = {"pipeline": [LoadImage()], "lazy_init": True}
-        source = DATASETS.build({"_scope_": "mmhoi", "type": dataset, **reading, **settings})
+        defaults = {"pipeline": [LoadImage()], "lazy_init": True}
+        source = DATASETS.build({"_scope_": "mmhoi", "type": dataset, **defaults, **settings})
         check_images([source])
         annotations = with_boxes_merged(source.annotations)
         self.paths = {
             str(name): source.image_path(image) for image, name in enumerate(annotations.file_names)
         }
         self.apply_exif = annotations.apply_exif
-        content = (annotations.file_names, annotations.sizes, annotations.boxes, annotations.labels)
+        # `CocoDataset` reads a file, so write one, named by its content.
         digest = hashlib.sha256(repr(annotations.vocabulary).encode())
-        for array in (*content, annotations.box_images, annotations.crowd):
-            digest.update(np.ascontiguousarray(array).tobytes())
+        for field in ("file_names", "sizes", "boxes", "labels", "box_images", "crowd"):
+            digest.update(np.ascontiguousarray(getattr(annotations, field)).tobytes())
         coco_file = cache_dir() / "boxes" / f"{digest.hexdigest()[:32]}.json"
         if not coco_file.exists():
             write_annotations(annotations, coco_file)
@@ -58,7 +59,7 @@ class BoxDataset(CocoDataset):
             filter_cfg=filter_cfg,
         )
 
-    def parse_data_info(self, raw_data_info: dict[str, Any]) -> dict[str, Any]:
+    def parse_data_info(self, raw_data_info: Results) -> Results:
         info = super().parse_data_info(raw_data_info)
         path = self.paths[raw_data_info["raw_img_info"]["file_name"]]
         return {**info, "img_path": path, "apply_exif": self.apply_exif}

@@ -1,4 +1,4 @@
-"""A quick look at every picture that a run will read, before its first step."""
+"""A quick check of every image that a run will read, before its first step."""
 
 from collections.abc import Iterable
 
@@ -8,21 +8,22 @@ from mmhoi.datasets.hoi_dataset import HOIDataset
 from mmhoi.errors import InputError
 from mmhoi.notices import printable
 
-MOST_LISTED = 200
+MAX_LISTED = 200
 
 
 def check_images(datasets: Iterable[HOIDataset]) -> None:
-    """List the pictures that are missing, corrupt or of the wrong size. The ranks share them."""
-    read = (dataset for dataset in datasets if dataset.reads_pixels)
-    pictures = list(dict.fromkeys(picture for dataset in read for picture in dataset.image_files()))
-    rank, ranks = get_dist_info()
-    own = [fault for picture in pictures[rank::ranks] if (fault := picture.fault())]
-    faults = sorted(printable(fault) for theirs in all_gather_object(own) for fault in theirs)
-    if len(faults) == 1:
-        raise InputError(faults[0])
-    if faults:
-        # With all of them gone, it is the folder that is wrong.
-        listed = faults[: 3 if len(faults) == len(pictures) else MOST_LISTED]
-        more = [f"and {len(faults) - len(listed):,} more"] if len(faults) > len(listed) else []
-        title = f"{len(faults):,} of {len(pictures):,} pictures cannot be used:"
-        raise InputError("\n  ".join([title, *listed, *more]))
+    """Raise an error that lists the images that are missing, corrupt or of the wrong size."""
+    files = [file for dataset in datasets if dataset.reads_pixels for file in dataset.image_files()]
+    files = list(dict.fromkeys(files))
+    rank, world_size = get_dist_info()
+    local = [problem for file in files[rank::world_size] if (problem := file.fault())]
+    problems = sorted(printable(problem) for part in all_gather_object(local) for problem in part)
+    if len(problems) == 1:
+        raise InputError(problems[0])
+    if problems:
+        # If every image fails, the folder is wrong, and a few examples are enough.
+        listed = problems[: 3 if len(problems) == len(files) else MAX_LISTED]
+        lines = [f"{len(problems):,} of {len(files):,} pictures cannot be used:", *listed]
+        if len(problems) > len(listed):
+            lines.append(f"and {len(problems) - len(listed):,} more")
+        raise InputError("\n  ".join(lines))

@@ -1,4 +1,4 @@
-"""Where the pictures of a dataset lie."""
+"""The paths of a dataset's images."""
 
 import os
 from collections.abc import Sequence
@@ -10,14 +10,15 @@ from mmhoi.formats.image_files import find_images
 
 
 class ImageFolders:
-    """Gives the path of each of (I,) file names in some folders, or where it should be.
+    """Gives the path of each of (I,) file names in some folders, whether or not it exists.
 
     Args:
-        search: Also look for pictures that a labelling tool has renamed. That touches each file.
+        search: Also look for images that a labelling tool has renamed. That touches each file.
     """
 
     def __init__(self, folders: Sequence[Path], names: np.ndarray, search: bool) -> None:
-        self.folders, self.names = folders, names
+        self.folders = folders
+        self.names = names
         self.folder_of = self._find_folders()
         self.renamed: dict[int, str] = {}
         if search:
@@ -27,7 +28,7 @@ class ImageFolders:
 
     def __getitem__(self, image: int) -> str:
         folder = self.folders[self.folder_of[image]]
-        # pathlib is slow for every sample.
+        # pathlib is too slow to use for every sample.
         return self.renamed.get(image) or os.path.join(folder, self.names[image])  # noqa: PTH118
 
     def _find_folders(self) -> np.ndarray:

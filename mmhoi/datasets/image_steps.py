@@ -1,4 +1,4 @@
-"""The pipeline's steps that a model also takes at inference, and so an exported one too."""
+"""The transforms that also run at inference. An export uses them, so they need no PyTorch."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,12 +6,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-Results = dict[str, Any]
+Results = dict[str, Any]  # What a pipeline passes from step to step, as in MMCV.
 
 
 @dataclass
 class ResizeLongSide:
-    """Scale the picture and its boxes so that its long side has ``size`` pixels."""
+    """Scale the image and its boxes so that its long side has ``size`` pixels."""
 
     size: int = 640
 
@@ -28,13 +28,15 @@ class ResizeLongSide:
 
 @dataclass
 class HideObjects:
-    """Paint over every box that is no pair's subject: the object-blind control."""
+    """Paint over every box that is not the subject of a pair: the object-blind control."""
 
     def __call__(self, results: Results) -> Results:
-        results["img"] = image = results["img"].copy()
+        image = results["img"].copy()
         for box in np.delete(results["bboxes"], results["pairs"][:, 0], axis=0):
-            (x1, y1), (x2, y2) = np.floor(box[:2]).clip(0).astype(int), np.ceil(box[2:]).astype(int)
+            x1, y1 = np.floor(box[:2]).clip(0).astype(int)
+            x2, y2 = np.ceil(box[2:]).astype(int)
             image[y1:y2, x1:x2] = 127
+        results["img"] = image
         return results
 
 

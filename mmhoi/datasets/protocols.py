@@ -1,4 +1,8 @@
-"""Subsets of the labels: HICO-DET's zero-shot protocols, and UnRel's three test sets."""
+"""The evaluation protocols that choose among a dataset's labels.
+
+HICO-DET's zero-shot protocols hide some classes from training. UnRel's three test sets keep the
+triplets that a model trained on HICO-DET can name.
+"""
 
 from dataclasses import replace
 from itertools import compress
@@ -14,7 +18,7 @@ from mmhoi.structures.vocabulary import Vocabulary
 HICO_NAMES = {"bike": "bicycle", "plane": "airplane", "sofa": "couch", "table": "dining_table"}
 
 
-def set_aside(annotations: Annotations, protocol: str) -> Annotations:
+def ignore_unseen_classes(annotations: Annotations, protocol: str) -> Annotations:
     """Mark the labels of the unseen classes of "rf-uc", "nf-uc", "uo" or "uv" as ignored."""
     unseen = unseen_classes(annotations.vocabulary, protocol)
     return replace(annotations, ignored=annotations.ignored | unseen[annotations.classes])
@@ -30,27 +34,28 @@ def unrel_subsets(annotations: Annotations, vocabulary: Vocabulary) -> dict[str,
     renamed = replace(annotations, vocabulary=replace(annotations.vocabulary, objects=objects))
     joined = renamed.in_vocabulary(vocabulary)
     known_verb = joined.verbs < len(vocabulary.verbs)
-    human = np.isin(
-        joined.labels[joined.subjects], join_names(["person"], joined.vocabulary.objects)
-    )
+    person = join_names(["person"], joined.vocabulary.objects)
+    human_subject = np.isin(joined.labels[joined.subjects], person)
     known_object = joined.object_labels < len(vocabulary.objects)
     masks = {
-        "split1": known_verb & human & known_object,
-        "split2": known_verb & human,
+        "split1": known_verb & human_subject & known_object,
+        "split2": known_verb & human_subject,
         "split3": known_verb,
     }
-    return {name: _only(joined, mask, len(vocabulary.verbs)) for name, mask in masks.items()}
+    return {
+        name: _keep_triplets(joined, mask, len(vocabulary.verbs)) for name, mask in masks.items()
+    }
 
 
-def _only(annotations: Annotations, keep: np.ndarray, verb_count: int) -> Annotations:
-    """Keep these triplets, their images, and the first ``verb_count`` verbs."""
+def _keep_triplets(annotations: Annotations, keep: np.ndarray, num_verbs: int) -> Annotations:
+    """Keep these triplets, their images, and the first ``num_verbs`` verbs."""
     kept = annotations.select_interactions(keep)
-    whole = kept.vocabulary
-    known = [verb < verb_count for verb, _ in whole.combinations]
+    full = kept.vocabulary
+    known = [verb < num_verbs for verb, _ in full.combinations]
     vocabulary = replace(
-        whole,
-        verbs=whole.verbs[:verb_count],
-        combinations=tuple(compress(whole.combinations, known)),
-        train_counts=whole.train_counts and tuple(compress(whole.train_counts, known)),
+        full,
+        verbs=full.verbs[:num_verbs],
+        combinations=tuple(compress(full.combinations, known)),
+        train_counts=full.train_counts and tuple(compress(full.train_counts, known)),
     )
     return replace(kept, vocabulary=vocabulary).select(np.unique(kept.interaction_images))

@@ -1,5 +1,6 @@
-"""A stream of training images that can start anywhere."""
+"""An endless sampler that can resume at any position."""
 
+import math
 from collections.abc import Iterator, Sized
 from itertools import count
 
@@ -13,9 +14,9 @@ from mmhoi.registry import DATA_SAMPLERS
 
 @DATA_SAMPLERS.register_module()
 class ResumableSampler(Sampler):
-    """Yields ``(image, seed)`` without end; the ranks take turns at one stream.
+    """Yields ``(image, seed)`` forever. All ranks share one stream, and take its items in turn.
 
-    Both follow from the position in the stream alone. So neither the number of ranks or
+    Both values depend only on the position in the stream. So neither the number of ranks or
     workers nor a restart changes what is seen, and resuming reads no skipped image.
 
     Attributes:
@@ -25,19 +26,22 @@ class ResumableSampler(Sampler):
     def __init__(self, dataset: Sized, seed: int | None = None, shuffle: bool = True) -> None:
         if not len(dataset):
             raise InputError("the training data has no images")
-        self.size, self.seed, self.shuffle = len(dataset), seed or 0, shuffle
+        self.size = len(dataset)
+        self.seed = seed or 0
+        self.shuffle = shuffle
         self.rank, self.world_size = get_dist_info()
         self.start = 0
 
     def __len__(self) -> int:
-        return -(-self.size // self.world_size)
+        return math.ceil(self.size / self.world_size)
 
     def __iter__(self) -> Iterator[tuple[int, int]]:
-        drawn = None
+        current_epoch = None
         for position in count(self.start + self.rank, self.world_size):
-            epoch, place = divmod(position, self.size)
-            if epoch != drawn:
-                random, drawn = np.random.default_rng([self.seed, epoch]), epoch
+            epoch, index = divmod(position, self.size)
+            if epoch != current_epoch:
+                current_epoch = epoch
+                random = np.random.default_rng([self.seed, epoch])
                 order = random.permutation(self.size) if self.shuffle else np.arange(self.size)
                 seeds = random.integers(2**32, size=self.size)
-            yield int(order[place]), int(seeds[place])
+            yield int(order[index]), int(seeds[index])

@@ -17,7 +17,16 @@ from mmhoi.errors import InputError
 from mmhoi.io.images import check_size, read_image
 from mmhoi.limits import MAX_INSTANCES
 from mmhoi.registry import TRANSFORMS
+from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.data_sample import HOIDataSample
+from mmhoi.structures.instances import Instances
+from mmhoi.structures.vocabulary import NO_OBJECT
+
+# Of `AddBystanders`.
+MAX_COPY_IOU = 0.5  # A copy with this IoU with a box of its class would count as that box.
+OFFSET_SCALE = (1, 0.5)  # In x and y: people stand beside each other more often than above.
+LOG_SCALE = (-0.3, 0.5)  # Mean and deviation: most bystanders are farther from the camera.
+LOG_STRETCH = 0.2
 
 TRANSFORMS.register_module(module=ResizeLongSide)
 TRANSFORMS.register_module(module=HideObjects)
@@ -25,7 +34,7 @@ TRANSFORMS.register_module(module=HideObjects)
 
 @TRANSFORMS.register_module()
 class LoadImage(BaseTransform):
-    """Read the picture, unless it is there already."""
+    """Read the image, unless it is there already."""
 
     def transform(self, results: Results) -> Results:
         if "img" not in results:
@@ -37,7 +46,7 @@ class LoadImage(BaseTransform):
 
 @TRANSFORMS.register_module()
 class LoadDetectorImage(BaseTransform):
-    """Read the picture in an MMDetection pipeline, exactly as inference will."""
+    """Read the image in an MMDetection pipeline, exactly as inference will."""
 
     def transform(self, results: Results) -> Results:
         results["img_shape"] = results["height"], results["width"]
@@ -48,14 +57,15 @@ class LoadDetectorImage(BaseTransform):
 @TRANSFORMS.register_module()
 @dataclass
 class RandomMirror(BaseTransform):
-    """Flip the boxes, and the picture if there is one, from left to right."""
+    """Flip the boxes, and the image if there is one, from left to right."""
 
     prob: float = 0.5
 
     def transform(self, results: Results) -> Results:
         if np.random.rand() < self.prob:
             width = results["img_shape"][1]
-            results["bboxes"] = results["bboxes"][:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0) * 2
+            swapped = results["bboxes"][:, [2, 1, 0, 3]]
+            results["bboxes"] = swapped * (-1, 1, -1, 1) + (width, 0, width, 0)
             if "img" in results:
                 results["img"] = results["img"][:, ::-1]
         return results
@@ -89,6 +99,7 @@ class SamplePairs(BaseTransform):
             order = np.random.permutation(len(results["pairs"]))
             interacts = results["positive"][order].any(axis=1)
             surplus = interacts.cumsum() > self.positive_share * self.count
+            # Positives within their share come first, then negatives, then the other positives.
             priority = np.where(interacts, 2 * surplus, 1)
             kept = np.sort(order[np.argsort(priority, kind="stable")[: self.count]])
             return _with_pairs(results, kept)
@@ -112,26 +123,96 @@ class SampleNegatives(BaseTransform):
         return _with_pairs(results, kept)
 
 
+@TRANSFORMS.register_module()
+@dataclass
+class AddBystanders(BaseTransform):
+    """Scatter non-interacting copies of subjects and objects, for heads that see no pixels.
+
+    They imitate the boxes that a detector finds, and that annotators of interactions leave out.
+    A copy is paired as its original is, and every such pair is a negative.
+
+    Args:
+        count: The mean number of copies in an image.
+        spread: The usual distance of a copy from its original, in sizes of the pair's subject.
+        replace: The share of copies whose original's pairs are dropped. Otherwise a
+            non-interacting box would only ever occur beside an interacting one of its class.
+    """
+
+    count: float = 2
+    spread: float = 0.7
+    replace: float = 0.08
+
+    def transform(self, results: Results) -> Results:
+        pairs = results["pairs"]
+        labels = results["instances"].labels
+        originals, copies = self._copies(results)
+        # Repeat each pair of an original, with the copy on the original's side.
+        copy, rows, side = np.nonzero(originals[:, None, None] == pairs)
+        added = pairs[rows]
+        added[np.arange(len(rows)), side] = len(labels) + copy
+        replaced = originals[np.random.rand(len(originals)) < self.replace]
+        pairs = np.concatenate([pairs, added])
+        kept = ~(pairs[:, :, None] == replaced).any(axis=(1, 2))
+        positive = results["positive"]
+        ignored = results["ignored"]
+        boxes = np.concatenate([results["bboxes"], copies])
+        labels = np.concatenate([labels, labels[originals]])
+        return results | {
+            "instances": Instances.from_boxes(boxes, labels),
+            "bboxes": boxes,
+            "pairs": pairs[kept],
+            "positive": np.concatenate([positive, np.zeros_like(positive[rows])])[kept],
+            "ignored": np.concatenate([ignored, ignored[rows]])[kept],
+        }
+
+    def _copies(self, results: Results) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (K,) instances that are copied, and the (K, 4) boxes of the copies."""
+        pairs = results["pairs"]
+        boxes = results["bboxes"]
+        labels = results["instances"].labels
+        interacting = pairs[results["positive"].any(axis=1) & (pairs[:, 1] != NO_OBJECT)]
+        count = np.random.poisson(self.count) if len(interacting) else 0
+        chosen = interacting[np.random.randint(max(len(interacting), 1), size=count)]
+        originals = chosen[np.arange(count), np.random.randint(2, size=count)]
+
+        sizes = boxes[:, 2:] - boxes[:, :2]
+        centres = boxes[originals, :2] + sizes[originals] / 2
+        subject_sizes = np.sqrt(sizes[chosen[:, 0]].prod(axis=1, keepdims=True))
+        centres = centres + self.spread * subject_sizes * np.random.randn(count, 2) * OFFSET_SCALE
+        scale = np.random.normal(*LOG_SCALE, (count, 1)) + LOG_STRETCH * np.random.randn(count, 2)
+        half = sizes[originals] * np.exp(scale) / 2
+        copies = np.concatenate([centres - half, centres + half], axis=1)
+
+        same_class = labels[originals, None] == labels
+        is_distinct = ~(same_class & (box_iou(copies, boxes) >= MAX_COPY_IOU)).any(axis=1)
+        return originals[is_distinct], copies[is_distinct]
+
+
 def _with_pairs(results: Results, kept: np.ndarray) -> Results:
     return results | {key: results[key][kept] for key in ("pairs", "positive", "ignored")}
 
 
 @TRANSFORMS.register_module()
 class PackHOIInputs(BaseTransform):
-    """Make the `HOIDataSample`, and a (3, H, W) tensor of the picture if there is one."""
+    """Make the `HOIDataSample`, and a (3, H, W) tensor of the image if there is one."""
 
     def transform(self, results: Results) -> Results:
-        found, name = results["instances"], results["file_name"]
-        if len(found.boxes) > MAX_INSTANCES:
-            raise InputError(f"{name}: {len(found.boxes)} boxes; the limit is {MAX_INSTANCES}")
-        if len(found.boxes) and not all(results["img_shape"]):
+        instances = results["instances"]
+        name = results["file_name"]
+        if len(instances.boxes) > MAX_INSTANCES:
+            raise InputError(f"{name}: {len(instances.boxes)} boxes; the limit is {MAX_INSTANCES}")
+        if len(instances.boxes) and not all(results["img_shape"]):
             raise InputError(f"{name}: its annotation has no size; add LoadImage to the pipeline")
-        meta = ("img_id", "file_name", "img_path", "apply_exif", "img_shape")
-        own = {"ori_boxes": found.boxes, "features": found.features, "tracks": found.tracks}
+        meta_keys = ("img_id", "file_name", "img_path", "apply_exif", "img_shape")
+        metainfo = {
+            "ori_boxes": instances.boxes,
+            "features": instances.features,
+            "tracks": instances.tracks,
+        }
         sample = HOIDataSample(
-            metainfo=own | {key: results[key] for key in meta if key in results},
+            metainfo=metainfo | {key: results[key] for key in meta_keys if key in results},
             instances=InstanceData(
-                bboxes=results["bboxes"], labels=found.labels, scores=found.scores
+                bboxes=results["bboxes"], labels=instances.labels, scores=instances.scores
             ),
             pairs=InstanceData(
                 indices=results["pairs"],

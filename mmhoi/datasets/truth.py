@@ -1,4 +1,4 @@
-"""Each image's true instances, its pairs, and their labels."""
+"""Each image's ground-truth instances and pairs, and assigning their labels to any pairs."""
 
 from typing import NamedTuple
 
@@ -20,12 +20,12 @@ class Labels(NamedTuple):
     ignored: np.ndarray
 
 
-class Truth:
+class GroundTruth:
     """Reads one image at a time from flat arrays, which forked workers share.
 
     Args:
-        verb_count: The model's verbs. Those past it are left out of the labels.
-        merge_iou: Boxes of one class that overlap so much become one instance.
+        num_verbs: The number of the model's verbs. Any further verbs are left out of the labels.
+        merge_iou: Boxes of one class with at least this IoU become one instance.
 
     Attributes:
         pairs: (P, 2) box indices of all images' annotated pairs, in image order.
@@ -33,9 +33,9 @@ class Truth:
         is_instance: (B,) False for a merged box, and for a crowd that nobody interacts with.
     """
 
-    def __init__(self, annotations: Annotations, verb_count: int, merge_iou: float) -> None:
+    def __init__(self, annotations: Annotations, num_verbs: int, merge_iou: float) -> None:
         self.annotations = annotations
-        self.verb_count = verb_count
+        self.num_verbs = num_verbs
         merged_into = merge_boxes(annotations, merge_iou)
         self.pairs, self.pair_of = _annotated_pairs(annotations, merged_into)
         self.pair_starts = np.searchsorted(self.pairs[:, 0], annotations.box_starts)
@@ -50,22 +50,25 @@ class Truth:
 
     def annotated_pairs(self, image: int) -> tuple[np.ndarray, Labels]:
         """Return the (P, 2) merged annotated pairs, as indices of `instances`, and their labels."""
-        own = np.arange(*self.pair_starts[image : image + 2])
+        image_pairs = np.arange(*self.pair_starts[image : image + 2])
         rows = self._interaction_rows(image)
-        pairs = _renumbered(self.pairs[own], self._instance_rows(image))
-        return pairs, self._labels(rows, own[:, None] == self.pair_of[rows])
+        pairs = _to_image_indices(self.pairs[image_pairs], self._instance_rows(image))
+        return pairs, self._labels(rows, image_pairs[:, None] == self.pair_of[rows])
 
-    def assign(self, image: int, found: Instances, pairs: np.ndarray, iou: float) -> Labels:
+    def assign(self, image: int, instances: Instances, pairs: np.ndarray, iou: float) -> Labels:
         """Label any (P, 2) pairs with the verbs of every true pair that they match by ``iou``."""
-        annotations, rows = self.annotations, self._interaction_rows(image)
+        annotations = self.annotations
+        rows = self._interaction_rows(image)
         boxes = np.arange(*annotations.box_starts[image : image + 2])
         true = self._as_instances(boxes)
         true_pairs = np.stack([annotations.subjects[rows], annotations.objects[rows]], axis=1)
-        matches = _overlapping_pairs(found, pairs, true, _renumbered(true_pairs, boxes), iou)
+        matches = _overlapping_pairs(
+            instances, pairs, true, _to_image_indices(true_pairs, boxes), iou
+        )
         positive, ignored = self._labels(rows, matches)
         unlabelled = true.boxes[annotations.unlabelled[boxes]]
-        if len(unlabelled):  # Nobody said what these subjects do, so nothing is false of them.
-            unknown = box_iou(found.boxes, unlabelled).max(axis=1) >= MATCH_IOU
+        if len(unlabelled):  # These subjects were not annotated, so they have no negative labels.
+            unknown = box_iou(instances.boxes, unlabelled).max(axis=1) >= MATCH_IOU
             ignored |= unknown[pairs[:, :1]] & ~positive
         return Labels(positive, ignored)
 
@@ -80,15 +83,16 @@ class Truth:
         return slice(*self.interaction_starts[image : image + 2])
 
     def _labels(self, rows: slice, matches: np.ndarray) -> Labels:
-        """Spread T interactions' verbs over P pairs, given which match which: (P, T)."""
+        """Give each of P pairs the verbs of the T interactions that it (P, T) ``matches``."""
         pairs, interactions = np.nonzero(matches)
         verbs = self.annotations.verbs[rows][interactions]
-        set_aside = self.annotations.ignored[rows][interactions]
+        is_ignored = self.annotations.ignored[rows][interactions]
         shape = len(matches), len(self.annotations.vocabulary.verbs)
-        positive, ignored = np.zeros(shape, bool), np.zeros(shape, bool)
-        positive[pairs[~set_aside], verbs[~set_aside]] = True
-        ignored[pairs[set_aside], verbs[set_aside]] = True
-        known = slice(self.verb_count)
+        positive = np.zeros(shape, bool)
+        ignored = np.zeros(shape, bool)
+        positive[pairs[~is_ignored], verbs[~is_ignored]] = True
+        ignored[pairs[is_ignored], verbs[is_ignored]] = True
+        known = slice(self.num_verbs)
         return Labels(positive[:, known], (ignored & ~positive)[:, known])
 
 
@@ -97,30 +101,30 @@ def _annotated_pairs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct (P, 2) pairs of merged boxes, and the (T,) pair of each interaction."""
     merged = merge_pairs(annotations)
-    ends = np.stack([merged.subjects, merged.objects], axis=1)[merged.pair_of]
-    ends = np.where(ends == NO_OBJECT, NO_OBJECT, merged_into[ends])
-    keys = ends[:, 0] * (len(merged_into) + 1) + ends[:, 1] + 1
+    pairs = np.stack([merged.subjects, merged.objects], axis=1)[merged.pair_of]
+    pairs = np.where(pairs == NO_OBJECT, NO_OBJECT, merged_into[pairs])
+    keys = pairs[:, 0] * (len(merged_into) + 1) + pairs[:, 1] + 1
     _, first, pair_of = np.unique(keys, return_index=True, return_inverse=True)
-    return ends[first], pair_of
+    return pairs[first], pair_of
 
 
-def _renumbered(pairs: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+def _to_image_indices(pairs: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Turn (P, 2) indices of all boxes into positions among one image's sorted ``boxes``."""
     return np.where(pairs == NO_OBJECT, NO_OBJECT, boxes.searchsorted(pairs))
 
 
 def _overlapping_pairs(
-    found: Instances, pairs: np.ndarray, true: Instances, true_pairs: np.ndarray, iou: float
+    instances: Instances, pairs: np.ndarray, true: Instances, true_pairs: np.ndarray, iou: float
 ) -> np.ndarray:
-    """Return (P, T) booleans: both boxes of a pair reach ``iou`` with a true pair's, in its class.
+    """Return (P, T) booleans: both boxes match a true pair's, by class and by ``iou``.
 
     Args:
         pairs: (P, 2) indices of ``found``.
         true_pairs: (T, 2) indices of ``true``.
     """
     # The extra row and column are those of NO_OBJECT, which matches only itself.
-    same = np.zeros((len(found.boxes) + 1, len(true.boxes) + 1), dtype=bool)
-    same[:-1, :-1] = box_iou(found.boxes, true.boxes) >= iou
-    same[:-1, :-1] &= found.labels[:, None] == true.labels
+    same = np.zeros((len(instances.boxes) + 1, len(true.boxes) + 1), dtype=bool)
+    same[:-1, :-1] = box_iou(instances.boxes, true.boxes) >= iou
+    same[:-1, :-1] &= instances.labels[:, None] == true.labels
     same[NO_OBJECT, NO_OBJECT] = True
     return same[pairs[:, :1], true_pairs[:, 0]] & same[pairs[:, 1:], true_pairs[:, 1]]

@@ -3,36 +3,36 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
+from mmengine.dataset import BaseDataset
 from torch.utils.data import Dataset
 
-from mmhoi.datasets.hoi_dataset import HOIDataset, seeded
+from mmhoi.config_files import Config, MutableConfig
+from mmhoi.datasets.hoi_dataset import HOIDataset, seed_and_index
+from mmhoi.datasets.image_steps import Results
 from mmhoi.registry import DATASETS
 from mmhoi.structures.vocabulary import Vocabulary
 
-DatasetConfig = Mapping[str, Any]
 
-
-def wrapped_configs(config: DatasetConfig) -> list[DatasetConfig]:
+def wrapped_configs(config: Config) -> list[Config]:
     """Return the configs of our datasets inside a config, which may be one itself."""
     inner = config.get("datasets") or ([config["dataset"]] if "dataset" in config else [])
-    return [leaf for one in inner for leaf in wrapped_configs(one)] if inner else [config]
+    return [leaf for child in inner for leaf in wrapped_configs(child)] if inner else [config]
 
 
-def build_dataset(config: DatasetConfig, **settings: object) -> "HOIDataset | WrappedDataset":
+def build_dataset(config: Config, **settings: object) -> "HOIDataset | WrappedDataset":
     """Build a dataset lazily, with ``settings`` overriding those of each of ours inside it."""
     dataset = DATASETS.build(_with_settings(config, settings))
     return dataset if isinstance(dataset, HOIDataset) else WrappedDataset(dataset)
 
 
-def datasets_in(dataset: Any) -> list[HOIDataset]:
+def datasets_in(dataset: "HOIDataset | WrappedDataset | BaseDataset") -> list[HOIDataset]:
     """Return our datasets inside a built dataset, which may be one itself."""
     if isinstance(dataset, HOIDataset):
         return [dataset]
     inner = dataset.datasets if hasattr(dataset, "datasets") else [dataset.dataset]
-    return [leaf for one in inner for leaf in datasets_in(one)]
+    return [leaf for child in inner for leaf in datasets_in(child)]
 
 
 def joint_vocabulary(datasets: Sequence[HOIDataset]) -> Vocabulary:
@@ -40,20 +40,19 @@ def joint_vocabulary(datasets: Sequence[HOIDataset]) -> Vocabulary:
     joint = reduce(Vocabulary.extended, (dataset.vocabulary for dataset in datasets))
     counts = np.zeros(len(joint.combinations), int)
     for dataset in datasets:
-        counts[joint.join_combinations(dataset.vocabulary)] += np.array(
-            dataset.vocabulary.train_counts or 0
-        )
+        rows = joint.join_combinations(dataset.vocabulary)
+        counts[rows] += np.array(dataset.vocabulary.train_counts or 0)
     return replace(joint, train_counts=tuple(counts.tolist()))
 
 
 @dataclass(eq=False)
 class WrappedDataset(Dataset):
-    """Lets one of MMEngine's wrappers, which knows only indices, take a sampler's seeds."""
+    """Lets one of MMEngine's wrappers, which takes only indices, take ``(index, seed)`` keys."""
 
-    dataset: Any
+    dataset: BaseDataset
 
     @property
-    def metainfo(self) -> dict[str, Any]:
+    def metainfo(self) -> MutableConfig:
         """That of the first dataset inside."""
         return datasets_in(self.dataset)[0].metainfo
 
@@ -64,15 +63,15 @@ class WrappedDataset(Dataset):
     def __len__(self) -> int:
         return len(self.dataset)
 
-    def __getitem__(self, key: int | tuple[int, int]) -> dict[str, Any]:
-        return self.dataset[seeded(key)]
+    def __getitem__(self, key: int | tuple[int, int]) -> Results:
+        return self.dataset[seed_and_index(key)]
 
 
-def _with_settings(config: DatasetConfig, settings: Mapping[str, object]) -> dict[str, Any]:
-    if "datasets" in config:  # Their truth differs, of course, and is no reason to refuse them.
-        datasets = [_with_settings(one, settings) for one in config["datasets"]]
-        ignored = ["parts", "instances", "classes", "verbs"]
-        settings = {"datasets": datasets, "ignore_keys": ignored}
+def _with_settings(config: Config, settings: Mapping[str, object]) -> MutableConfig:
+    if "datasets" in config:  # `ConcatDataset` would refuse datasets whose metainfo differs.
+        datasets = [_with_settings(child, settings) for child in config["datasets"]]
+        differing_keys = ["parts", "instances", "classes", "verbs"]
+        settings = {"datasets": datasets, "ignore_keys": differing_keys}
     elif "dataset" in config:
         settings = {"dataset": _with_settings(config["dataset"], settings)}
     return {**config, **settings, "lazy_init": True}

@@ -133,7 +133,7 @@ class HOIRunner(RepairedRunner):
 
     @cached_property
     def train_dataset(self) -> HOIDataset | WrappedDataset:
-        """The training data. Like the other two, it reads no picture before `full_init`."""
+        """The training data. Like the other two, it reads no image before `full_init`."""
         return self._dataset("train", **self._of_the_model())
 
     @cached_property

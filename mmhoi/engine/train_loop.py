@@ -151,7 +151,7 @@ class HOITrainLoop(BaseLoop):
 
     @contextmanager
     def _saving_on_bad_input(self) -> Iterator[None]:
-        """Between steps the weights are sound, so a broken picture need not cost the progress."""
+        """Between steps the weights are sound, so a broken image need not cost the progress."""
         try:
             yield
         except (InputError, OSError):

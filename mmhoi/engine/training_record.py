@@ -119,7 +119,7 @@ def _pixel_hashes(dataset: HOIDataset) -> Tensor:
 
 
 def _class_hashes(vocabulary: Vocabulary) -> Tensor:
-    return _hashes(name_key(f"{verb}\0{thing}") for verb, thing in vocabulary.combination_names())
+    return _hashes(name_key(f"{verb}\0{obj}") for verb, obj in vocabulary.combination_names())
 
 
 def _trained_classes(vocabulary: Vocabulary) -> Tensor:

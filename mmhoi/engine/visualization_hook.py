@@ -1,4 +1,4 @@
-"""Pictures of predictions during validation and testing."""
+"""Images of predictions during validation and testing."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class HOIVisualizationHook(Hook):
     """Draws with the runner's visualizer.
 
     Args:
-        draw: Send a picture of every ``interval``-th batch to the visualizer's backends,
+        draw: Send an image of every ``interval``-th batch to the visualizer's backends,
             TensorBoard among them.
         show_dir: Write every test image there: its truth, and beside it its prediction.
     """

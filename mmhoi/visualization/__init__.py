@@ -1,1 +1,1 @@
-"""Pictures, saliency maps and the HTML report."""
+"""Images, saliency maps and the HTML report."""

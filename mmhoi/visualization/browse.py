@@ -1,4 +1,4 @@
-"""One page that shows annotations on their pictures, and filters them by verb and object."""
+"""One page that shows annotations on their images, and filters them by verb and object."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,11 +12,11 @@ from mmhoi.visualization.pages import Page, Picture
 
 
 class Scene(NamedTuple):
-    """A picture with N boxes and T interactions.
+    """An image with N boxes and T interactions.
 
     Attributes:
         links: (T, 4) subject, object or ``NO_OBJECT``, verb, and 1 if the label is set aside.
-        note: A line of text for under the picture.
+        note: A line of text for under the image.
     """
 
     picture: Picture

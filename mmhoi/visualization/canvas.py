@@ -8,7 +8,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from mmhoi.visualization.fonts import legible
 
-SIDES = (640, 1920)  # The long side of a picture is brought into this range.
+SIDES = (640, 1920)  # The long side of an image is brought into this range.
 # Light colours under black text. The first eight are distinct for colour-blind readers too.
 COLOURS = (
     *("#FFD43B", "#56B4E9", "#4FD1A5", "#FF9F5A", "#E39BC4", "#C3E66B", "#B4A7F5", "#F1F1F1"),
@@ -19,11 +19,11 @@ _SHIFT = 4  # OpenCV takes points with this many bits after the point.
 
 
 class Canvas:
-    """A copy of a BGR picture at the size that it is drawn in.
+    """A copy of a BGR image at the size that it is drawn in.
 
     Attributes:
         scale: What turns the original's pixels into those of ``image``, which all methods take.
-        unit: The measure of lines and letters: 1 in a picture of 640 pixels.
+        unit: The measure of lines and letters: 1 in an image of 640 pixels.
     """
 
     def __init__(self, image: np.ndarray) -> None:
@@ -64,7 +64,7 @@ class Canvas:
         return _lettering(text, colour, round(size * self.unit))
 
     def paste(self, patch: np.ndarray, corner: np.ndarray) -> None:
-        """Put a patch on the picture, as much of it as fits."""
+        """Put a patch on the image, as much of it as fits."""
         left, top = np.rint(corner).clip(0).astype(int)
         region = self.image[top : top + patch.shape[0], left : left + patch.shape[1]]
         region[:] = patch[: region.shape[0], : region.shape[1]]
@@ -76,7 +76,7 @@ class Canvas:
 
 
 def shortened(line: str) -> str:
-    """Cut a line that would run across the picture."""
+    """Cut a line that would run across the image."""
     return line if len(line) <= LONGEST_LINE else f"{line[: LONGEST_LINE - 8]}…{line[-7:]}"
 
 

@@ -1,4 +1,4 @@
-"""Pictures of interactions, without PyTorch: subjects solid, objects dashed, an arrow between."""
+"""Images of interactions, without PyTorch: subjects solid, objects dashed, an arrow between."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import count
@@ -23,9 +23,9 @@ class Link(NamedTuple):
     lines: list[str]
 
 
-def caption(verb: str, thing: str | None, phrase: str | None = None) -> str:
+def caption(verb: str, obj: str | None, phrase: str | None = None) -> str:
     """Return an interaction in words: as it was typed, if it was."""
-    words = phrase or f"{verb} {thing or ''}".replace("_", " ")
+    words = phrase or f"{verb} {obj or ''}".replace("_", " ")
     return " ".join(words.split())
 
 
@@ -48,16 +48,16 @@ def best_links(
     for row, pair in enumerate(zip(found.subjects.tolist(), found.objects.tolist(), strict=True)):
         pairs.setdefault(pair, []).append(row)
 
-    def line(row: int, thing: int) -> str:
-        name = None if thing == NO_OBJECT else objects[found.labels[thing]]
+    def line(row: int, obj: int) -> str:
+        name = None if obj == NO_OBJECT else objects[found.labels[obj]]
         phrase = None if found.phrases is None else found.phrases[row]
         return f"{caption(verbs[found.verbs[row]], name, phrase)} {found.scores[row]:.2f}"
 
     ranked = list(pairs.items())
     chosen = sorted(in_turns([subject for subject, _ in pairs])[:max_pairs])
     return [
-        Link(subject, thing, [line(row, thing) for row in rows[:max_verbs]])
-        for (subject, thing), rows in (ranked[place] for place in chosen)
+        Link(subject, obj, [line(row, obj) for row in rows[:max_verbs]])
+        for (subject, obj), rows in (ranked[place] for place in chosen)
     ]
 
 
@@ -67,7 +67,7 @@ def draw_links(
     links: Sequence[Link],
     widths: Sequence[float] | None = None,
 ) -> np.ndarray:
-    """Return a BGR picture with links between its (N, 4) boxes, in one colour for each subject."""
+    """Return a BGR image with links between its (N, 4) boxes, in one colour for each subject."""
     subjects = dict.fromkeys(link.subject for link in links)
     colours = {index: COLOURS[n % len(COLOURS)] for n, index in enumerate(subjects)}
     for link in links:
@@ -79,7 +79,7 @@ def draw_links(
 
 
 class Drawing:
-    """One picture with (N, 4) boxes, of which those that have a colour can be drawn."""
+    """One image with (N, 4) boxes, of which those that have a colour can be drawn."""
 
     def __init__(self, image: np.ndarray, boxes: np.ndarray, colours: Mapping[int, str]) -> None:
         self.canvas = Canvas(image)
@@ -108,9 +108,9 @@ class Drawing:
         self, links: Mapping[Hashable, Link], earlier: dict[Hashable, Place] | None = None
     ) -> dict[Hashable, Place]:
         """Write each link's lines beside its object, and return their places under its key."""
-        things = {link.object for link in links.values()} - {NO_OBJECT}
-        subjects = {*self.colours} - things | {link.subject for link in links.values()}
-        groups = self.boxes[sorted(subjects)], self.boxes[sorted(things)]
+        objs = {link.object for link in links.values()} - {NO_OBJECT}
+        subjects = {*self.colours} - objs | {link.subject for link in links.values()}
+        groups = self.boxes[sorted(subjects)], self.boxes[sorted(objs)]
         placer = LabelPlacer(self.canvas.size, *groups, earlier)
         placer.avoid(np.reshape(self.tags, (-1, 4)))
         for link in links.values():
@@ -136,8 +136,8 @@ class Drawing:
         start = (subject[:2] + subject[2:]) / 2
         if link.object == NO_OBJECT:
             return start, np.array([start[0], subject[1]])
-        thing = self.boxes[link.object]
-        centre, half = (thing[:2] + thing[2:]) / 2, (thing[2:] - thing[:2]) / 2
+        obj = self.boxes[link.object]
+        centre, half = (obj[:2] + obj[2:]) / 2, (obj[2:] - obj[:2]) / 2
         reach = np.max(np.abs(start - centre) / half.clip(1))
         return start, centre + (start - centre) * (0.7 / reach if reach > 1.5 else 0)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-# What a place costs, beside its distance from the anchor as a share of the picture's long side.
+# What a place costs, beside its distance from the anchor as a share of the image's long side.
 ON_LABEL, ON_OWN_OBJECT, ON_OBJECT, ON_FACE, ON_ARROW, ON_SUBJECT = 50, 5, 0.3, 0.3, 0.05, 0.03
 AGAINST_OWN_OBJECT = 0.2
 WORTH_A_JUMP = 0.12  # In a video, what a label must gain to leave its place.
@@ -20,10 +20,10 @@ class Place(NamedTuple):
 
 
 class LabelPlacer:
-    """Places the labels of one picture, one after the other.
+    """Places the labels of one image, one after the other.
 
     Args:
-        size: The picture's width and height.
+        size: The image's width and height.
         subjects: (S, 4) boxes, whose top quarter counts as the face.
         objects: (O, 4) boxes.
         earlier: The ``places`` of the frame before, which labels keep if they can.

@@ -1,4 +1,4 @@
-"""What the HTML pages share: their templates, and the folder of pictures beside each."""
+"""What the HTML pages share: their templates, and the folder of images beside each."""
 
 import hashlib
 import os
@@ -34,7 +34,7 @@ class Picture(NamedTuple):
 
 
 class Page:
-    """An HTML file, and the small copies of its pictures in ``NAME_files``."""
+    """An HTML file, and the small copies of its images in ``NAME_files``."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
@@ -42,13 +42,13 @@ class Page:
         self._used: set[Path] = set()
 
     def add_pixels(self, pixels: np.ndarray) -> str:
-        """Keep a copy of a BGR picture, and return its address."""
+        """Keep a copy of a BGR image, and return its address."""
         return self._add(repr(pixels.shape).encode() + pixels.tobytes(), lambda: pixels)
 
     def add_images(
         self, truth: Annotations, images: Sequence[int], paths: Sequence[Path | None]
     ) -> list[Picture]:
-        """Copy these images' pictures. One that is missing or broken is shown blank."""
+        """Copy these images' images. One that is missing or broken is shown blank."""
         with ThreadPoolExecutor() as pool:
             added = pool.map(lambda image: self._add_image(truth, image, paths[image]), images)
             return list(tqdm(added, "Copying pictures", len(images), leave=False, disable=None))

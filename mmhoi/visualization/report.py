@@ -39,7 +39,7 @@ class Run:
         precisions: (C,) AP in percent; NaN for a class with no true pair.
         missing: The number of images that have no predictions.
         unscored: The number of interactions that belong to no class.
-        mistakes: None where there are no pictures to show them on.
+        mistakes: None where there are no images to show them on.
     """
 
     name: str
@@ -82,7 +82,7 @@ def write_report(
     runs: Sequence[Run],
     pictures: Sequence[Path | None] = (),
 ) -> None:
-    """Write the page. With each image's ``pictures``, as `measure` had them, it shows mistakes."""
+    """Write the page. With each image's ``images``, as `measure` had them, it shows mistakes."""
     classes = _class_rows(truth, runs)
     scored = [row for row in classes if row["pairs"]]
     page = Page(path)
@@ -136,12 +136,12 @@ def _class_rows(truth: Annotations, runs: Sequence[Run]) -> list[dict[str, Any]]
         {
             "number": n,
             "verb": verb,
-            "object": thing or "(no object)",
+            "object": obj or "(no object)",
             "trained": None if counts is None else int(counts[n]),
             "pairs": int(pairs[n]),
             "aps": [float(run.precisions[n]) for run in runs],
         }
-        for n, (verb, thing) in enumerate(names)
+        for n, (verb, obj) in enumerate(names)
     ]
 
 

@@ -12,7 +12,7 @@ from mmhoi.visualization.drawing import MAX_PAIRS, MAX_VERBS, best_links, draw_l
 
 @VISUALIZERS.register_module()
 class HOIVisualizer(Visualizer):
-    """Draws on BGR pictures. ``dataset_meta`` gives the names, as ``classes`` and ``verbs``.
+    """Draws on BGR images. ``dataset_meta`` gives the names, as ``classes`` and ``verbs``.
 
     Args:
         threshold: The least score to show.
@@ -36,11 +36,11 @@ class HOIVisualizer(Visualizer):
     def add_datasample(
         self, name: str, image: np.ndarray, data_sample: Any = None, step: int = 0, **_: Any
     ) -> None:
-        """Draw a sample's prediction, and hand the picture to every backend."""
+        """Draw a sample's prediction, and hand the image to every backend."""
         self.add_image(name, self.draw_prediction(image, data_sample.prediction)[..., ::-1], step)
 
     def draw_prediction(self, image: np.ndarray, prediction: ImagePrediction) -> np.ndarray:
-        """Return the picture with the interactions drawn on it."""
+        """Return the image with the interactions drawn on it."""
         objects, verbs = self.dataset_meta["classes"], self.dataset_meta["verbs"]
         shown = confident(prediction, verbs, self.threshold)
         links = best_links(shown, objects, verbs, self.max_pairs, self.max_verbs)

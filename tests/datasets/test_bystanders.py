@@ -1,6 +1,6 @@
 import numpy as np
 
-from mmhoi.datasets.bystanders import AddBystanders
+from mmhoi.datasets.transforms import AddBystanders
 from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.instances import Instances
 

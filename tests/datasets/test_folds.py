@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from mmhoi.datasets.folds import FOLDS, fold_split
+from mmhoi.datasets.splits import FOLDS, fold_split
 from mmhoi.errors import InputError
 from tests.annotation_makers import LEFT, RIGHT, make_truth, rows_of
 

@@ -86,6 +86,6 @@ def test_real_novel_split(real_data, monkeypatch):
     other = whole.select(np.arange(300, len(whole)))
     assert counted(novel_split(other)["test"]) == counted(parts["test"])
     # The shipped classes are those that the search finds.
-    monkeypatch.setattr(splits, "_shipped_draw", lambda _: None)
+    monkeypatch.setattr(splits, "_shipped_class_parts", lambda _: None)
     assert names(novel_split(whole)) == names(parts)
     assert all(map(len, novel_split(whole.select(np.arange(33))).values()))

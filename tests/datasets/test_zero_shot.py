@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mmhoi.datasets.protocols import set_aside
+from mmhoi.datasets.protocols import ignore_unseen_classes
 from mmhoi.errors import InputError
 from mmhoi.structures.hico import hico_vocabulary
 from tests.annotation_makers import LEFT, RIGHT, make_truth
@@ -17,7 +17,9 @@ PROTOCOLS = {
 
 def hidden(protocol):
     rows = [(*names, LEFT, RIGHT) for names in hico_vocabulary().combination_names()]
-    return set_aside(make_truth({"a": rows}, hico_vocabulary()), protocol).ignored.nonzero()[0]
+    return ignore_unseen_classes(
+        make_truth({"a": rows}, hico_vocabulary()), protocol
+    ).ignored.nonzero()[0]
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -33,4 +35,4 @@ def test_the_classes_are_the_published_ones(real_data):
 
 def test_other_classes_are_refused():
     with pytest.raises(InputError, match="needs HICO-DET's classes"):
-        set_aside(make_truth({"a": [("ride", "horse", LEFT, RIGHT)]}), "uv")
+        ignore_unseen_classes(make_truth({"a": [("ride", "horse", LEFT, RIGHT)]}), "uv")
