@@ -52,7 +52,7 @@ def make_predictions(images):
     return Predictions.from_images(records, objects.names, verbs.names)
 
 
-def make_pictures(folder, *names, size=(200, 100)):
+def make_images(folder, *names, size=(200, 100)):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", size).save(folder / name)

@@ -10,7 +10,7 @@ from mmhoi.errors import InputError
 COMMANDS = {
     "train": "train a model from a config",
     "test": "score a checkpoint on a config's test data",
-    "detect": "find interactions in pictures and videos",
+    "detect": "find interactions in images and videos",
     "explain": "show what a model looked at",
     "classes": "list a model's objects, verbs and combinations",
     "export": "write a model as ONNX graphs, which run without PyTorch",
@@ -18,12 +18,13 @@ COMMANDS = {
     "calibrate": "fit a checkpoint's bias for unseen combinations",
     "extract": "fill the feature cache ahead of training",
     "convert": "turn any annotation layout into mmhoi's",
-    "split": "divide annotations into training, validation and test parts",
+    "split": "split annotations into training, validation and test parts",
     "evaluate": "score a predictions file",
     "report": "compare predictions files on one HTML page",
-    "browse": "draw annotations on their pictures, as one HTML page",
+    "browse": "draw annotations on their images, as one HTML page",
     "prelabel": "turn predictions into an import for a labelling tool",
 }
+# The packages that the light install, which only runs exported models, lacks.
 FULL_INSTALL = ("torch", "mmcv", "mmdet", "mmengine", "onnx")
 
 
@@ -53,7 +54,7 @@ def _run(argv: Sequence[str]) -> int:
     for name, summary in COMMANDS.items():
         description = summary[0].upper() + summary[1:]
         subparser = subparsers.add_parser(name, help=summary, description=description)
-        if name in argv[:1]:  # No command pays for another's imports.
+        if name in argv[:1]:  # Import only this command's module, to start quickly.
             command = import_module(f"mmhoi.cli.{name}")
             command.add_arguments(subparser)
     args = parser.parse_args(argv)

@@ -8,7 +8,7 @@ from mmhoi.datasets.splits import PARTS
 from mmhoi.errors import InputError
 from mmhoi.io.outputs import check_outputs
 from mmhoi.notices import notify
-from mmhoi.visualization.browse import annotated_scenes, spread, write_browser
+from mmhoi.visualization.browse import annotated_scenes, evenly_spaced, write_browser
 from mmhoi.visualization.pages import Page
 
 _CONFIG_SAMPLES = 200
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"show N evenly spread images (default: all, or {_CONFIG_SAMPLES} of a config)",
     )
-    sources.add_images_argument(parser, "the pictures")
+    sources.add_images_argument(parser, "the images")
     sources.add_reading_arguments(parser)
     group = parser.add_argument_group("a config")
     group.add_argument("--stage", choices=("train", "val", "test"), help="default: train")
@@ -40,23 +40,34 @@ def run(args: argparse.Namespace) -> None:
     is_config = args.source.suffix in (".py", ".yml", ".yaml")
     _check_arguments(args, is_config)
     page = Page(args.out / "index.html")
-    check_outputs([page.path], "page", [args.source, *sources.side_files(args)])
+    check_outputs([page.path], "page", [args.source, *sources.auxiliary_files(args)])
     if is_config:
         from mmhoi.cli.browse_config import browse_config
 
-        settings = args.stage or "train", args.limit or _CONFIG_SAMPLES, args.seed or 0
-        browse_config(page, args.source.as_posix(), args.cfg_options, *settings)
+        browse_config(
+            page,
+            args.source.as_posix(),
+            args.cfg_options,
+            stage=args.stage or "train",
+            limit=args.limit or _CONFIG_SAMPLES,
+            seed=args.seed or 0,
+        )
     else:
         _browse_annotations(args, page)
     print(f"Wrote {page.path}")
 
 
 def _check_arguments(args: argparse.Namespace, is_config: bool) -> None:
-    others = ("stage", "seed", "cfg_options")
-    for name in ("images", *sources.READING_OPTIONS) if is_config else others:
+    forbidden: tuple[str, ...]
+    if is_config:
+        forbidden = ("images", *sources.READING_OPTIONS)
+        purpose = "annotations; a config takes --cfg-options"
+    else:
+        forbidden = ("stage", "seed", "cfg_options")
+        purpose = "a .py config"
+    for name in forbidden:
         if getattr(args, name) is not None:
-            kind = "annotations; a config takes --cfg-options" if is_config else "a .py config"
-            raise InputError(f"--{name.replace('_', '-')} is for {kind}")
+            raise InputError(f"--{name.replace('_', '-')} is for {purpose}")
     if (args.limit is not None and args.limit < 1) or not 0 <= (args.seed or 0) < 2**32:
         raise InputError(f"--limit must be 1 or more, and --seed between 0 and {2**32 - 1}")
 
@@ -67,11 +78,11 @@ def _browse_annotations(args: argparse.Namespace, page: Page) -> None:
     truth = sources.read_sources(args, *files)
     about = f"{len(truth):,} images, {len(truth.boxes):,} boxes, {len(truth.verbs):,} interactions."
     if args.limit and args.limit < len(truth):
-        truth = truth.select(spread(len(truth), args.limit))
+        truth = truth.select(evenly_spaced(len(truth), args.limit))
         about += f" {len(truth):,} of the images are shown."
-    paths = sources.pictures_of(args, files, truth.file_names.tolist())
-    if lacking := paths.count(None):
-        about += f" The pictures of {lacking:,} images were not found, so they are blank."
-        notify(f"Shown blank, as their pictures were not found: {lacking:,} images. See --images")
+    paths = sources.find_image_files(args, files, truth.file_names.tolist())
+    if missing := paths.count(None):
+        about += f" The pictures of {missing:,} images were not found, so they are blank."
+        notify(f"Shown blank, as their pictures were not found: {missing:,} images. See --images")
     scenes = annotated_scenes(page, truth, paths)
     write_browser(page, args.source.absolute().name, about, truth.vocabulary, scenes)

@@ -1,6 +1,7 @@
-"""`mmhoi browse CONFIG`, apart from the command because it needs PyTorch."""
+"""`mmhoi browse CONFIG`, in a file of its own because it needs PyTorch."""
 
 import argparse
+import math
 from collections.abc import Sequence
 from functools import reduce
 from itertools import chain
@@ -11,12 +12,12 @@ from mmengine.config import Config
 from mmhoi.cli.running import add_config_arguments, is_hoi_config, load_config, running
 from mmhoi.datasets.hoi_dataset import HOIDataset
 from mmhoi.datasets.wrappers import build_dataset, datasets_in, joint_vocabulary
-from mmhoi.engine.overrides import with_data_settled
+from mmhoi.engine.overrides import resolve_data_overrides
 from mmhoi.errors import InputError
 from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.visualization.browse import spread, write_browser
+from mmhoi.visualization.browse import evenly_spaced, write_browser
 from mmhoi.visualization.pages import Page
-from mmhoi.visualization.samples import fed_scenes
+from mmhoi.visualization.samples import sample_scenes
 
 
 def browse_config(
@@ -33,24 +34,29 @@ def browse_config(
     datasets = _datasets(cfg, stage)
     total = sum(map(len, datasets))
     for dataset in datasets:
-        dataset.keep_only(spread(len(dataset), -(-limit * len(dataset) // max(total, 1))))
+        count = math.ceil(limit * len(dataset) / max(total, 1))
+        dataset.keep_only(evenly_spaced(len(dataset), count))
         dataset.full_init()
     about = (
         f"What the model is fed: {sum(map(len, datasets)):,} of {total:,} {stage} images after "
         f"their pipeline, with seed {seed}. Boxes: {datasets[0].origin}."
     )
-    vocabulary = reduce(Vocabulary.extended, (one.annotations.vocabulary for one in datasets))
-    scenes = chain.from_iterable(fed_scenes(page, dataset, seed) for dataset in datasets)
+    vocabulary = reduce(
+        Vocabulary.extended, (dataset.annotations.vocabulary for dataset in datasets)
+    )
+    scenes = chain.from_iterable(sample_scenes(page, dataset, seed) for dataset in datasets)
     write_browser(page, name, about, vocabulary, scenes)
 
 
 def _datasets(cfg: Config, stage: str) -> list[HOIDataset]:
     """Return the datasets with the same classes. Only detected boxes need the model."""
-    settled = with_data_settled(cfg)
-    config, shared = settled[f"{stage}_dataloader"].dataset, settled.get("data", {})
+    resolved = resolve_data_overrides(cfg)
+    config = resolved[f"{stage}_dataloader"].dataset
+    shared = resolved.get("data", {})
     datasets = datasets_in(build_dataset(config, **shared))
     if any(dataset.instance_source == "detected" for dataset in datasets):
-        with TemporaryDirectory(ignore_cleanup_errors=True) as cfg.work_dir:
+        with TemporaryDirectory(ignore_cleanup_errors=True) as work_dir:
+            cfg.work_dir = work_dir
             cfg.log_level = "WARNING"
             with running(cfg) as runner:
                 return datasets_in(getattr(runner, f"{stage}_dataset"))

@@ -27,21 +27,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from mmhoi.engine.calibration import NO_CURVE, checked_cost, copy_calibrated, fit_bias
 
-    cost, cfg = checked_cost(args.seen_cost), load_config(args)
+    cost = checked_cost(args.seen_cost)
+    cfg = load_config(args)
     if not is_hoi_config(cfg) or cfg.get("val_dataloader") is None:
         raise InputError(f"{args.config}: {NO_CURVE}")
     check_outputs([args.out], "model", [args.checkpoint, cfg.filename])
     cfg.update(load_from=args.checkpoint, resume=False, test_only=True, custom_hooks=[])
     with running(cfg) as runner:
         if not cfg.get("allow_trained_images"):
-            runner.trained_on.refuse_images(runner.val_dataset, args.checkpoint)
+            runner.trained_on.check_images_unseen(runner.val_dataset, args.checkpoint)
         scores = runner.val()
         point = fit_bias(runner, cost)
         if point is None:
             raise InputError(f"{args.config}: {NO_CURVE}")
         if runner.rank == 0:
-            with output_path(args.out, "model") as scratch:
-                copy_calibrated(args.checkpoint, scratch, runner.model.network)
+            with output_path(args.out, "model") as temporary:
+                copy_calibrated(args.checkpoint, temporary, runner.model.network)
             print(f"\nValidation: {size_text(scores['images'], scores['true_pairs'])}")
             print(f"Seen R@1: {scores['seen/R@1']:.2f} -> {point.seen:.2f}")
             print(f"Unseen R@1: {scores['unseen/R@1']:.2f} -> {point.unseen:.2f}")

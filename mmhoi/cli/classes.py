@@ -1,4 +1,4 @@
-"""`mmhoi classes`."""
+"""`mmhoi classes`: list a model's objects, verbs and combinations."""
 
 import argparse
 import shutil
@@ -26,16 +26,18 @@ def run(args: argparse.Namespace) -> None:
         print()
     print(f"Combinations ({len(combinations)})")
     for obj in sorted({obj for _, obj in combinations}):
-        _print_list(f"{obj or '(no object)'}: ", (v for v, o in combinations if o == obj))
+        object_verbs = (verb for verb, other in combinations if other == obj)
+        _print_list(f"{obj or '(no object)'}: ", object_verbs)
 
 
-def _print_list(lead: str, names: Iterable[str]) -> None:
+def _print_list(prefix: str, names: Iterable[str]) -> None:
     """Print names in order. A line never breaks inside one."""
+    # NUL stands in for the spaces inside a name while the text is wrapped.
     text = " ".join(f"{printable(name)},".replace(" ", "\0") for name in sorted(names))
     wrapper = textwrap.TextWrapper(
         shutil.get_terminal_size().columns,
-        initial_indent=f"  {printable(lead)}",
-        subsequent_indent="    " if lead else "  ",
+        initial_indent=f"  {printable(prefix)}",
+        subsequent_indent="    " if prefix else "  ",
         break_long_words=False,
         break_on_hyphens=False,
     )

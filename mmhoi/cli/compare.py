@@ -8,7 +8,7 @@ from mmengine.config import Config
 
 from mmhoi.cli.running import add_overrides_argument, load_config
 from mmhoi.cli.tables import print_table
-from mmhoi.cli.trials import Result, Trial, drawn_datasets, run_trials
+from mmhoi.cli.trials import Result, Trial, run_trials, seeded_split_datasets
 from mmhoi.errors import InputError
 from mmhoi.evaluation.comparison import Comparison
 from mmhoi.io.outputs import check_outputs, output_path
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--metrics", nargs="+", metavar="KEY", help="the columns, such as predcls/mR@1"
     )
-    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="runs side by side")
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="runs in parallel")
     add_overrides_argument(parser, "override settings of every config")
 
 
@@ -52,7 +52,8 @@ def compare(args: argparse.Namespace) -> Comparison:
     """Run what has not run yet, then print and write the tables."""
     if min(args.seeds, args.jobs) < 1 or args.first_seed < 0:
         raise InputError("--seeds and --jobs must be 1 or more, and --first-seed 0 or more")
-    configs = dict(zip(_names(args.configs), (_load(c, args) for c in args.configs), strict=True))
+    names = _names(args.configs)
+    configs = {name: _load(path, args) for name, path in zip(names, args.configs, strict=True)}
     reference = args.reference or next(iter(configs))
     if reference not in configs:
         raise InputError(f"--reference is {reference!r}; choose among {', '.join(configs)}")
@@ -66,7 +67,12 @@ def compare(args: argparse.Namespace) -> Comparison:
     }
     comparison = Comparison(scores, seeds, reference)
     keys = _columns(comparison.keys(), args.metrics)
-    _report(comparison, {name: own for name, own in curves.items() if own}, keys, args.out)
+    _report(
+        comparison,
+        {name: model_curves for name, model_curves in curves.items() if model_curves},
+        keys,
+        args.out,
+    )
     return comparison
 
 
@@ -75,7 +81,7 @@ def _load(config: str, args: argparse.Namespace) -> Config:
     cfg = load_config(argparse.Namespace(config=config, work_dir=str(args.out), **options))
     if cfg.get("test_dataloader") is None:
         raise InputError(f"{config}: has no test data")
-    if not drawn_datasets(cfg):
+    if not seeded_split_datasets(cfg):
         notify(f"{config}: its parts are fixed, so the seeds vary only its training")
     return cfg
 
@@ -101,10 +107,10 @@ def _results(
 ) -> dict[str, list[Result]]:
     # Seed by seed, so that a mistake in any config shows early.
     trials = [Trial.of(name, cfg, seed, out) for seed in seeds for name, cfg in configs.items()]
-    waiting = [trial for trial in trials if trial.result() is None]
-    notify(f"{len(waiting)} of {len(trials)} runs to do; their logs go under {out / 'runs'}")
-    for number, trial in enumerate(run_trials(waiting, jobs), 1):
-        notify(f"{number}/{len(waiting)}: {trial.name}, seed {trial.seed}")
+    pending = [trial for trial in trials if trial.result() is None]
+    notify(f"{len(pending)} of {len(trials)} runs to do; their logs go under {out / 'runs'}")
+    for number, trial in enumerate(run_trials(pending, jobs), 1):
+        notify(f"{number}/{len(pending)}: {trial.name}, seed {trial.seed}")
     return {
         name: [result for trial in trials if trial.name == name and (result := trial.result())]
         for name in configs
@@ -128,10 +134,10 @@ def _report(comparison: Comparison, curves: Curves, keys: Sequence[str], out: Pa
         comparison.runs_csv(),
     )
     for name, text in zip(TABLES, texts, strict=True):
-        with output_path(out / name, "table") as scratch:
-            scratch.write_text(text, encoding="utf-8", newline="")
-    with output_path(out / PLOT, "drawing") as scratch:
-        plot_comparison(comparison, curves, keys[0]).savefig(scratch, dpi=100)
+        with output_path(out / name, "table") as temporary:
+            temporary.write_text(text, encoding="utf-8", newline="")
+    with output_path(out / PLOT, "drawing") as temporary:
+        plot_comparison(comparison, curves, keys[0]).savefig(temporary, dpi=100)
     for table in tables:
         print(f"\n{printable(table.caption)}")
         print_table(table.headers, table.rows)

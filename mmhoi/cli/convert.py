@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmhoi.cli.sources import add_reading_arguments, read_sources, side_files
+from mmhoi.cli.sources import add_reading_arguments, auxiliary_files, read_sources
 from mmhoi.cli.tables import print_table
 from mmhoi.formats import write_annotations
 from mmhoi.formats.image_files import with_sizes_from
@@ -20,20 +20,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--for-detector",
         action="store_true",
-        help="merge the boxes that repeat another, for training a detector",
+        help="merge duplicate boxes, for training a detector",
     )
     add_reading_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    check_outputs([args.out], "annotations", [*args.sources, *side_files(args)])
+    check_outputs([args.out], "annotations", [*args.sources, *auxiliary_files(args)])
     annotations = read_sources(args, *args.sources)
     if args.only_images_in:
         annotations = with_sizes_from(annotations, args.only_images_in)
     if args.for_detector:
         annotations = with_boxes_merged(annotations)
-    with output_path(args.out, "annotations") as scratch:
-        write_annotations(annotations, scratch)
+    with output_path(args.out, "annotations") as temporary:
+        write_annotations(annotations, temporary)
     print(
         f"Wrote {args.out}: {len(annotations):,} images, {len(annotations.boxes):,} boxes, "
         f"{len(annotations.verbs):,} interactions"

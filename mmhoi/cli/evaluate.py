@@ -63,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     _check_arguments(args)
-    # The labels' large matrix is gone before the predictions come.
+    # Read these first, so that their large matrix is freed before the predictions are loaded.
     image_labels = sources.image_labels_of(args)
     truth = sources.read_truth(args)
     predictions = sources.read_results(args, args.predictions, truth, args.metric)
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
             export = export_hico if args.metric == "hico" else export_vcoco
             export(truth, align(truth, predictions), args.export)
     notes = _notes(args, evaluation, len(truth), len(predictions))
-    figures, curve = _trade_off(args, truth, evaluation, notes)
+    trade_off_scores, curve = _trade_off(args, truth, evaluation, notes)
     if args.curve and curve is not None:
         write_curve(curve, args.curve)
     print("\n".join(notes), file=sys.stderr if args.json else sys.stdout)
@@ -81,11 +81,13 @@ def run(args: argparse.Namespace) -> None:
     columns = evaluation.per_class if per_class else {}
     points = best_thresholds(evaluation) if args.per_verb else {}
     if args.json:
-        _print_json(evaluation.summary | figures, columns, points)
+        _print_json(evaluation.summary | trade_off_scores, columns, points)
         return
-    print_table(("Metric", "%"), (evaluation.summary | ({} if curve else figures)).items())
+    # With a curve, the trade-off has a table of its own.
+    summary = evaluation.summary if curve else evaluation.summary | trade_off_scores
+    print_table(("Metric", "%"), summary.items())
     if curve is not None:
-        print_curve(curve, figures)
+        print_curve(curve, trade_off_scores)
     _print_details(evaluation, columns, points)
 
 
@@ -95,7 +97,7 @@ def _check_arguments(args: argparse.Namespace) -> None:
         raise InputError("--export is for hico and vcoco, which have official evaluators")
     if (args.seen or args.curve) and args.metric != "recall":
         raise InputError(f"--seen and --curve are for recall, not for {args.metric}")
-    inputs = (args.truth, args.predictions, *sources.side_files(args), *(args.seen or ()))
+    inputs = (args.truth, args.predictions, *sources.auxiliary_files(args), *(args.seen or ()))
     check_outputs(filter(None, [args.export]), "export", inputs)
     check_outputs(filter(None, [args.curve]), "table", inputs)
 
@@ -114,7 +116,7 @@ def _evaluate(
 def _trade_off(
     args: argparse.Namespace, truth: Annotations, evaluation: Evaluation, notes: list[str]
 ) -> TradeOff:
-    """Judge seen against unseen combinations, and add to the notes."""
+    """Compute the trade-off between seen and unseen recall, and append to ``notes``."""
     if evaluation.pairs is None:
         return TradeOff({}, None)
     parts = [evaluation]
@@ -129,8 +131,8 @@ def _trade_off(
         )
     result = trade_off(truth.vocabulary, [part.pairs for part in parts if part.pairs])
     if result.curve is None:
-        lack = "seen" if result.summary else "unseen"
-        problem = f"the truth has no {lack} combinations, going by its training counts"
+        absent = "seen" if result.summary else "unseen"
+        problem = f"the truth has no {absent} combinations, going by its training counts"
         if args.seen or args.curve:
             raise InputError(f"{args.truth}: no curve, as {problem}; see --seen and mmhoi split")
         if result.summary:
@@ -183,5 +185,8 @@ def _print_details(
     if points:
         totals = true_pairs_of_verbs(evaluation)
         headers = ("Verb", "Precision", "Recall", "F1", "Best threshold", "True pairs")
-        lines = [(verb, *p[:3], f"{p.threshold:.6g}", totals[verb]) for verb, p in points.items()]
+        lines = [
+            (verb, *point[:3], f"{point.threshold:.6g}", totals[verb])
+            for verb, point in points.items()
+        ]
         print_table(headers, lines)

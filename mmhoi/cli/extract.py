@@ -1,4 +1,4 @@
-"""`mmhoi extract`."""
+"""`mmhoi extract`: fill the feature cache ahead of training."""
 
 import argparse
 

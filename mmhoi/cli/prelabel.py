@@ -32,13 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=DEFAULT_THRESHOLD,
         metavar="T",
-        help="the least score to propose (default: %(default)s)",
+        help="the lowest score to propose (default: %(default)s)",
     )
-    sources.add_images_argument(parser, "the pictures")
+    sources.add_images_argument(parser, "the images")
     parser.add_argument(
         "--url",
         metavar="PREFIX",
-        help="where Label Studio gets a picture, less its name (default: its local storage)",
+        help="the URL of an image in Label Studio, up to its name (default: its local storage)",
     )
 
 
@@ -49,36 +49,42 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--url is for Label Studio; CVAT finds its pictures by name")
     setup = args.out.with_name(args.out.stem + _SETUP_SUFFIXES[args.tool])
     check_outputs([args.out, setup], "export", [args.predictions])
-    found = read_predictions(args.predictions)
-    names = list(found.file_names)
-    paths = dict(zip(names, sources.pictures_of(args, [args.predictions], names), strict=True))
-    drafts, classes = _drafts(args, found, paths), prelabels.classes_of(found)
+    predictions = read_predictions(args.predictions)
+    names = list(predictions.file_names)
+    paths = dict(zip(names, sources.find_image_files(args, [args.predictions], names), strict=True))
+    proposals = _proposals(args, predictions, paths)
+    classes = prelabels.classes_of(predictions)
     if args.tool == "cvat":
-        texts = prelabels.cvat_annotations(drafts), prelabels.cvat_labels(classes)
+        texts = prelabels.cvat_annotations(proposals), prelabels.cvat_labels(classes)
         steps = [f"Create a task with the pictures, and paste {setup} into its Raw labels."]
         steps.append(f'Upload {args.out} as annotations in the format "CVAT 1.1".')
     else:
-        addresses, steps = _addresses(args, [(d.name, paths[d.name]) for d in drafts])
-        tasks = prelabels.label_studio_tasks(drafts, addresses)
+        images = [(proposal.name, paths[proposal.name]) for proposal in proposals]
+        urls, steps = _image_urls(args, images)
+        tasks = prelabels.label_studio_tasks(proposals, urls)
         texts = tasks, prelabels.label_studio_interface(classes)
         steps.append(f"Paste {setup} as the project's labelling interface, then import {args.out}.")
     for path, text in zip((args.out, setup), texts, strict=True):
-        with output_path(path, "export") as scratch:
-            scratch.write_text(text, encoding="utf-8")
-    count = sum(len(verbs) for draft in drafts for verbs in draft.verbs.values())
-    print(f"Wrote {args.out}: {len(drafts):,} pictures, {count:,} interactions", *steps, sep="\n")
+        with output_path(path, "export") as temporary:
+            temporary.write_text(text, encoding="utf-8")
+    count = sum(len(verbs) for proposal in proposals for verbs in proposal.verbs.values())
+    print(
+        f"Wrote {args.out}: {len(proposals):,} pictures, {count:,} interactions", *steps, sep="\n"
+    )
 
 
-def _drafts(
-    args: argparse.Namespace, found: Predictions, paths: dict[str, Path | None]
+def _proposals(
+    args: argparse.Namespace, predictions: Predictions, paths: dict[str, Path | None]
 ) -> list[prelabels.Prelabel]:
-    """Return the images' drafts, the least certain first."""
-    sizes, drafts, left_out = read_sizes(args.predictions), {}, LeftOut()
-    for number, name in enumerate(found.file_names):
-        if found.frames is not None and found.frames[number] != NO_FRAME:
+    """Return each image's pre-labels, the least certain first."""
+    sizes = read_sizes(args.predictions)
+    proposals = {}
+    left_out = LeftOut()
+    for number, name in enumerate(predictions.file_names):
+        if predictions.frames is not None and predictions.frames[number] != NO_FRAME:
             left_out["video frames"] += 1
             continue
-        if name in drafts:
+        if name in proposals:
             raise InputError(f"{args.predictions}: image {name}: has more than one line")
         path = paths[name]
         size = sizes.get(name) or (image_size(path)[::-1] if path else (0, 0))
@@ -87,39 +93,42 @@ def _drafts(
                 f"{args.predictions}: image {name}: Label Studio needs its size, and its picture "
                 "was not found. Name the pictures' folder with --images"
             )
-        record = found.record(number)
+        record = predictions.record(number)
         if all(size):
             check_convention(record.boxes, size[::-1], f"{args.predictions}: image {name}")
-        drafts[name] = draft = prelabels.prelabel_of(record, found, size, args.threshold)
-        proposed = sum(map(len, draft.verbs.values()))
+        proposal = prelabels.prelabel_of(record, predictions, size, args.threshold)
+        proposals[name] = proposal
+        proposed = sum(map(len, proposal.verbs.values()))
         left_out["interactions under the threshold, or of no verb"] += len(record.scores) - proposed
-    if not drafts:
+    if not proposals:
         raise InputError(f"{args.predictions}: has no line of a picture; video frames do not count")
     for note in left_out_messages(args.predictions, left_out):
         notify(note)
-    return sorted(drafts.values(), key=lambda draft: draft.certainty)
+    return sorted(proposals.values(), key=lambda proposal: proposal.certainty)
 
 
-def _addresses(
-    args: argparse.Namespace, pictures: list[tuple[str, Path | None]]
+def _image_urls(
+    args: argparse.Namespace, images: list[tuple[str, Path | None]]
 ) -> tuple[list[str], list[str]]:
-    """Return where Label Studio finds each image, and what the user must do for that."""
-    prefix, names, steps = args.url, [name for name, _ in pictures], []
-    if prefix is None:
-        prefix, paths = _LOCAL_STORAGE, [path.absolute() for _, path in pictures if path]
-        if len(paths) < len(pictures):
-            return _joined(prefix, names), ["Not all pictures were found: see --images or --url."]
-        # A storage must lie below the document root.
-        storage = Path(os.path.commonpath([os.path.normpath(path.parent) for path in paths]))
-        names = [Path(os.path.relpath(path, storage.parent)).as_posix() for path in paths]
-        steps = [
-            "Start Label Studio with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and "
-            f"LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={shlex.quote(str(storage.parent))}",
-            f"Add {storage} to the project as a Local files source storage, and do not sync it.",
-        ]
-    return _joined(prefix, names), steps
+    """Return each image's URL in Label Studio, and the steps that the user must take for it."""
+    names = [name for name, _ in images]
+    if args.url is not None:
+        return _with_prefix(args.url, names), []
+    paths = [path.absolute() for _, path in images if path]
+    if len(paths) < len(images):
+        steps = ["Not all pictures were found: see --images or --url."]
+        return _with_prefix(_LOCAL_STORAGE, names), steps
+    # A storage must be a subfolder of the document root.
+    storage = Path(os.path.commonpath([os.path.normpath(path.parent) for path in paths]))
+    names = [Path(os.path.relpath(path, storage.parent)).as_posix() for path in paths]
+    steps = [
+        "Start Label Studio with LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true and "
+        f"LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={shlex.quote(str(storage.parent))}",
+        f"Add {storage} to the project as a Local files source storage, and do not sync it.",
+    ]
+    return _with_prefix(_LOCAL_STORAGE, names), steps
 
 
-def _joined(prefix: str, names: list[str]) -> list[str]:
+def _with_prefix(prefix: str, names: list[str]) -> list[str]:
     prefix = prefix if prefix.endswith(("/", "=")) else f"{prefix}/"
     return [prefix + quote(os.fsencode(name)) for name in names]

@@ -30,50 +30,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--images",
         type=Path,
         metavar="DIR",
-        help="the pictures; adds the worst mistakes, drawn on them",
+        help="the images; adds the worst mistakes, drawn on them",
     )
     sources.add_scoring_arguments(parser)
     sources.add_reading_arguments(parser, subset="test")
 
 
 def run(args: argparse.Namespace) -> None:
-    inputs = [args.truth, *args.predictions, *sources.side_files(args)]
+    inputs = [args.truth, *args.predictions, *sources.auxiliary_files(args)]
     check_outputs([args.out], "page", inputs)
-    image_labels, truth, runs = sources.image_labels_of(args), sources.read_truth(args), []
-    pictures = _pictures(args, truth.file_names.tolist()) if args.images else []
-    # V-COCO's pickle names no object's class, so then no file is judged on it.
-    by_verb = "pickle" in map(layout_of, args.predictions)
-    metric, scored = ("vcoco", _without_classes(truth)) if by_verb else ("hico", truth)
+    image_labels = sources.image_labels_of(args)
+    truth = sources.read_truth(args)
+    image_paths = _image_paths(args, truth.file_names.tolist()) if args.images else []
+    # V-COCO's pickle has no object classes, so with one among the files, all are scored without.
+    ignores_object_class = "pickle" in map(layout_of, args.predictions)
+    metric = "vcoco" if ignores_object_class else "hico"
+    scored = _without_classes(truth) if ignores_object_class else truth
+    runs = []
     for name, path in zip(_short_names(args.predictions), args.predictions, strict=True):
-        found = sources.read_results(args, path, truth, metric)
+        predictions = sources.read_results(args, path, truth, metric)
         with prefix_errors(f"{path} against {args.truth}"):
             if not args.allow_unknown:
-                refuse_unknown_classes(truth, found, metric)
-            if by_verb:
-                found = replace(found, object_names=_ANY_OBJECT, labels=0 * found.labels)
-            settings = (args.protocol, args.zero_shot, image_labels, pictures)
-            runs.append(measure(name, scored, found, *settings))
+                refuse_unknown_classes(truth, predictions, metric)
+            if ignores_object_class:
+                predictions = replace(
+                    predictions, object_names=_ANY_OBJECT, labels=0 * predictions.labels
+                )
+            settings = (args.protocol, args.zero_shot, image_labels, image_paths)
+            runs.append(measure(name, scored, predictions, *settings))
     protocol = f"{args.protocol}, zero-shot {args.zero_shot}" if args.zero_shot else args.protocol
-    if by_verb:
+    if ignores_object_class:
         protocol = "HICO-DET's mAP on pairs with objects of any class, not V-COCO's official AP"
-    write_report(args.out, scored, args.truth.name, protocol, runs, pictures)
+    write_report(args.out, scored, args.truth.name, protocol, runs, image_paths)
     print(f"Wrote {args.out}")
 
 
 def _without_classes(truth: Annotations) -> Annotations:
-    """Give every box one class. ``NO_OBJECT`` stays."""
+    """Give every box the same class. ``NO_OBJECT`` stays."""
     pairs = sorted({(verb, min(obj, 0)) for verb, obj in truth.vocabulary.combinations})
     vocabulary = Vocabulary(_ANY_OBJECT, truth.vocabulary.verbs, (0,), tuple(pairs))
     return replace(truth, vocabulary=vocabulary, labels=0 * truth.labels)
 
 
-def _pictures(args: argparse.Namespace, names: list[str]) -> list[Path | None]:
-    pictures = sources.pictures_of(args, [], names)
-    if (lacking := pictures.count(None)) == len(names):
+def _image_paths(args: argparse.Namespace, names: list[str]) -> list[Path | None]:
+    image_paths = sources.find_image_files(args, [], names)
+    missing = image_paths.count(None)
+    if missing == len(names):
         raise InputError(f"{args.images}: holds no picture of {args.truth}, such as {names[0]}")
-    if lacking:
-        notify(f"{args.images}: lacks {lacking:,} pictures, whose mistakes are not shown")
-    return pictures
+    if missing:
+        notify(f"{args.images}: lacks {missing:,} pictures, whose mistakes are not shown")
+    return image_paths
 
 
 def _short_names(paths: list[Path]) -> list[str]:

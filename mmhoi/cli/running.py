@@ -1,4 +1,4 @@
-"""What the commands that take a config share."""
+"""Loading a config with its command-line overrides, and building its runner."""
 
 import argparse
 import copy
@@ -8,15 +8,18 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from mmengine.config import Config, DictAction
 from mmengine.utils import import_modules_from_strings
 
-from mmhoi import config_path
+from mmhoi.config_files import config_path
 from mmhoi.errors import InputError
 
-# How a mistyped setting or type shows, when a registry builds it.
+if TYPE_CHECKING:
+    from mmengine.runner import Runner
+
+# The errors that a mistyped setting or type causes when a registry builds it.
 CONFIG_MISTAKE = re.compile(r"__init__\(\) got an unexpected keyword|is not in the \S+ registry")
 IMPORT = re.compile(r"^(import|from) \w", re.MULTILINE)
 # What the runners read at the top of a config.
@@ -55,11 +58,11 @@ def load_config(args: argparse.Namespace) -> Config:
         raise InputError(f"{path}: no such config")
     cfg = _read_config(path, args.cfg_options)
     _check_options(cfg, args.cfg_options)
-    _settle_length(cfg.get("train_cfg") or {}, args.cfg_options)
+    _resolve_run_length(cfg.get("train_cfg") or {}, args.cfg_options)
     if any(".dataset." in key for key in args.cfg_options):
-        from mmhoi.engine.overrides import with_data_settled
+        from mmhoi.engine.overrides import resolve_data_overrides
 
-        cfg = with_data_settled(cfg, args.cfg_options)
+        cfg = resolve_data_overrides(cfg, args.cfg_options)
     cfg.launcher = args.launcher
     cfg.work_dir = args.work_dir or cfg.get("work_dir") or str(Path("work_dirs", path.stem))
     return cfg
@@ -82,26 +85,27 @@ def _read_config(path: Path, options: Mapping[str, object]) -> Config:
 
 
 def _check_options(cfg: Config, options: Mapping[str, object]) -> None:
-    """Refuse an option that nothing reads. Only a user's own parts could read a key of theirs."""
+    """Refuse an option that nothing reads. With ``custom_imports``, any key may be read."""
     for key in options:
         section = key.partition(".")[0]
         if section == "launcher":
             raise InputError("--cfg-options launcher cannot take effect; use --launcher")
         if section not in SECTIONS and not cfg.get("custom_imports"):
-            close = difflib.get_close_matches(section, SECTIONS, n=1)
-            close = [name for name in _keys(cfg.to_dict()) if name.endswith(f".{key}")] or close
-            hint = f"; did you mean {' or '.join(close[:3])}?" if close else ""
+            suggestions = [name for name in _dotted_keys(cfg.to_dict()) if name.endswith(f".{key}")]
+            suggestions = suggestions or difflib.get_close_matches(section, SECTIONS, n=1)
+            hint = f"; did you mean {' or '.join(suggestions[:3])}?" if suggestions else ""
             raise InputError(f"--cfg-options {key} cannot take effect, as nothing reads it{hint}")
 
 
-def _keys(settings: Mapping[str, object]) -> Iterator[str]:
+def _dotted_keys(settings: Mapping[str, object]) -> Iterator[str]:
     for key, value in settings.items():
-        inner = _keys(value) if isinstance(value, Mapping) else ()
-        yield from (key, *(f"{key}.{name}" for name in inner))
+        yield key
+        if isinstance(value, Mapping):
+            yield from (f"{key}.{name}" for name in _dotted_keys(value))
 
 
-def _settle_length(train_cfg: dict[str, object], options: Mapping[str, object]) -> None:
-    """Of ``max_images`` and ``max_epochs``, let the one win that was set last."""
+def _resolve_run_length(train_cfg: dict[str, object], options: Mapping[str, object]) -> None:
+    """Of ``max_images`` and ``max_epochs``, keep the one that was set last."""
     keys = [*train_cfg, *(key.removeprefix("train_cfg.") for key in options)]
     lengths = [key for key in keys if key in ("max_images", "max_epochs") and train_cfg.get(key)]
     if "max_images" in lengths and lengths[-1] == "max_epochs":
@@ -114,7 +118,7 @@ def is_hoi_config(cfg: Config) -> bool:
 
 
 @contextmanager
-def running(cfg: Config) -> Iterator[Any]:
+def running(cfg: Config) -> Iterator["Runner"]:
     """Yield the config's runner. A plain MMDetection config gets the `DetectorRunner`."""
     import torch.distributed
 

@@ -34,12 +34,12 @@ def print_test_scores(scores: Mapping[str, float], curve: Curve | None, folder: 
 
 
 def size_text(images: float, true_pairs: float) -> str:
-    """Say how much truth stands behind a score."""
+    """Return the size of the ground truth that a score was computed on."""
     return f"{images:,.0f} images, {true_pairs:,.0f} true pairs"
 
 
 def print_curve(curve: Curve, scores: Mapping[str, float]) -> None:
-    """Print the curve at a few points, beside the scores as they are."""
+    """Print the curve at a few points, beside the scores with no added bias."""
     rows = [("as it is", 0.0, scores["seen/R@1"], scores["unseen/R@1"])]
     rows += [(f"at most {cost}", *curve.at_cost(cost)) for cost in (0, *COSTS, 100)]
     print_table(("Seen recall given up", "Added bias", "Seen R@1", "Unseen R@1"), rows)
@@ -49,5 +49,5 @@ def print_curve(curve: Curve, scores: Mapping[str, float]) -> None:
 
 def write_curve(curve: Curve, path: Path) -> None:
     """Write every point as CSV."""
-    with output_path(path, "table") as scratch:
-        scratch.write_text(curve.to_csv(), encoding="utf-8")
+    with output_path(path, "table") as temporary:
+        temporary.write_text(curve.to_csv(), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""The arguments that the commands which read annotations share."""
+"""The arguments shared by the commands that read annotations."""
 
 import argparse
 from pathlib import Path
@@ -32,7 +32,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser, subset: str | None = 
         "--only-images-in",
         type=Path,
         metavar="DIR",
-        help="keep only the images that lie in this folder or below it",
+        help="keep only the images that are in this folder or its subfolders",
     )
     group.add_argument(
         "--box-base",
@@ -44,7 +44,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser, subset: str | None = 
     group.add_argument(
         "--verbs",
         choices=("hico", "vcoco"),
-        help="whose verbs a PPDM or QPIC file numbers (default: the images' names tell)",
+        help="whose verbs a PPDM or QPIC file numbers (default: from the images' names)",
     )
     group.add_argument(
         "--names",
@@ -112,16 +112,18 @@ def read_results(
     return results.read_results(path, truth, **options)
 
 
-def pictures_of(args: argparse.Namespace, files: list[Path], names: list[str]) -> list[Path | None]:
-    """Return the image of each image that ``files`` name, or None."""
+def find_image_files(
+    args: argparse.Namespace, files: list[Path], names: list[str]
+) -> list[Path | None]:
+    """Return the path of each named image, or None. By default, look beside ``files``."""
     if args.images and not args.images.is_dir():
         raise InputError(f"{args.images}: no such folder")
     given = args.images or getattr(args, "only_images_in", None)
     return find_images(names, *([given] if given else find_image_folders(files, names)))
 
 
-def side_files(args: argparse.Namespace) -> list[Path | None]:
-    """Return the inputs that the shared options name."""
+def auxiliary_files(args: argparse.Namespace) -> list[Path | None]:
+    """Return the further input files that the shared options name."""
     return [args.coco, args.names, getattr(args, "image_labels", None)]
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from mmhoi.cli.sources import (
     add_images_argument,
     add_reading_arguments,
-    pictures_of,
+    auxiliary_files,
+    find_image_files,
     read_sources,
-    side_files,
 )
 from mmhoi.cli.tables import Cell, print_table
 from mmhoi.datasets.fingerprints import find_duplicates
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--group-by", choices=("folder",), help="keep each folder's images in one random part"
     )
-    add_images_argument(parser, "the pictures, so that copies of one stay in one part")
+    add_images_argument(parser, "the images, so that duplicates stay in one part")
     add_reading_arguments(parser)
 
 
@@ -46,14 +46,14 @@ def run(args: argparse.Namespace) -> None:
     if args.group_by and args.protocol == "novel":
         raise InputError("--group-by needs --protocol random")
     paths = {name: args.out / f"{name}.json" for name in PARTS}
-    check_outputs(paths.values(), "annotations", [*args.sources, *side_files(args)])
+    check_outputs(paths.values(), "annotations", [*args.sources, *auxiliary_files(args)])
     annotations = read_sources(args, *args.sources)
-    twins = _twins(args, annotations.file_names.tolist())
+    duplicates = _duplicates(args, annotations.file_names.tolist())
     with prefix_errors(", ".join(map(str, args.sources))):
         if args.protocol == "novel":
-            parts = novel_split(annotations, args.seed, twins)
+            parts = novel_split(annotations, args.seed, duplicates)
         else:
-            parts = random_split(annotations, args.seed, args.group_by, twins)
+            parts = random_split(annotations, args.seed, args.group_by, duplicates)
     # No part is put in place until all are written: parts of two splits would share images.
     with ExitStack() as stack:
         for name, part in parts.items():
@@ -68,24 +68,26 @@ def run(args: argparse.Namespace) -> None:
     _print_shortfalls(annotations, parts)
 
 
-def _twins(args: argparse.Namespace, names: list[str]) -> np.ndarray:
-    """Return (K, 2) images that show one photograph, and say what was compared."""
-    # HICO-DET's split is the same with its images at hand as without.
+def _duplicates(args: argparse.Namespace, names: list[str]) -> np.ndarray:
+    """Return (K, 2) duplicate images, and tell the user which could not be compared."""
+    # HICO-DET's split must be the same with and without its image files.
     if not (args.images or args.only_images_in) and all("HICO_" in name for name in names):
         return NO_DUPLICATES
-    found = enumerate(pictures_of(args, args.sources, names))
-    pictures = {image: path for image, path in found if path and not image_problem(path)}
-    if lacking := len(names) - len(pictures):
+    found = enumerate(find_image_files(args, args.sources, names))
+    readable = {image: path for image, path in found if path and not image_problem(path)}
+    if missing := len(names) - len(readable):
         notify(
-            f"Not compared, as their pictures are missing or broken: {lacking:,} of {len(names):,} "
+            f"Not compared, as their pictures are missing or broken: {missing:,} of {len(names):,} "
             "images. With the pictures in --images DIR, copies of one stay in one part"
         )
-    if not pictures:
+    if not readable:
         return NO_DUPLICATES
-    twins = np.array(list(pictures))[find_duplicates(list(pictures.values()))]
-    if len(twins):
-        notify(f"{len(np.unique(twins)):,} images have a twin; twins stay in one part")
-    return twins
+    duplicates = np.array(list(readable))[find_duplicates(list(readable.values()))]
+    if len(duplicates):
+        notify(
+            f"{len(np.unique(duplicates)):,} images have a duplicate; duplicates stay in one part"
+        )
+    return duplicates
 
 
 def _counts(part: Annotations) -> tuple[Cell, ...]:
@@ -93,11 +95,12 @@ def _counts(part: Annotations) -> tuple[Cell, ...]:
     return len(part), len(classes), len(np.unique(classes)), int(part.ignored.sum())
 
 
-def _print_shortfalls(whole: Annotations, parts: dict[str, Annotations]) -> None:
-    train, vocabulary = parts["train"], whole.vocabulary
-    verbs = [vocabulary.verbs[n] for n in np.setdiff1d(whole.verbs, train.verbs)]
-    objects = np.setdiff1d(whole.object_labels, train.object_labels)
-    if lacking := verbs + [vocabulary.objects[n] for n in objects[objects >= 0]]:
-        print(f"The data is too small to keep these in train: {', '.join(map(repr, lacking))}")
+def _print_shortfalls(annotations: Annotations, parts: dict[str, Annotations]) -> None:
+    train = parts["train"]
+    vocabulary = annotations.vocabulary
+    verbs = [vocabulary.verbs[n] for n in np.setdiff1d(annotations.verbs, train.verbs)]
+    objects = np.setdiff1d(annotations.object_labels, train.object_labels)
+    if missing := verbs + [vocabulary.objects[n] for n in objects[objects >= 0]]:
+        print(f"The data is too small to keep these in train: {', '.join(map(repr, missing))}")
     if empty := [name for name, part in parts.items() if part.ignored.all()]:
         print(f"The data is too small to give these parts any interaction: {', '.join(empty)}")

@@ -1,4 +1,4 @@
-"""Tables for the terminal, in which a user's names stay plain text."""
+"""Tables for the terminal. A user's names are never read as markup."""
 
 from collections.abc import Iterable, Sequence
 
@@ -16,7 +16,8 @@ _UNWRAPPED = 10_000  # Columns, for output that goes to a file or a pipe.
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
     """Print names on the left, then counts, and percentages to two places."""
     console = Console()
-    console.width = console.width if console.is_terminal else _UNWRAPPED
+    if not console.is_terminal:
+        console.width = _UNWRAPPED
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for number, header in enumerate(headers):
         table.add_column(Text(header), justify="right" if number else "left", overflow="fold")

@@ -1,4 +1,4 @@
-"""`mmhoi test`."""
+"""`mmhoi test`: score a checkpoint on a config's test data."""
 
 import argparse
 import os
@@ -17,10 +17,10 @@ from mmhoi.io.outputs import check_outputs
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     parser.add_argument(
-        "checkpoint", nargs="?", metavar="CKPT", help="only Frequency does without one"
+        "checkpoint", nargs="?", metavar="CKPT", help="only the Frequency baseline needs none"
     )
     parser.add_argument("--out", type=Path, metavar="FILE", help="write the predictions")
-    parser.add_argument("--show-dir", metavar="DIR", help="write a picture of each image")
+    parser.add_argument("--show-dir", metavar="DIR", help="write a drawing of each image")
     parser.add_argument(
         "--allow-trained-images",
         action="store_true",
@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _checkpoint(args: argparse.Namespace, cfg: Config) -> str | None:
-    """A config's own ``load_from`` names the weights that training starts from, not its result."""
+    """Return the checkpoint to test. The config's own ``load_from`` is only for training."""
     if args.cfg_options.get("resume"):
         raise InputError("--cfg-options resume cannot take effect in a test; name the checkpoint")
     named = {args.checkpoint, args.cfg_options.get("load_from")} - {None}
@@ -80,16 +80,16 @@ def _inputs(cfg: Config) -> Iterator[Path]:
     """Yield every path that a setting might name. Even a predictions file can be an input."""
     settings = cfg.to_dict()
     read = [settings.get(key) for key in ("load_from", "model", "data", "test_dataloader")]
-    texts = [str(cfg.filename), *_texts(read)]
-    for root in (str(data_root()), *texts):
-        paths = (Path(root, text) for text in ("", *texts))
-        # Unlike Path.is_file, it takes a text that is too long for a name as no file.
+    strings = [str(cfg.filename), *_strings(read)]
+    for root in (str(data_root()), *strings):
+        paths = (Path(root, string) for string in ("", *strings))
+        # Unlike Path.is_file, it returns False for a string too long to be a name.
         yield from (path for path in paths if os.path.isfile(path))  # noqa: PTH113
 
 
-def _texts(value: object) -> Iterator[str]:
+def _strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from _strings(item)

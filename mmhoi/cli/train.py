@@ -1,4 +1,4 @@
-"""`mmhoi train`."""
+"""`mmhoi train`: train a model from a config."""
 
 import argparse
 
@@ -13,11 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         const=True,
         metavar="CKPT",
-        help="go on from a checkpoint; alone, from the work folder's last, if it has one",
+        help="resume from a checkpoint; alone, from the work folder's last, if it has one",
     )
     parser.add_argument("--amp", action="store_true", help="train in mixed precision")
     parser.add_argument(
-        "--auto-scale-lr", action="store_true", help="scale the rates with the global batch"
+        "--auto-scale-lr",
+        action="store_true",
+        help="scale the learning rates with the global batch",
     )
 
 

@@ -10,16 +10,20 @@ from dataclasses import dataclass
 from functools import cache
 from multiprocessing import get_context, set_start_method
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from mmengine.config import Config
 
 from mmhoi.cli.running import running
+from mmhoi.config_files import MutableConfig
 from mmhoi.errors import InputError
 from mmhoi.io.outputs import output_path
 from mmhoi.notices import notify
 
-DRAWN_SPLITS = ("novel", "folds", "random", "holdout")
+if TYPE_CHECKING:
+    from mmengine.runner import Runner
+
+SEEDED_SPLITS = ("novel", "folds", "random", "holdout")
 _notify_once = cache(notify)
 
 
@@ -32,7 +36,7 @@ class Result(TypedDict):
 
 @dataclass(frozen=True)
 class Trial:
-    """Its folder is an ordinary work folder, with ``settings.json`` and at last ``result.json``."""
+    """One run. Its work folder also holds ``settings.json`` and, when done, ``result.json``."""
 
     name: str
     seed: int
@@ -41,19 +45,21 @@ class Trial:
 
     @classmethod
     def of(cls, name: str, cfg: Config, seed: int, out: Path) -> "Trial":
-        """Give the seed to the training, and to each split that is drawn."""
+        """Give the seed to the training, and to each random split."""
         cfg = copy.deepcopy(cfg)
         cfg.merge_from_dict({"randomness.seed": seed})
         shared = cfg.get("data") or {}
-        for dataset in drawn_datasets(cfg):
-            (shared if "split_seed" in shared else dataset)["split_seed"] = seed
+        for dataset in seeded_split_datasets(cfg):
+            settings = shared if "split_seed" in shared else dataset
+            settings["split_seed"] = seed
         folder = out / "runs" / name / f"seed_{seed}"
         cfg.work_dir = str(folder)
         return cls(name, seed, cfg, folder)
 
     def result(self) -> Result | None:
-        """Return what a finished trial found. Refuse a folder that other settings have used."""
-        settings, result = self.folder / "settings.json", self.folder / "result.json"
+        """Return the result, or None if unfinished. Refuse a folder of other settings."""
+        settings = self.folder / "settings.json"
+        result = self.folder / "result.json"
         if not result.exists() and not (self.folder / "last_checkpoint").exists():
             return None
         if not settings.exists() or settings.read_bytes() != self._settings():
@@ -67,9 +73,10 @@ class Trial:
             raise InputError(f"{result}: is damaged; delete it, and it is made again") from None
 
     def run(self) -> "Trial":
-        """Train, or go on training; then test the best checkpoint, or else the last."""
+        """Train or resume training, then test the best checkpoint, or else the last."""
         self._write("settings.json", self._settings())
-        checkpoint, scores = self.cfg.get("load_from"), {}
+        checkpoint = self.cfg.get("load_from")
+        scores = {}
         if self.cfg.get("train_dataloader") is not None:
             with self._runner(resume=True) as runner:
                 runner.train()
@@ -88,7 +95,7 @@ class Trial:
         return self
 
     @contextmanager
-    def _runner(self, **settings: object) -> Iterator[Any]:
+    def _runner(self, **settings: object) -> Iterator["Runner"]:
         """Yield a runner that logs only to its file."""
         cfg = copy.deepcopy(self.cfg)
         cfg.update(settings)
@@ -97,7 +104,7 @@ class Trial:
             yield runner
         for line in filter(None, notices.getvalue().split("\n")):
             _notify_once(line.rpartition("\r")[2])  # Of a progress bar, only its end.
-        # MMEngine keeps both for good, and hundreds of runs may share this process.
+        # MMEngine never frees these, and hundreds of runs may share this process.
         runner.message_hub.runtime_info.clear()
         runner.message_hub.log_scalars.clear()
         for handler in runner.logger.handlers:
@@ -109,16 +116,16 @@ class Trial:
         return json.dumps(settings, indent=1, sort_keys=True, default=repr).encode()
 
     def _write(self, name: str, content: bytes) -> None:
-        with output_path(self.folder / name, "scores") as scratch:
-            scratch.write_bytes(content)
+        with output_path(self.folder / name, "scores") as temporary:
+            temporary.write_bytes(content)
 
 
-def drawn_datasets(cfg: Config) -> list[dict[str, Any]]:
-    """Return the configs of the datasets whose split a seed draws."""
+def seeded_split_datasets(cfg: Config) -> list[MutableConfig]:
+    """Return the configs of the datasets whose split depends on a seed."""
     loaders = (cfg.get(f"{stage}_dataloader") for stage in ("train", "val", "test"))
     datasets = (loader["dataset"] for loader in loaders if loader)
     shared = cfg.get("data") or {}
-    return [dataset for dataset in datasets if {**dataset, **shared}.get("split") in DRAWN_SPLITS]
+    return [dataset for dataset in datasets if {**dataset, **shared}.get("split") in SEEDED_SPLITS]
 
 
 def run_trials(trials: Sequence[Trial], jobs: int) -> Iterator[Trial]:

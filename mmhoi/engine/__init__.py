@@ -1,4 +1,4 @@
-"""The runners, the training loop, the optimizers, the hooks and the feature cache."""
+"""The runners, the training loop, the optimizers, the hooks and the metric."""
 
 from mmhoi.datasets.hoi_dataset import KeptDataset
 from mmhoi.engine.calibration import CalibrationHook

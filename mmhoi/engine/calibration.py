@@ -1,21 +1,18 @@
 """Fitting a model's ``unseen_bias`` on validation data."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mmengine.dist import broadcast_object_list
 from mmengine.hooks import Hook
 
 from mmhoi.checkpoint.files import read_checkpoint, write_checkpoint
 from mmhoi.checkpoint.paths import follow_pointer
+from mmhoi.engine.runner import HOIRunner
 from mmhoi.errors import InputError
 from mmhoi.evaluation.trade_off import Point
 from mmhoi.files import PathLike
 from mmhoi.models.scorer import Scorer
 from mmhoi.registry import HOOKS
-
-if TYPE_CHECKING:
-    from mmhoi.engine.runner import HOIRunner
 
 NO_CURVE = (
     "the unseen bias cannot be fitted: that needs validation by recall on both seen and unseen "
@@ -25,10 +22,10 @@ NO_CURVE = (
 
 @HOOKS.register_module()
 class CalibrationHook(Hook):
-    """Fits the bias after each validation, whose own figures still have the bias of before.
+    """Fits the bias after each validation, whose own metrics still use the previous bias.
 
     Args:
-        seen_cost: The points of seen R@1 to give up at most, from the best that the model has.
+        seen_cost: The largest allowed drop in seen R@1, in points, from the model's best.
     """
 
     priority = "HIGHEST"  # Before the metrics are logged, and the best checkpoint is saved.
@@ -36,11 +33,11 @@ class CalibrationHook(Hook):
     def __init__(self, seen_cost: float) -> None:
         self.seen_cost = checked_cost(seen_cost)
 
-    def before_train(self, runner: "HOIRunner") -> None:
+    def before_train(self, runner: HOIRunner) -> None:
         if runner.val_loop is None:
             runner.logger.warning(NO_CURVE.capitalize())
 
-    def after_val_epoch(self, runner: "HOIRunner", metrics: dict[str, float]) -> None:
+    def after_val_epoch(self, runner: HOIRunner, metrics: dict[str, float]) -> None:
         point = fit_bias(runner, self.seen_cost)
         if point is None:
             runner.logger.warning(NO_CURVE.capitalize())
@@ -55,21 +52,22 @@ class CalibrationHook(Hook):
 
 
 def checked_cost(seen_cost: float) -> float:
-    """Refuse what is no number of percentage points."""
+    """Return the cost, or raise if it is not between 0 and 100 percentage points."""
     if not 0 <= seen_cost <= 100:
         raise InputError(f"the seen cost is {seen_cost}; give points of recall, from 0 to 100")
     return seen_cost
 
 
-def fit_bias(runner: "HOIRunner", seen_cost: float) -> Point | None:
+def fit_bias(runner: HOIRunner, seen_cost: float) -> Point | None:
     """Set the model's bias from the curve of the latest validation, and return that point."""
     curves = (getattr(metric, "curve", None) for metric in runner.val_evaluator.metrics)
-    shared = [next((curve.at_cost(seen_cost) for curve in curves if curve), None)]
-    broadcast_object_list(shared)  # Only the first rank has scored.
-    if shared[0] is None:
+    points = [next((curve.at_cost(seen_cost) for curve in curves if curve), None)]
+    broadcast_object_list(points)  # Only the first rank has computed the metrics.
+    point = points[0]
+    if point is None:
         return None
-    runner.model.network.unseen_bias += shared[0].bias
-    return shared[0]._replace(bias=runner.model.network.unseen_bias)
+    runner.model.network.unseen_bias += point.bias
+    return point._replace(bias=runner.model.network.unseen_bias)
 
 
 def copy_calibrated(source: PathLike, target: PathLike, scorer: Scorer) -> None:

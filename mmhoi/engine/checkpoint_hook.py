@@ -1,9 +1,9 @@
-"""Saving such that a kill at any moment leaves a whole checkpoint to resume from."""
+"""Saving checkpoints so that a run that is killed at any moment can still resume."""
 
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from mmengine.hooks import Hook
@@ -28,7 +28,7 @@ class AtomicCheckpointHook(Hook):
         interval: Iterations between checkpoints, or epochs with ``by_epoch``.
         max_keep_ckpts: How many to keep; all if not positive.
         save_best: The validation score that marks the best checkpoint; ``auto`` is the main one.
-        rule: Whether a greater or a lesser score is better; by default, lesser only for a loss.
+        rule: Whether a higher or a lower score is better; by default, lower only for a loss.
     """
 
     priority = "VERY_LOW"
@@ -54,13 +54,14 @@ class AtomicCheckpointHook(Hook):
         if runner.rank == 0:
             for leftover in Path(runner.work_dir).glob(".partial-*"):
                 leftover.unlink()
-        # The folder's best counts: it may be newer than the checkpoint that the run resumes from.
-        pointer, info = Path(runner.work_dir, "best_checkpoint"), {}
+        # Use the folder's best, which may be newer than the checkpoint that the run resumes from.
+        pointer = Path(runner.work_dir, "best_checkpoint")
+        info = {}
         if pointer.is_file() and follow_pointer(pointer).is_file():
             info = read_checkpoint(pointer)["message_hub"]["runtime_info"]
         runner.message_hub.update_info_dict({k: info.get(k) for k in ("best_score", "best_ckpt")})
 
-    def after_train_iter(self, runner: Runner, batch_idx: int, **_: Any) -> None:
+    def after_train_iter(self, runner: Runner, batch_idx: int, **_: object) -> None:
         if self.by_epoch:
             return
         self._due |= self.every_n_train_iters(runner, self.interval)
@@ -79,46 +80,53 @@ class AtomicCheckpointHook(Hook):
             self._save(runner, *self._progress(runner))
 
     def after_bad_input(self, runner: Runner) -> None:
-        """Save the last whole step, on whichever rank met the input: the others may be waiting."""
+        """Save the last complete step, on the rank that failed: the others may be blocked."""
         unsaved = 0 if runner.iter == runner.max_iters else runner.iter % runner.accumulation
         if runner.iter > unsaved:
-            self._save(runner, "iter", runner.iter - unsaved, writer=runner.rank)
+            self._save(runner, "iter", runner.iter - unsaved, writer_rank=runner.rank)
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float]) -> None:
         if self.save_best is None or isinstance(runner._train_loop, dict | None):
             return
-        hub, older = runner.message_hub, runner.message_hub.get_info("best_ckpt")
-        if not metrics and older:  # A detector that finds no box gets no score.
+        hub = runner.message_hub
+        best_name = hub.get_info("best_ckpt")
+        if not metrics and best_name:  # A detector that finds no box gets no score.
             return
         key = _chosen_metric(self.save_best, metrics) if metrics else "unscored"
-        prefix, score = f"best_{key.replace('/', '_')}_", float(metrics.get(key, math.nan))
-        # A resumed run may choose by another metric, with which the old best cannot compete.
-        rival = hub.get_info("best_score") if older and older.startswith(prefix) else None
-        if rival is None or self._is_better(key, score, rival):
+        prefix = f"best_{key.replace('/', '_')}_"
+        score = float(metrics.get(key, math.nan))
+        # A resumed run may use another metric, and then the old best score is not comparable.
+        is_comparable = best_name and best_name.startswith(prefix)
+        best_score = hub.get_info("best_score") if is_comparable else None
+        if best_score is None or self._is_better(key, score, best_score):
             unit, count = self._progress(runner)
             name = f"{prefix}{unit}_{count}.pth"
             hub.update_info_dict({"best_score": score, "best_ckpt": name})
             _check_weights(runner, name)
             if runner.rank == 0:
                 runner.write_checkpoint(name, save_optimizer=False)
-                _point(runner, "best_checkpoint", name, [older] if older else [])
+                _update_pointer(runner, "best_checkpoint", name, [best_name] if best_name else [])
 
-    def _is_better(self, key: str, score: float, rival: float) -> bool:
-        lesser = self.rule == "less" or (self.rule is None and "loss" in key)
-        return math.isnan(rival) or (score < rival if lesser else score > rival)
+    def _is_better(self, key: str, score: float, best_score: float) -> bool:
+        lower_is_better = self.rule == "less" or (self.rule is None and "loss" in key)
+        return math.isnan(best_score) or (
+            score < best_score if lower_is_better else score > best_score
+        )
 
     def _progress(self, runner: Runner) -> tuple[str, int]:
         return ("epoch", runner.epoch) if self.by_epoch else ("iter", runner.iter)
 
-    def _save(self, runner: Runner, unit: str, count: int, writer: int = 0) -> None:
-        hub, name, self._due = runner.message_hub, f"{unit}_{count}.pth", False
+    def _save(self, runner: Runner, unit: str, count: int, writer_rank: int = 0) -> None:
+        self._due = False
+        hub = runner.message_hub
+        name = f"{unit}_{count}.pth"
         _check_weights(runner, name)
         names = [*(kept for kept in hub.get_info("kept_ckpts", []) if kept != name), name]
-        surplus = names[: -self.max_keep_ckpts] if self.max_keep_ckpts > 0 else []
-        hub.update_info("kept_ckpts", names[len(surplus) :])
-        if runner.rank == writer:
+        obsolete = names[: -self.max_keep_ckpts] if self.max_keep_ckpts > 0 else []
+        hub.update_info("kept_ckpts", names[len(obsolete) :])
+        if runner.rank == writer_rank:
             runner.write_checkpoint(name, meta={unit: count})
-            _point(runner, "last_checkpoint", name, surplus)
+            _update_pointer(runner, "last_checkpoint", name, obsolete)
 
 
 def _chosen_metric(wanted: str, metrics: Mapping[str, float]) -> str:
@@ -140,12 +148,12 @@ def _check_weights(runner: Runner, name: str) -> None:
         raise InputError(f"training stopped: NaN weights, so {name} was not saved")
 
 
-def _point(runner: Runner, pointer: str, name: str, obsolete: list[str]) -> None:
+def _update_pointer(runner: Runner, pointer: str, name: str, obsolete: list[str]) -> None:
     folder = Path(runner.work_dir)
-    with atomic_path(folder / pointer) as scratch:
-        scratch.write_text(str(folder / name), encoding="utf-8")
+    with atomic_path(folder / pointer) as temporary:
+        temporary.write_text(str(folder / name), encoding="utf-8")
     for old in map(Path, obsolete):
-        # The names may come from a checkpoint, which is only data.
+        # The names may come from a checkpoint, so delete only checkpoints, and only here.
         if CHECKPOINT_NAME.fullmatch(old.name) and old.name != name:
             (folder / old.name).unlink(missing_ok=True)
     runner.logger.info(f"Saved {folder / name}")

@@ -18,8 +18,8 @@ class ResumableEarlyStoppingHook(EarlyStoppingHook):
         """Unlike MMEngine's, do not build the training loop: this may be a test run."""
 
     def before_train(self, runner: Runner) -> None:
-        fresh = self.wait_count, self.best_score
-        self.wait_count, self.best_score = runner.message_hub.get_info("early_stopping", fresh)
+        initial = self.wait_count, self.best_score
+        self.wait_count, self.best_score = runner.message_hub.get_info("early_stopping", initial)
         if self.wait_count and self.wait_count >= self.patience:
             runner.logger.info("This run has stopped early; to go on, raise the patience")
             runner.train_loop.stop_training = True

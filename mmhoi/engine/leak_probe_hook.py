@@ -1,17 +1,16 @@
 """The leak probe, run on the features of each validation."""
 
-from typing import Any
-
 import torch
 from mmengine.dist import all_gather_object
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmhoi.evaluation.leak_probe import MAX_SAMPLES, probe_leak
-from mmhoi.models import PairSamples
+from mmhoi.models import HeadOutput, PairSamples
 from mmhoi.registry import HOOKS
+from mmhoi.structures.batch import HOIBatch
 
-LEAST_IMAGES = 100
+MIN_IMAGES = 100
 
 
 @HOOKS.register_module()
@@ -27,28 +26,38 @@ class LeakProbeHook(Hook):
     def __init__(self, feature: str | None = None) -> None:
         self.feature = feature
         self.parts: list[list[torch.Tensor]] = []
-        self.images = self.samples = 0
+        self.images = 0
+        self.samples = 0
 
     def before_val_epoch(self, runner: Runner) -> None:
-        self.parts, self.images, self.samples = [], 0, 0
-        self.rank, self.world_size = runner.rank, runner.world_size
+        self.parts = []
+        self.images = 0
+        self.samples = 0
+        self.rank = runner.rank
+        self.world_size = runner.world_size
         self.handle = runner.model.network.register_forward_hook(self._collect)
 
-    def _collect(self, network: Any, inputs: Any, output: Any) -> None:
+    def _collect(
+        self, network: torch.nn.Module, inputs: tuple[object, HOIBatch], output: HeadOutput
+    ) -> None:
         if not output.features or self.samples > MAX_SAMPLES / self.world_size:
             return
-        batch, features = inputs[1], output.features[self.feature or next(iter(output.features))]
+        batch = inputs[1]
+        features = output.features[self.feature or next(iter(output.features))]
         pairs, _ = batch.true_triplets
+        # An image id that is unique over all ranks.
         images = (self.images + batch.pair_images[pairs]) * self.world_size + self.rank
         samples = PairSamples.of(features, batch)
         columns = samples.features, samples.verbs, samples.objects, images
         self.parts.append([column.cpu() for column in columns])
-        self.images, self.samples = self.images + len(batch.sizes), self.samples + len(pairs)
+        self.images += len(batch.sizes)
+        self.samples += len(pairs)
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float]) -> None:
         self.handle.remove()
-        parts = [part for own in all_gather_object(self.parts) for part in own]
+        parts = [part for rank_parts in all_gather_object(self.parts) for part in rank_parts]
         columns = [torch.cat(column) for column in zip(*parts, strict=True)]
-        if columns and len(columns[-1].unique()) >= LEAST_IMAGES:
-            metrics |= {f"leak/{name}": v for name, v in probe_leak(*columns)._asdict().items()}
+        if columns and len(columns[-1].unique()) >= MIN_IMAGES:
+            leak = probe_leak(*columns)
+            metrics |= {f"leak/{name}": value for name, value in leak._asdict().items()}
         self.parts = []

@@ -1,4 +1,4 @@
-"""The training log: keeping it short, averaging it over ranks, and stopping on a NaN loss."""
+"""The training log: what it shows, its means over the ranks, and stopping on a NaN loss in it."""
 
 import logging
 import math
@@ -12,10 +12,8 @@ from torch import Tensor
 
 from mmhoi.errors import InputError
 
-# In a row, in mixed precision. The loss scale halves at each overflow, so it needs some.
-MAX_BROKEN_LOSSES, MAX_OVERFLOWS = 10, 50
-
-NOISE = (
+# The starts of the messages that MMEngine prints in every run.
+BOILERPLATE = (
     "Hooks will be executed",
     "Distributed training is not used",
     "paramwise_options",
@@ -23,9 +21,29 @@ NOISE = (
     "The prefix is not set in metric class",
 )
 
+# Consecutive failures allowed in mixed precision. The loss scale halves at each overflow, so it
+# takes several to find one that works.
+MAX_NAN_LOSSES = 10
+MAX_OVERFLOWS = 50
+
+
+def describe_setup(ranks: int, seed: int) -> str:
+    """Return the log's first line: the PyTorch version, the devices and the seed."""
+    device = torch.cuda.get_device_name() if get_device() == "cuda" else get_device()
+    return f"PyTorch {torch.__version__} on {ranks} x {device}, seed {seed}"
+
+
+def is_informative(record: logging.LogRecord) -> bool:
+    """A logging filter that drops the messages that MMEngine prints in every run."""
+    message = str(record.msg)
+    return not (message.startswith(BOILERPLATE) or message.endswith("its requires_grad=False"))
+
 
 def mean_logs(logs: Mapping[str, Tensor]) -> dict[str, float]:
-    """Average over the ranks, so that all decide alike. It is a step's one wait for the device."""
+    """Average a step's values over the ranks, so that all ranks stop at the same step.
+
+    This is the only point in a step at which the host waits for the device.
+    """
     if not logs:
         return {}
     values = torch.stack([value.float() for value in logs.values()])
@@ -33,42 +51,30 @@ def mean_logs(logs: Mapping[str, Tensor]) -> dict[str, float]:
     return dict(zip(logs, values.tolist(), strict=True))
 
 
-class LossWatch:
-    """Stops a run whose weights are spoiled, or that can no longer take a step."""
+class DivergenceCheck:
+    """Stops a run whose loss is not finite, or whose gradients overflow at every step."""
 
     def __init__(self) -> None:
-        self.broken_losses = 0
+        self.nan_losses = 0
         self.overflows: Counter[str] = Counter()
 
     def check(self, logs: Mapping[str, float], iteration: int, skips_overflows: bool) -> None:
         """Raise if training must stop at this iteration."""
-        broken = [name for name in logs if "loss" in name and not math.isfinite(logs[name])]
-        self.broken_losses = self.broken_losses + 1 if broken else 0
-        if self.broken_losses >= (MAX_BROKEN_LOSSES if skips_overflows else 1):
-            raise _stop(iteration, ", ".join(broken), self.broken_losses)
+        not_finite = [name for name in logs if "loss" in name and not math.isfinite(logs[name])]
+        self.nan_losses = self.nan_losses + 1 if not_finite else 0
+        if self.nan_losses >= (MAX_NAN_LOSSES if skips_overflows else 1):
+            raise _divergence_error(iteration, ", ".join(not_finite), self.nan_losses)
         for name, overflowed in logs.items():
             if name.endswith(".overflow"):
                 self.overflows[name] = self.overflows[name] + 1 if overflowed else 0
                 if self.overflows[name] >= MAX_OVERFLOWS:
                     player = name.removesuffix(".overflow")
-                    raise _stop(iteration, f"gradients of the {player}", MAX_OVERFLOWS)
+                    raise _divergence_error(iteration, f"gradients of the {player}", MAX_OVERFLOWS)
 
 
-def _stop(iteration: int, what: str, steps: int) -> InputError:
-    lasting = f", {steps} times in a row" if steps > 1 else ""
+def _divergence_error(iteration: int, what: str, steps: int) -> InputError:
+    repeats = f", {steps} times in a row" if steps > 1 else ""
     return InputError(
-        f"training stopped at iteration {iteration}: NaN or infinite {what}{lasting}. "
+        f"training stopped at iteration {iteration}: NaN or infinite {what}{repeats}. "
         "The last checkpoint is unchanged; try a lower learning rate"
     )
-
-
-def is_news(record: logging.LogRecord) -> bool:
-    """Tell a message worth reading from one that MMEngine prints in every run."""
-    message = str(record.msg)
-    return not (message.startswith(NOISE) or message.endswith("its requires_grad=False"))
-
-
-def describe_setup(ranks: int, seed: int) -> str:
-    """Return one line on what a run runs on."""
-    device = torch.cuda.get_device_name() if get_device() == "cuda" else get_device()
-    return f"PyTorch {torch.__version__} on {ranks} x {device}, seed {seed}"

@@ -1,8 +1,7 @@
-"""The MMEngine metric. It scores with the very functions of `mmhoi evaluate`."""
+"""The MMEngine metric. It scores with the same functions as `mmhoi evaluate`."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
@@ -15,6 +14,7 @@ from mmhoi.formats.predictions import prediction_line
 from mmhoi.io.outputs import output_path
 from mmhoi.registry import METRICS
 from mmhoi.structures.annotations import Annotations
+from mmhoi.structures.hico import ImageLabels
 from mmhoi.structures.predictions import ImagePrediction, Predictions
 
 # What is logged for each part of a split. The pooled result has every key.
@@ -33,8 +33,8 @@ class HOIMetric(BaseMetric):
         out_file: Where to write the predictions. Other parts go beside it, as NAME.PART.jsonl.
 
     Attributes:
-        curve: Of the latest scores, seen against unseen recall. It covers the main parts, and
-            any other that has only seen combinations.
+        curve: The latest trade-off between seen and unseen recall. It covers the main parts, and
+            any other part that has only seen combinations.
     """
 
     def __init__(
@@ -48,20 +48,19 @@ class HOIMetric(BaseMetric):
     ) -> None:
         # "gpu" gathers through the process group, on gloo too; "cpu" needs a shared disk.
         super().__init__(collect_device="gpu", prefix="")
-        self.settings: dict[str, Any] = {
-            "metric": metric,
-            "protocol": protocol,
-            "zero_shot": zero_shot,
-        }
+        self.metric = metric
+        self.protocol = protocol
+        self.zero_shot = zero_shot
+        self.image_labels: ImageLabels | None = None
         self.main_parts = main_parts
         self.out_file = out_file
         self.curve: Curve | None = None
         if image_labels is not None and (data_root() / image_labels).exists():
-            self.settings["image_labels"] = read_image_labels(data_root() / image_labels)
+            self.image_labels = read_image_labels(data_root() / image_labels)
         elif image_labels is not None:
             print_log(f"No Known Object mode: {data_root() / image_labels} is missing", "current")
 
-    def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+    def process(self, data_batch: object, data_samples: Sequence[dict[str, object]]) -> None:
         self.results.extend(sample["prediction"] for sample in data_samples)
 
     def compute_metrics(self, results: list[ImagePrediction]) -> dict[str, float]:
@@ -71,37 +70,44 @@ class HOIMetric(BaseMetric):
         print_log(f"Instances: {self.dataset_meta['instances']}", "current")
 
         scores: dict[str, float] = {}
-        done: dict[str, Evaluation] = {}
-        for name, truth in parts.items() if len(parts) > 1 else ():
-            images = [by_name[file_name] for file_name in truth.file_names]
-            own = done[name] = self._evaluate(truth, images)
-            figures = {key: own.summary[key] for key in PART_KEYS if key in own.summary}
-            scores |= {f"{name}/{key}": v for key, v in (figures | _counts(truth, own)).items()}
-            if self.out_file and name not in main:
-                self._write(images, Path(self.out_file).with_suffix(f".{name}.jsonl"))
+        by_part: dict[str, Evaluation] = {}
+        if len(parts) > 1:
+            for name, truth in parts.items():
+                images = [by_name[file_name] for file_name in truth.file_names]
+                by_part[name] = self._evaluate(truth, images)
+                summary = by_part[name].summary
+                part_scores = {key: summary[key] for key in PART_KEYS if key in summary}
+                part_scores |= _counts(truth, by_part[name])
+                scores |= {f"{name}/{key}": value for key, value in part_scores.items()}
+                if self.out_file and name not in main:
+                    self._write(images, Path(self.out_file).with_suffix(f".{name}.jsonl"))
+
         truth = Annotations.concatenate([parts[name] for name in main])
         images = [by_name[file_name] for file_name in truth.file_names]
         if self.out_file:
             self._write(images, Path(self.out_file))
-        pooled = done[main[0]] if done and len(main) == 1 else self._evaluate(truth, images)
+        pooled = by_part[main[0]] if by_part and len(main) == 1 else self._evaluate(truth, images)
         scores |= pooled.summary | _counts(truth, pooled)
         if pooled.pairs is not None:
-            seen = [name for name in done if name not in main and _all_seen(parts[name])]
-            others = (done[name].pairs for name in seen)
+            seen = [name for name in by_part if name not in main and _all_seen(parts[name])]
+            others = (by_part[name].pairs for name in seen)
             summary, self.curve = trade_off(truth.vocabulary, [pooled.pairs, *filter(None, others)])
             scores |= summary
         return scores
 
     def _evaluate(self, truth: Annotations, images: list[ImagePrediction]) -> Evaluation:
         names = self.dataset_meta["classes"], self.dataset_meta["verbs"]
-        return evaluate(truth, Predictions.from_images(images, *names), **self.settings)
+        predictions = Predictions.from_images(images, *names)
+        return evaluate(
+            truth, predictions, self.metric, self.protocol, self.zero_shot, self.image_labels
+        )
 
     def _write(self, images: list[ImagePrediction], path: Path) -> None:
         names = self.dataset_meta["classes"], self.dataset_meta["verbs"]
         source = self.dataset_meta["instances"]
         with (
-            output_path(path, "predictions") as scratch,
-            scratch.open("w", encoding="utf-8") as file,
+            output_path(path, "predictions") as temporary,
+            temporary.open("w", encoding="utf-8") as file,
         ):
             file.writelines(prediction_line(image, *names, detector=source) for image in images)
         print_log(f"Wrote {path}", "current")

@@ -1,15 +1,17 @@
 """The Muon optimizer (Jordan et al., 2024), for small heads trained on a CPU."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from mmhoi.compat.param_groups import StateDict
 from mmhoi.registry import OPTIMIZERS
 
 # Five rounds of this odd polynomial take singular values from about 0.002 up to near 1.
-LINEAR, CUBIC, QUINTIC = 3.4445, -4.7750, 2.0315
+LINEAR = 3.4445
+CUBIC = -4.7750
+QUINTIC = 2.0315
 ROUNDS = 5
 ADAMW_STEP_RMS = 0.2
 
@@ -23,7 +25,11 @@ class Float32Muon(torch.optim.Optimizer):
     """
 
     def __init__(
-        self, params: Iterable[Any], lr: float, weight_decay: float = 0.1, momentum: float = 0.95
+        self,
+        params: Iterable[Tensor] | Iterable[StateDict],
+        lr: float,
+        weight_decay: float = 0.1,
+        momentum: float = 0.95,
     ) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
 
@@ -35,8 +41,8 @@ class Float32Muon(torch.optim.Optimizer):
                     continue
                 average = self.state[weight].setdefault("momentum_buffer", torch.zeros_like(weight))
                 average.lerp_(weight.grad, 1 - group["momentum"])
-                ahead = weight.grad.lerp(average, group["momentum"])
-                direction = torch.atleast_2d(ahead).flatten(1)
+                nesterov = weight.grad.lerp(average, group["momentum"])
+                direction = torch.atleast_2d(nesterov).flatten(1)
                 rate = group["lr"] * ADAMW_STEP_RMS * max(direction.shape) ** 0.5
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.sub_(_orthogonalised(direction).view_as(weight), alpha=rate)

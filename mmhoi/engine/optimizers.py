@@ -1,7 +1,6 @@
-"""One optimizer for the network, and one for its adversaries."""
+"""One optimizer for each of the two players: the network, and its adversaries."""
 
 import copy
-from typing import Any
 
 import torch
 from mmengine.optim import OptimWrapper, OptimWrapperDict
@@ -9,18 +8,20 @@ from torch import Tensor, nn
 
 from mmhoi.compat.amp import SafeAmpOptimWrapper, with_safe_amp
 from mmhoi.compat.param_groups import MergingConstructor
+from mmhoi.config_files import Config, MutableConfig
 from mmhoi.errors import InputError
+from mmhoi.models import HOIDetector
 from mmhoi.registry import OPTIM_WRAPPER_CONSTRUCTORS
 
 
 class PlayerOptimWrapper(OptimWrapper):
-    """Leaves its gradient norm on the device. MMEngine waits for it in mid-step, to log it.
+    """Keeps its gradient norm on the device. To log it, MMEngine synchronizes in mid-step.
 
     Attributes:
         logs: What the latest step has to report, until the loop takes it.
     """
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         super().__init__(*args, **kwargs)
         self.logs: dict[str, Tensor] = {}
 
@@ -35,7 +36,7 @@ class PlayerOptimWrapper(OptimWrapper):
 class PlayerAmpOptimWrapper(PlayerOptimWrapper, SafeAmpOptimWrapper):
     """Also reports whether its step overflowed."""
 
-    def step(self, **kwargs: Any) -> None:
+    def step(self, **kwargs: object) -> None:
         super().step(**kwargs)
         self.logs["overflow"] = self.overflowed
 
@@ -64,31 +65,34 @@ class PlayerOptimWrappers(OptimWrapperDict):
 
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()
 class PlayerOptimWrapperConstructor:
-    """Reads ``optim_wrapper`` as the network's, and its key ``adversaries`` as what differs.
+    """``optim_wrapper`` is the network's, and its key ``adversaries`` overrides it for them.
 
-    So ``--amp`` and clipping, set at the top as in any MMDetection config, reach both.
+    So ``--amp`` and clipping, set at the top as in any MMDetection config, apply to both.
     A player with nothing to train gets no optimizer.
     """
 
-    def __init__(self, optim_wrapper_cfg: dict[str, Any], paramwise_cfg: Any = None) -> None:
+    def __init__(self, optim_wrapper_cfg: Config, paramwise_cfg: Config | None = None) -> None:
         network = dict(optim_wrapper_cfg)
-        differences = network.pop("adversaries", None) or {}
-        if differences.get("accumulative_counts", 1) != 1:
+        overrides = network.pop("adversaries", None) or {}
+        if overrides.get("accumulative_counts", 1) != 1:
             raise InputError(
                 "optim_wrapper.adversaries.accumulative_counts cannot take effect: the adversaries "
                 "step when the network does. Set optim_wrapper.accumulative_counts"
             )
-        self.adversaries = {**network, **differences, "accumulative_counts": 1}
+        self.adversaries = {**network, **overrides, "accumulative_counts": 1}
         self.network = {**network, "paramwise_cfg": paramwise_cfg}
 
-    def __call__(self, model: Any) -> PlayerOptimWrappers:
+    def __call__(self, model: HOIDetector) -> PlayerOptimWrappers:
         players = {
             "network": (model.network, self.network),
             "adversaries": (model.adversaries, self.adversaries),
         }
-        return PlayerOptimWrappers(
-            **{name: _build(*player) for name, player in players.items() if trains(player[0])}
-        )
+        wrappers = {
+            name: _build(module, config)
+            for name, (module, config) in players.items()
+            if trains(module)
+        }
+        return PlayerOptimWrappers(**wrappers)
 
 
 def trains(module: nn.Module) -> bool:
@@ -96,15 +100,15 @@ def trains(module: nn.Module) -> bool:
     return any(parameter.requires_grad for parameter in module.parameters())
 
 
-def _build(module: nn.Module, config: dict[str, Any]) -> OptimWrapper:
+def _build(module: nn.Module, config: MutableConfig) -> OptimWrapper:
     config = with_safe_amp(copy.deepcopy(config))
-    scaled = config.get("type") is SafeAmpOptimWrapper
-    if scaled or config.get("type", "OptimWrapper") == "OptimWrapper":
-        config["type"] = PlayerAmpOptimWrapper if scaled else PlayerOptimWrapper
+    uses_amp = config.get("type") is SafeAmpOptimWrapper
+    if uses_amp or config.get("type", "OptimWrapper") == "OptimWrapper":
+        config["type"] = PlayerAmpOptimWrapper if uses_amp else PlayerOptimWrapper
     optimizer = config["optimizer"]
-    fusable = ("Adam", "AdamW") if scaled else ("Adam", "AdamW", "SGD")
+    fusable = ("Adam", "AdamW") if uses_amp else ("Adam", "AdamW", "SGD")
     if optimizer["type"] in fusable and torch.__version__ >= "2.6" and "foreach" not in optimizer:
-        # One pass over the weights, which skips an overflow without the host having to know.
+        # A fused step is one pass over the weights, and skips an overflow without a host sync.
         optimizer.setdefault("fused", True)
     paramwise = config.pop("paramwise_cfg", None)
     return MergingConstructor(config, paramwise)(module)

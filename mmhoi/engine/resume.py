@@ -1,25 +1,24 @@
-"""Resuming a run: only with the same data and settings, and with schedules where they stood.
+"""Resuming a run: check that it is the same run, then restore its optimizers and schedules.
 
-MMEngine resumes under any data, seed or optimizer, and restores a schedule's old `end`, so a
-longer run stops decaying.
+MMEngine resumes under any data, seed or optimizer. It also restores a schedule's old `end`, so a
+run that was made longer stops decaying its learning rate.
 """
 
 import hashlib
 import warnings
-from collections.abc import Iterator, Mapping, Sequence, Sized
-from typing import Any
+from collections.abc import Iterator, Sequence, Sized
 
 import numpy as np
-from mmengine.logging import print_log
 from mmengine.optim import OptimWrapper, _ParamScheduler
 
 from mmhoi.checkpoint.files import to_plain_data
-from mmhoi.compat.param_groups import regroup_state
+from mmhoi.compat.param_groups import StateDict, regroup_state
+from mmhoi.config_files import Config
 from mmhoi.errors import InputError
 from mmhoi.structures.annotations import ARRAY_FIELDS
 
-# The data may move, so it is known by its content. The pipeline may change, as rates may.
-FREE_DATA_SETTINGS = (
+# These may change on resuming. The data may have moved, so `data_digest` checks its content.
+CHANGEABLE_DATA_SETTINGS = (
     "_scope_",
     "ann_file",
     "backend_args",
@@ -32,25 +31,7 @@ FREE_DATA_SETTINGS = (
 DATA_DEFAULTS = {"split_seed": 0, "instances": "annotated_pairs"}
 
 
-def data_digest(dataset: Sized) -> str:
-    """Return a hash of a dataset's annotations, or of its length if they are not ours."""
-    digest = hashlib.sha256(str(len(dataset)).encode())
-    if annotations := getattr(dataset, "annotations", None):
-        for field in ARRAY_FIELDS:
-            values = getattr(annotations, field)
-            text = values.dtype.kind == "U"  # Its bytes depend on the longest name ever seen.
-            digest.update("\0".join(values).encode() if text else values.astype(float).tobytes())
-    for inner in _wrapped(dataset):
-        digest.update(data_digest(inner).encode())
-    return digest.hexdigest()
-
-
-def _wrapped(dataset: Sized) -> list[Sized]:
-    single = getattr(dataset, "dataset", None)
-    return list(getattr(dataset, "datasets", [] if single is None else [single]))
-
-
-def check_same_run(saved: Mapping[str, Any], current: Mapping[str, Any], source: str) -> None:
+def check_same_run(saved: Config, current: Config, source: str) -> None:
     """Compare a checkpoint's ``meta`` with what this run would write, and name what differs."""
     if saved["global_batch"] != current["global_batch"]:
         raise InputError(
@@ -65,29 +46,52 @@ def check_same_run(saved: Mapping[str, Any], current: Mapping[str, Any], source:
         )
 
 
-def _differences(saved: Mapping[str, Any], current: Mapping[str, Any]) -> Iterator[str]:
-    then, now = _settings(saved.get("cfg")), _settings(current["cfg"])
+def data_digest(dataset: Sized) -> str:
+    """Return a hash of a dataset's annotations, or of its length if they are not ours."""
+    digest = hashlib.sha256(str(len(dataset)).encode())
+    if annotations := getattr(dataset, "annotations", None):
+        for field in ARRAY_FIELDS:
+            values = getattr(annotations, field)
+            if values.dtype.kind == "U":  # Its raw bytes are padded to the longest name ever seen.
+                digest.update("\0".join(values).encode())
+            else:
+                digest.update(values.astype(float).tobytes())
+    for inner in _wrapped_datasets(dataset):
+        digest.update(data_digest(inner).encode())
+    return digest.hexdigest()
+
+
+def _wrapped_datasets(dataset: Sized) -> list[Sized]:
+    single = getattr(dataset, "dataset", None)
+    return list(getattr(dataset, "datasets", [] if single is None else [single]))
+
+
+def _differences(saved: Config, current: Config) -> Iterator[str]:
+    old = _fixed_settings(saved.get("cfg"))
+    new = _fixed_settings(current["cfg"])
     if "cfg" not in saved:  # A detector's checkpoint of version 0.1.0.
-        then = dict(now)
+        old = dict(new)
     if current["cfg"].get("randomness", {}).get("seed") is not None:
-        then["randomness.seed"], now["randomness.seed"] = saved["seed"], current["seed"]
-    for key in sorted({*then, *now}):
-        if then.get(key) != now.get(key):
-            yield f"{key} was {then.get(key)!r} and is now {now.get(key)!r}"
+        old["randomness.seed"] = saved["seed"]
+        new["randomness.seed"] = current["seed"]
+    for key in sorted({*old, *new}):
+        if old.get(key) != new.get(key):
+            yield f"{key} was {old.get(key)!r} and is now {new.get(key)!r}"
     for stage, digest in saved.get("data_digests", {}).items():
         if current["data_digests"].get(stage, digest) != digest:
             yield f"the {stage} dataset has other images or labels"
 
 
-def _settings(config: Mapping[str, Any] | None) -> dict[str, object]:
-    """Return the settings that make a run what it is, under their dotted names."""
-    config = to_plain_data(config or {})
-    loader, wrapper = config.get("train_dataloader") or {}, config.get("optim_wrapper") or {}
+def _fixed_settings(config: Config | None) -> dict[str, object]:
+    """Return the settings that must not change on resuming, under their dotted names."""
+    config = dict(to_plain_data(config or {}))
+    loader = config.get("train_dataloader") or {}
+    wrapper = config.get("optim_wrapper") or {}
     dataset = {**DATA_DEFAULTS, **loader.get("dataset", {}), **(config.get("data") or {})}
     settings = {
         f"the training data's {key}": np.array(value, object).tolist()
         for key, value in dataset.items()
-        if key not in (*FREE_DATA_SETTINGS, "dataset", "datasets")
+        if key not in (*CHANGEABLE_DATA_SETTINGS, "dataset", "datasets")
     }
     adversaries = (wrapper.get("adversaries") or {}).get("optimizer") or {}
     return settings | {
@@ -99,36 +103,27 @@ def _settings(config: Mapping[str, Any] | None) -> dict[str, object]:
     }
 
 
-def scale_rates(wrappers: Sequence[OptimWrapper], batch: int, settings: Mapping[str, Any]) -> None:
-    """Apply ``auto_scale_lr`` for a step of ``batch`` images, over all ranks and iterations."""
-    if "base_batch_size" not in settings:
-        raise InputError("scaling the rates needs auto_scale_lr.base_batch_size")
-    ratio = batch / settings["base_batch_size"]
-    print_log(f"Scaling the rates by {ratio:g}, for {batch} images a step", "current")
-    for wrapper in wrappers:
-        for group in wrapper.param_groups:
-            group["lr"] *= ratio
-
-
 def resume_optimizer(
     wrapper: OptimWrapper,
     schedulers: Sequence[_ParamScheduler],
-    saved: dict[str, Any],
-    saved_schedulers: Sequence[dict[str, Any]],
+    saved: StateDict,
+    saved_schedulers: Sequence[StateDict],
     epoch: int,
     iteration: int,
 ) -> None:
-    """Restore an optimizer's moments, and bring today's schedules to where the run stood."""
-    fresh = wrapper.state_dict()
-    saved = regroup_state(saved, fresh["param_groups"])
-    if _members(saved) != _members(fresh):
+    """Restore an optimizer's state, and advance the current config's schedules to ``iteration``."""
+    current = wrapper.state_dict()
+    saved = regroup_state(saved, current["param_groups"])
+    if _group_members(saved) != _group_members(current):
         raise InputError(
             "cannot resume, as the optimizer's groups of weights differ from the checkpoint's "
             "(optim_wrapper.paramwise_cfg); start a new run from it with load_from"
         )
     if any(getattr(scheduler, "need_val_args", False) for scheduler in schedulers):
         # A schedule that follows validation scores cannot be replayed.
-        if len(schedulers) != len(saved_schedulers) or _first_rates(saved) != _first_rates(fresh):
+        if len(schedulers) != len(saved_schedulers) or _initial_rates(saved) != _initial_rates(
+            current
+        ):
             raise InputError(
                 "cannot resume with another rate or schedule, as this one follows the validation "
                 "scores; start a new run from the checkpoint with load_from"
@@ -144,15 +139,16 @@ def resume_optimizer(
         group.update(setting)
 
 
-def _members(state: dict[str, Any]) -> list[list[int]]:
+def _group_members(state: StateDict) -> list[list[int]]:
     return [group.get("positions", group["params"]) for group in state["param_groups"]]
 
 
-def _first_rates(state: dict[str, Any]) -> list[float | None]:
+def _initial_rates(state: StateDict) -> list[float | None]:
     return [group.get("initial_lr") for group in state["param_groups"]]
 
 
 def _replay(schedulers: Sequence[_ParamScheduler], epoch: int, iteration: int) -> None:
+    """Step the schedulers as the training loop did, up to this epoch and iteration."""
     per_epoch = max(iteration // max(epoch, 1), 1)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected call of `scheduler.step")

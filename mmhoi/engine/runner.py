@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 import torch
 from mmengine.config import Config as RunConfig
@@ -16,6 +15,7 @@ from torch.utils.data import DataLoader
 
 from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.compat.distributed import replicate, wrapper_options
+from mmhoi.config_files import MutableConfig
 from mmhoi.datasets.hoi_dataset import HOIDataset
 from mmhoi.datasets.image_check import check_images
 from mmhoi.datasets.wrappers import (
@@ -25,9 +25,9 @@ from mmhoi.datasets.wrappers import (
     joint_vocabulary,
     wrapped_configs,
 )
-from mmhoi.engine.base_runner import RepairedRunner, starting_checkpoint
+from mmhoi.engine.base_runner import BaseRunner, starting_checkpoint
 from mmhoi.engine.optimizers import trains
-from mmhoi.engine.overrides import with_data_settled
+from mmhoi.engine.overrides import resolve_data_overrides
 from mmhoi.engine.schedules import in_iterations
 from mmhoi.engine.start import model_from
 from mmhoi.engine.training_record import TrainingRecord
@@ -42,7 +42,7 @@ INFERENCE_STEPS = ("LoadImage", "ResizeLongSide", "PackHOIInputs")
 
 
 @RUNNERS.register_module()
-class HOIRunner(RepairedRunner):
+class HOIRunner(BaseRunner):
     """Reads four keys of a config beyond MMEngine's.
 
     - ``data``: settings for the training, validation and test datasets alike.
@@ -59,10 +59,10 @@ class HOIRunner(RepairedRunner):
     trained_on = TrainingRecord()  # That, and this run's data.
 
     @classmethod
-    def from_cfg(cls, cfg: RunConfig | dict[str, Any]) -> "HOIRunner":
-        return super().from_cfg(with_data_settled(cfg))
+    def from_cfg(cls, cfg: RunConfig | MutableConfig) -> "HOIRunner":
+        return super().from_cfg(resolve_data_overrides(cfg))
 
-    # The model is whole once it is built: classes, pipeline and weights.
+    # The model. Once built, it has its classes, its pipeline and its weights.
 
     def build_model(self, model: nn.Module | Config) -> nn.Module:
         if isinstance(model, nn.Module):
@@ -78,7 +78,7 @@ class HOIRunner(RepairedRunner):
             vocabulary = joint_vocabulary(datasets)
             settings["vocabulary"] = vocabulary.to_dict()
             self.trained_on = TrainingRecord.of(datasets, vocabulary, read=False)
-        if checkpoint is None:
+        if source is None or checkpoint is None:
             return MODELS.build(settings)
         built = model_from(settings, self.cfg, checkpoint, source, resumes)
         self._inherit(checkpoint)
@@ -98,14 +98,16 @@ class HOIRunner(RepairedRunner):
         load_stored_weights(self.model, checkpoint, source, own_detector, adversaries=resumes)
         self._inherit(checkpoint)
 
-    def resume(self, filename: str, *args: Any, **kwargs: Any) -> Checkpoint:
+    def resume(self, filename: str, *args: object, **kwargs: object) -> Checkpoint:
         checkpoint = super().resume(filename)
         if "data_digests" not in checkpoint["meta"]:  # The first release kept the images' names.
-            own = TrainingRecord.of(datasets_in(self.train_dataset), self.model.vocabulary, False)
+            record = TrainingRecord.of(
+                datasets_in(self.train_dataset), self.model.vocabulary, read=False
+            )
             saved = TrainingRecord.from_checkpoint(checkpoint).train_images
             has_inherited = checkpoint["meta"]["cfg"].get("load_from")
-            fewer = len(own.train_images) < len(saved) and not has_inherited
-            if fewer or not torch.isin(own.train_images, saved).all():
+            fewer = len(record.train_images) < len(saved) and not has_inherited
+            if fewer or not torch.isin(record.train_images, saved).all():
                 raise InputError(f"{filename}: cannot resume, as it was trained on other images")
         return checkpoint
 
@@ -114,13 +116,13 @@ class HOIRunner(RepairedRunner):
         self.trained_on |= self.inherited
 
     def _inference_pipeline(self) -> list[Config]:
-        """The test data's transforms or, with none, those of training that are not random."""
-        tested = self.cfg.get("test_dataloader") or self.cfg.get("val_dataloader")
-        dataset = wrapped_configs((tested or self.cfg.train_dataloader).dataset)[0]
+        """Return the test transforms or, with no test data, the non-random training transforms."""
+        eval_loader = self.cfg.get("test_dataloader") or self.cfg.get("val_dataloader")
+        dataset = wrapped_configs((eval_loader or self.cfg.train_dataloader).dataset)[0]
         steps = {**dataset, **self.cfg.get("data", {})}.get("pipeline", [])
-        return [step for step in steps if tested or step["type"] in INFERENCE_STEPS]
+        return [step for step in steps if eval_loader or step["type"] in INFERENCE_STEPS]
 
-    def describe_model(self) -> dict[str, Any]:
+    def describe_model(self) -> MutableConfig:
         source = datasets_in(self.train_dataset)[0].source
         split = {key: getattr(source, key) for key in ("split", "split_seed", "zero_shot")}
         return {
@@ -129,12 +131,12 @@ class HOIRunner(RepairedRunner):
             "split": {**split, **vars(self.trained_on)},
         }
 
-    # Each dataset is given the model's classes and its feature cache.
+    # The data. Each dataset is given the model's classes and its feature cache.
 
     @cached_property
     def train_dataset(self) -> HOIDataset | WrappedDataset:
         """The training data. Like the other two, it reads no image before `full_init`."""
-        return self._dataset("train", **self._of_the_model())
+        return self._dataset("train", **self._model_settings())
 
     @cached_property
     def val_dataset(self) -> HOIDataset:
@@ -147,7 +149,7 @@ class HOIRunner(RepairedRunner):
         return self._scored_dataset("test")
 
     def _scored_dataset(self, stage: str) -> HOIDataset:
-        dataset = self._dataset(stage, **self._of_the_model())
+        dataset = self._dataset(stage, **self._model_settings())
         if not isinstance(dataset, HOIDataset):
             raise InputError(
                 f"{stage}_dataloader.dataset is a wrapper, which only training data may be; "
@@ -159,8 +161,9 @@ class HOIRunner(RepairedRunner):
         config = copy.deepcopy(self.cfg[f"{stage}_dataloader"].dataset)
         return build_dataset(config, **{**self.cfg.get("data", {}), **settings})
 
-    def _of_the_model(self) -> dict[str, object]:
-        model, options = self.model, self.cfg.get("feature_cache", {})
+    def _model_settings(self) -> dict[str, object]:
+        model = self.model
+        options = self.cfg.get("feature_cache", {})
         cache = FeatureCache(model.perception, model.perception_settings, **options)
         return {"vocabulary": model.vocabulary.to_dict(), "cache": cache}
 
@@ -192,16 +195,18 @@ class HOIRunner(RepairedRunner):
     ) -> list[_ParamScheduler]:
         schedulers = scheduler if isinstance(scheduler, Sequence) else [scheduler]
         loop = self.train_loop
-        in_steps = [in_iterations(s, loop) if isinstance(s, dict) else s for s in schedulers]
-        return super()._build_param_scheduler(in_steps, optim_wrapper)
+        converted = [
+            in_iterations(one, loop) if isinstance(one, dict) else one for one in schedulers
+        ]
+        return super()._build_param_scheduler(converted, optim_wrapper)
 
-    # Each run checks what it can before its first step.
+    # The three runs. Each checks what it can before its first step.
 
     def train(self) -> nn.Module:
         datasets = datasets_in(self.train_dataset)
         check_images(datasets + ([self.val_dataset] if self._val_dataloader else []))
-        own = TrainingRecord.of(datasets, self.model.vocabulary, read=True)
-        self.trained_on = self.inherited | own
+        record = TrainingRecord.of(datasets, self.model.vocabulary, read=True)
+        self.trained_on = self.inherited | record
         return super().train()
 
     def test(self) -> dict[str, float]:
@@ -209,24 +214,25 @@ class HOIRunner(RepairedRunner):
         untrained = source is None and not self._has_loaded and isinstance(self._train_loop, dict)
         if untrained and trains(self.model.network):
             raise InputError("name a checkpoint to test: this model has weights to learn")
-        dataset, model = self.test_dataset, source or "this model"
+        dataset = self.test_dataset
+        model = source or "this model"
         check_images([dataset])
         if not self.cfg.get("allow_trained_images"):
-            self.trained_on.refuse_images(dataset, model)
+            self.trained_on.check_images_unseen(dataset, model)
         metrics = self.cfg.test_evaluator
         for metric in metrics if isinstance(metrics, Sequence) else [metrics]:
             if protocol := metric.get("zero_shot"):
-                self.trained_on.refuse_classes(dataset.annotations.vocabulary, protocol, model)
+                self.trained_on.check_classes_unseen(
+                    dataset.annotations.vocabulary, protocol, model
+                )
         return super().test()
 
     def extract(self) -> int:
         """Fill the feature cache for every dataset that needs it, and return how many do."""
-        stages = [
-            stage for stage in ("train", "val", "test") if self.cfg.get(f"{stage}_dataloader")
-        ]
-        datasets = [
-            one for stage in stages for one in datasets_in(getattr(self, f"{stage}_dataset"))
-        ]
+        datasets = []
+        for stage in ("train", "val", "test"):
+            if self.cfg.get(f"{stage}_dataloader"):
+                datasets += datasets_in(getattr(self, f"{stage}_dataset"))
         check_images(datasets)
         for dataset in datasets:
             dataset.full_init()

@@ -1,17 +1,18 @@
-"""An iteration loop whose run is the same however often it is stopped and resumed."""
+"""A training loop that gives the same result however often it is stopped and resumed."""
 
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import torch
 from mmengine.runner import BaseLoop, Runner
+from torch.utils.data import DataLoader
 
 from mmhoi.compat.log_history import shorten_log_history
+from mmhoi.config_files import Config
 from mmhoi.datasets.sampler import ResumableSampler
-from mmhoi.engine.logs import LossWatch, mean_logs
+from mmhoi.engine.logs import DivergenceCheck, mean_logs
 from mmhoi.engine.optimizers import PlayerOptimWrappers
 from mmhoi.errors import InputError
 from mmhoi.registry import LOOPS
@@ -26,7 +27,7 @@ class HOITrainLoop(BaseLoop):
     Args:
         max_images: The length of the run, over all ranks.
         max_epochs: The length in passes over the data, if ``max_images`` is not set.
-        max_iters: Stop after so many iterations. Alone, it is the length.
+        max_iters: Stop after this many iterations. Alone, it is the length.
         val_interval: Iterations between validations; epochs if ``max_epochs`` is set.
             The last iteration is always validated.
 
@@ -37,7 +38,7 @@ class HOITrainLoop(BaseLoop):
     def __init__(
         self,
         runner: Runner,
-        dataloader: Any,
+        dataloader: DataLoader | Config,
         max_images: int | None = None,
         max_epochs: int | None = None,
         max_iters: int | None = None,
@@ -61,12 +62,13 @@ class HOITrainLoop(BaseLoop):
         self.max_epochs = self._epochs_after(self.max_iters - 1) + 1
         unit = self.global_batch if max_epochs is None else self.epoch_images
         self.val_images = val_interval * unit
-        self._iter = self._epoch = 0
-        self._watch = LossWatch()
+        self._iter = 0
+        self._epoch = 0
+        self._divergence = DivergenceCheck()
         self.stop_training = False
 
     def iterations(self, images: float) -> int:
-        """Return how many iterations see so many images."""
+        """Return how many iterations it takes to see this many images."""
         return math.ceil(images / self.global_batch)
 
     @property
@@ -79,7 +81,7 @@ class HOITrainLoop(BaseLoop):
         """Epochs done. As in MMEngine, it rises only after the hooks of an epoch's end."""
         return self._epoch
 
-    def run(self) -> Any:
+    def run(self) -> torch.nn.Module:
         """Train, and return the model."""
         self._epoch = self._epochs_after(self._iter)
         self.runner.call_hook("before_train")
@@ -97,7 +99,7 @@ class HOITrainLoop(BaseLoop):
         self.runner.call_hook("after_train")
         return self.runner.model
 
-    def run_epoch(self, batches: Iterator[Any]) -> None:
+    def run_epoch(self, batches: Iterator[object]) -> None:
         """Train to the end of this epoch, or of the run."""
         self.runner.call_hook("before_train_epoch")
         self.runner.model.train()
@@ -111,14 +113,14 @@ class HOITrainLoop(BaseLoop):
         self.runner.call_hook("after_train_epoch")
         self._epoch = self._epochs_after(self._iter)
 
-    def run_iter(self, data: Any) -> None:
+    def run_iter(self, data: object) -> None:
         """Train on one batch."""
         self.runner.call_hook("before_train_iter", batch_idx=self._iter, data_batch=data)
         self._seed_iteration()
         wrappers: PlayerOptimWrappers = self.runner.optim_wrapper
         logs = self.runner.model.train_step(data, optim_wrapper=wrappers)
         logs = mean_logs(logs | wrappers.take_logs())
-        self._watch.check(logs, self._iter + 1, wrappers.skips_overflows)
+        self._divergence.check(logs, self._iter + 1, wrappers.skips_overflows)
         # A skipped step's infinities would spoil the means of the steps around it.
         logs = {name: value for name, value in logs.items() if math.isfinite(value)}
         self.runner.call_hook(
@@ -131,16 +133,17 @@ class HOITrainLoop(BaseLoop):
         return iterations * self.global_batch // self.epoch_images
 
     def _seed_iteration(self) -> None:
-        """Make dropout and sampling follow from the iteration, so no random state need be saved."""
-        place = [self.runner.seed, self._iter, self.runner.rank]
-        seed = int(np.random.SeedSequence(place).generate_state(1)[0])
+        """Seed dropout and sampling from the iteration, so that no random state needs saving."""
+        entropy = [self.runner.seed, self._iter, self.runner.rank]
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
         if torch.cuda.is_available():
             torch.cuda.manual_seed(seed)
 
     def _validate_if_due(self) -> None:
-        seen, hub = self._iter * self.global_batch, self.runner.message_hub
-        due = seen % self.val_images < self.global_batch or self._iter == self.max_iters
+        images_seen = self._iter * self.global_batch
+        hub = self.runner.message_hub
+        due = images_seen % self.val_images < self.global_batch or self._iter == self.max_iters
         if not due or hub.get_info("validated_iter") == self._iter:
             return
         if self.runner.val_loop is not None and len(self.runner.val_dataloader.dataset):
@@ -151,7 +154,7 @@ class HOITrainLoop(BaseLoop):
 
     @contextmanager
     def _saving_on_bad_input(self) -> Iterator[None]:
-        """Between steps the weights are sound, so a broken image need not cost the progress."""
+        """Save a checkpoint if an image cannot be read. Between steps, the weights are valid."""
         try:
             yield
         except (InputError, OSError):

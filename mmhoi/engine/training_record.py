@@ -1,16 +1,16 @@
-"""A checkpoint's record of what it was trained on, so that no test score counts that again."""
+"""A checkpoint's record of its training data, used to refuse testing on that data."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
 import torch
 from mmengine.dist import all_gather_object, get_dist_info
 from torch import Tensor
 
+from mmhoi.checkpoint.files import Checkpoint
 from mmhoi.datasets.fingerprints import fingerprints
 from mmhoi.datasets.hoi_dataset import HOIDataset
 from mmhoi.errors import InputError
@@ -19,13 +19,13 @@ from mmhoi.structures.names import name_key
 from mmhoi.structures.vocabulary import Vocabulary
 
 
-def _nothing() -> Tensor:
+def _no_hashes() -> Tensor:
     return torch.zeros(0, dtype=torch.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingRecord:
-    """Sets of 64-bit hashes; a checkpoint need not give the names away.
+    """Sets of 64-bit hashes, so that a checkpoint does not reveal file names.
 
     Attributes:
         train_images: The images' names.
@@ -34,10 +34,10 @@ class TrainingRecord:
         train_classes: The verb-object combinations that had a label.
     """
 
-    train_images: Tensor = field(default_factory=_nothing)
-    train_pixels: Tensor = field(default_factory=_nothing)
-    unread_images: Tensor = field(default_factory=_nothing)
-    train_classes: Tensor = field(default_factory=_nothing)
+    train_images: Tensor = field(default_factory=_no_hashes)
+    train_pixels: Tensor = field(default_factory=_no_hashes)
+    unread_images: Tensor = field(default_factory=_no_hashes)
+    train_classes: Tensor = field(default_factory=_no_hashes)
 
     @classmethod
     def of(
@@ -54,24 +54,23 @@ class TrainingRecord:
         return record
 
     @classmethod
-    def from_checkpoint(cls, checkpoint: Mapping[str, Any]) -> "TrainingRecord":
+    def from_checkpoint(cls, checkpoint: Checkpoint) -> "TrainingRecord":
         """Read a checkpoint's record. The first release kept only the names."""
         meta = checkpoint["meta"]
         split = meta.get("split", {})
         vocabulary = Vocabulary.from_dict(meta["model"]["vocabulary"])
-        implied = {
-            "unread_images": split.get("train_images", _nothing()),
+        defaults = {
+            "unread_images": split.get("train_images", _no_hashes()),
             "train_classes": _trained_classes(vocabulary),
         }
-        return cls(
-            **implied | {one.name: split[one.name] for one in fields(cls) if one.name in split}
-        )
+        stored = {item.name: split[item.name] for item in fields(cls) if item.name in split}
+        return cls(**(defaults | stored))
 
-    def __or__(self, other: "TrainingRecord") -> "TrainingRecord":
-        both = zip(vars(self).values(), vars(other).values(), strict=True)
+    def __or__(self, other_rank: "TrainingRecord") -> "TrainingRecord":
+        both = zip(vars(self).values(), vars(other_rank).values(), strict=True)
         return TrainingRecord(*(torch.cat(hashes).unique() for hashes in both))
 
-    def refuse_images(self, dataset: HOIDataset, model: str) -> None:
+    def check_images_unseen(self, dataset: HOIDataset, model: str) -> None:
         """Raise if the model has learned from a dataset's images: by content, or else by name."""
         names = _name_hashes(dataset)
         if dataset.reads_pixels and len(self.train_pixels):
@@ -86,7 +85,7 @@ class TrainingRecord:
                 "Test it on its own split, or pass --allow-trained-images"
             )
 
-    def refuse_classes(self, vocabulary: Vocabulary, protocol: str, model: str) -> None:
+    def check_classes_unseen(self, vocabulary: Vocabulary, protocol: str, model: str) -> None:
         """Raise if the model has learned classes that a zero-shot protocol calls unseen."""
         unseen = unseen_classes(vocabulary, protocol)
         trained = torch.isin(_class_hashes(vocabulary), self.train_classes).numpy() & unseen
@@ -109,12 +108,14 @@ def _name_hashes(dataset: HOIDataset) -> Tensor:
 
 
 def _pixel_hashes(dataset: HOIDataset) -> Tensor:
-    """The ranks share the reading."""
-    rank, ranks = get_dist_info()
-    own = fingerprints([dataset.image_path(image) for image in range(rank, len(dataset), ranks)])
+    """Return the hash of each image's pixels. Each rank reads a share of the images."""
+    rank, world_size = get_dist_info()
+    local = fingerprints(
+        [dataset.image_path(image) for image in range(rank, len(dataset), world_size)]
+    )
     hashes = np.zeros(len(dataset), np.int64)
-    for other, theirs in enumerate(all_gather_object(own)):
-        hashes[other::ranks] = theirs
+    for other_rank, rank_hashes in enumerate(all_gather_object(local)):
+        hashes[other_rank::world_size] = rank_hashes
     return torch.from_numpy(hashes)
 
 

@@ -1,9 +1,8 @@
-"""Images of predictions during validation and testing."""
+"""Drawing predictions during validation and testing."""
 
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePath
-from typing import Any
 
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
@@ -12,7 +11,7 @@ from mmhoi.io.images import read_image, write_image
 from mmhoi.io.outputs import check_outputs
 from mmhoi.registry import HOOKS
 from mmhoi.structures.data_sample import HOIDataSample
-from mmhoi.visualization.side_by_side import beside_truth
+from mmhoi.visualization.visualizer import beside_ground_truth
 
 
 @HOOKS.register_module()
@@ -20,9 +19,9 @@ class HOIVisualizationHook(Hook):
     """Draws with the runner's visualizer.
 
     Args:
-        draw: Send an image of every ``interval``-th batch to the visualizer's backends,
+        draw: Send a drawing of every ``interval``-th batch to the visualizer's backends,
             TensorBoard among them.
-        show_dir: Write every test image there: its truth, and beside it its prediction.
+        show_dir: Write every test image there, with its ground truth beside its prediction.
     """
 
     def __init__(self, draw: bool = False, interval: int = 50, show_dir: str | None = None) -> None:
@@ -38,19 +37,29 @@ class HOIVisualizationHook(Hook):
             check_outputs(self.targets, "drawing", map(dataset.image_path, range(len(dataset))))
 
     def after_val_iter(
-        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+        self,
+        runner: Runner,
+        batch_idx: int,
+        data_batch: object = None,
+        outputs: Sequence[HOIDataSample] = (),
     ) -> None:
         self._log(runner, batch_idx, outputs, runner.iter)
 
     def after_test_iter(
-        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+        self,
+        runner: Runner,
+        batch_idx: int,
+        data_batch: object = None,
+        outputs: Sequence[HOIDataSample] = (),
     ) -> None:
         self._log(runner, batch_idx, outputs, batch_idx)
-        for sample in outputs if self.show_dir else ():
+        if not self.show_dir:
+            return
+        for sample in outputs:
             pixels = read_image(sample.img_path, sample.apply_exif)
             drawing = runner.visualizer.draw_prediction(pixels, sample.prediction)
             truth = runner.test_dataloader.dataset.annotations
-            drawing = beside_truth(drawing, pixels, truth, sample.img_id)
+            drawing = beside_ground_truth(drawing, pixels, truth, sample.img_id)
             write_image(drawing, self.targets[sample.img_id])
 
     def _log(self, runner: Runner, batch: int, samples: Sequence[HOIDataSample], step: int) -> None:
@@ -61,12 +70,15 @@ class HOIVisualizationHook(Hook):
 
 
 def _targets(folder: Path, names: list[str]) -> list[Path]:
-    """Keep each name's folders, but none that leads out. Names that would clash get a number."""
+    """Return each image's output path inside ``folder``. Names that would clash get a number."""
     taken: Counter[str] = Counter()
     targets = []
     for name in map(PurePath, names):
         parents = [part for part in name.parent.parts if part not in ("..", name.anchor)]
         target = folder.joinpath(*parents, f"{name.stem}.jpg")
-        taken[key := str(target).casefold()] += 1
-        targets.append(target.with_stem(f"{name.stem}~{taken[key]}") if taken[key] > 1 else target)
+        key = str(target).casefold()
+        taken[key] += 1
+        if taken[key] > 1:
+            target = target.with_stem(f"{name.stem}~{taken[key]}")
+        targets.append(target)
     return targets

@@ -1,24 +1,24 @@
-"""One run to a work folder. MMEngine writes a new run's checkpoints over an earlier one's."""
+"""Keeping one run in a work folder. MMEngine writes a new run's checkpoints over an old run's."""
 
 import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from mmengine.dist import barrier
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmhoi.checkpoint.paths import POINTERS, follow_pointer
+from mmhoi.config_files import Config, MutableConfig
 
 CHECKPOINT_NAME = re.compile(r"(best_.+_)?(iter|epoch)_\d+\.pth")
 LOG_FOLDER_NAME = re.compile(r"\d{8}_\d{6}(_\d+)?")
 STOCK_DEFAULTS = {"interval": -1, "by_epoch": True, "max_keep_ckpts": -1, "save_best": "auto"}
 
 
-def with_atomic_checkpoints(hooks: Mapping[str, Any]) -> dict[str, Any]:
-    """Put our checkpoint hook in the place of MMEngine's, unless that has settings of its own."""
+def with_atomic_checkpoints(hooks: Config) -> MutableConfig:
+    """Replace MMEngine's checkpoint hook with ours, unless it has settings that ours lacks."""
     stock = hooks.get("checkpoint", {"type": "CheckpointHook", "interval": 1})
     if not isinstance(stock, Mapping) or stock.get("type") != "CheckpointHook":
         return dict(hooks)
@@ -30,7 +30,7 @@ def with_atomic_checkpoints(hooks: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class WorkFolderHook(Hook):
-    """Moves an earlier run into a subfolder, once this one has loaded all that it starts from."""
+    """Moves an earlier run into a subfolder, once this one has loaded its checkpoint."""
 
     priority = "HIGHEST"
 
@@ -38,7 +38,7 @@ class WorkFolderHook(Hook):
         barrier()  # Until every rank has read its checkpoint.
         if runner.rank == 0:
             folder = Path(runner.work_dir)
-            if not _is_last(runner.resumed_from, folder) and _checkpoints(folder):
+            if not _continues_folder(runner.resumed_from, folder) and _checkpoints(folder):
                 target = folder / f"before_{runner.timestamp}"
                 _move_aside(runner, folder, target)
                 runner.logger.warning(
@@ -49,8 +49,8 @@ class WorkFolderHook(Hook):
         barrier()
 
 
-def _is_last(source: str | None, folder: Path) -> bool:
-    """Tell whether a run that resumes from ``source`` carries on the folder's own."""
+def _continues_folder(source: str | None, folder: Path) -> bool:
+    """Tell whether a run that resumes from ``source`` continues the folder's own run."""
     pointer = folder / "last_checkpoint"
     if source is None or not pointer.is_file():
         return False
@@ -58,7 +58,7 @@ def _is_last(source: str | None, folder: Path) -> bool:
 
 
 def _checkpoints(folder: Path) -> list[Path]:
-    """Return the pointers first, so that a move that is cut short leaves nothing to resume."""
+    """Return the pointers first, so that an interrupted move leaves nothing to resume."""
     files = [path for path in folder.iterdir() if CHECKPOINT_NAME.fullmatch(path.name)]
     return [folder / name for name in POINTERS if (folder / name).is_file()] + files
 
@@ -69,10 +69,12 @@ def _log_folders(folder: Path) -> list[Path]:
 
 
 def _config_copies(runner: Runner, folder: Path) -> list[Path]:
-    """Return the configs that runs have left, which equal one in a log folder, less this run's."""
+    """Return the config copies that earlier runs left, recognized by their log folders' copies."""
     logged = {path.read_bytes() for log in _log_folders(folder) for path in log.rglob("config.py")}
-    own = Path(runner.cfg.filename or "").resolve()
-    others = (path for path in folder.glob("*.py") if path.is_file() and path.resolve() != own)
+    own_config = Path(runner.cfg.filename or "").resolve()
+    others = (
+        path for path in folder.glob("*.py") if path.is_file() and path.resolve() != own_config
+    )
     return [path for path in others if path.read_bytes() in logged]
 
 
@@ -84,7 +86,7 @@ def _move_aside(runner: Runner, folder: Path, target: Path) -> None:
 
 
 def _copy_config(runner: Runner, folder: Path) -> None:
-    """Put the config where MMDetection's users look for it, unless a file of theirs is there."""
+    """Put the config where MMDetection's users look for it, unless a user's file is there."""
     copy = folder / f"{Path(runner.cfg.filename or 'config').stem}.py"
     if not copy.exists() or copy in _config_copies(runner, folder):
         shutil.copyfile(runner.config_file, copy)

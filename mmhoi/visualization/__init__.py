@@ -1,1 +1,1 @@
-"""Images, saliency maps and the HTML report."""
+"""Drawings, saliency maps and the HTML pages."""

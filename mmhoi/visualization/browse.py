@@ -8,25 +8,25 @@ import numpy as np
 
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.vocabulary import Vocabulary, shift_indices
-from mmhoi.visualization.pages import Page, Picture
+from mmhoi.visualization.pages import Page, PageImage
 
 
 class Scene(NamedTuple):
     """An image with N boxes and T interactions.
 
     Attributes:
-        links: (T, 4) subject, object or ``NO_OBJECT``, verb, and 1 if the label is set aside.
-        note: A line of text for under the image.
+        interactions: (T, 4) subject, object or ``NO_OBJECT``, verb, and 1 if the label is ignored.
+        note: A line of text to show under the image.
     """
 
-    picture: Picture
+    image: PageImage
     boxes: np.ndarray
     labels: np.ndarray
-    links: np.ndarray
+    interactions: np.ndarray
     note: str = ""
 
 
-def spread(total: int, limit: int) -> np.ndarray:
+def evenly_spaced(total: int, limit: int) -> np.ndarray:
     """Return up to ``limit`` positions, evenly spread over ``total``."""
     count = min(total, limit)
     return np.arange(count) * total // max(count, 1)
@@ -36,13 +36,14 @@ def annotated_scenes(
     page: Page, truth: Annotations, paths: Sequence[Path | None]
 ) -> Iterator[Scene]:
     """Yield each image as it is annotated."""
-    first = truth.box_starts[truth.interaction_images]
-    ends = truth.subjects - first, shift_indices(truth.objects, -first)
-    links = np.column_stack([*ends, truth.verbs, truth.ignored])
-    for image, picture in enumerate(page.add_images(truth, range(len(truth)), paths)):
-        boxes = slice(*truth.box_starts[image : image + 2])
-        rows = slice(*truth.interaction_starts[image : image + 2])
-        yield Scene(picture, truth.boxes[boxes], truth.labels[boxes], links[rows])
+    first_box = truth.box_starts[truth.interaction_images]
+    subjects = truth.subjects - first_box
+    objects = shift_indices(truth.objects, -first_box)
+    interactions = np.column_stack([subjects, objects, truth.verbs, truth.ignored])
+    for index, image in enumerate(page.add_images(truth, range(len(truth)), paths)):
+        boxes = slice(*truth.box_starts[index : index + 2])
+        rows = slice(*truth.interaction_starts[index : index + 2])
+        yield Scene(image, truth.boxes[boxes], truth.labels[boxes], interactions[rows])
 
 
 def write_browser(
@@ -51,13 +52,13 @@ def write_browser(
     """Write the page. ``about`` says in a sentence what it shows."""
     rows = [
         (
-            s.picture,
-            s.boxes.astype(float).round(1).tolist(),
-            s.labels.tolist(),
-            s.links.tolist(),
-            s.note,
+            scene.image,
+            scene.boxes.astype(float).round(1).tolist(),
+            scene.labels.tolist(),
+            scene.interactions.tolist(),
+            scene.note,
         )
-        for s in scenes
+        for scene in scenes
     ]
     data = {"objects": vocabulary.objects, "verbs": vocabulary.verbs, "scenes": rows}
     page.write("browse.html", title=title, about=about, data=data)

@@ -32,7 +32,7 @@ def plot_comparison(comparison: Comparison, curves: Curves, key: str) -> Figure:
 
 
 def draw_curves(axes: Axes, comparison: Comparison, curves: Curves) -> None:
-    """Average each model's curves at equal losses of seen recall. Markers show it as it is."""
+    """Average each model's curves at equal drops in seen recall. A marker shows no bias."""
     handles = []
     for number, model in enumerate(comparison.runs):
         if model in curves:
@@ -49,10 +49,18 @@ def draw_curves(axes: Axes, comparison: Comparison, curves: Curves) -> None:
 
 def _draw_differences(axes: Axes, comparison: Comparison, key: str) -> None:
     for number, model in enumerate(comparison.runs):
-        leads = comparison.values(model, key) - comparison.values(comparison.reference, key)
-        axes.plot(leads, np.full(len(leads), number), ".", color=f"C{number}", alpha=0.4)
-        lead = comparison.difference(model, key)
-        axes.errorbar(lead.mean, number, xerr=lead.high - lead.mean, capsize=4, **_style(number))
+        differences = comparison.values(model, key) - comparison.values(comparison.reference, key)
+        axes.plot(
+            differences, np.full(len(differences), number), ".", color=f"C{number}", alpha=0.4
+        )
+        difference = comparison.difference(model, key)
+        axes.errorbar(
+            difference.mean,
+            number,
+            xerr=difference.high - difference.mean,
+            capsize=4,
+            **_style(number),
+        )
     axes.axvline(0, color="grey", linewidth=1)
     axes.set_yticks(range(len(comparison.runs)), map(printable, comparison.runs), parse_math=False)
     axes.invert_yaxis()

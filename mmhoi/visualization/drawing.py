@@ -1,4 +1,4 @@
-"""Images of interactions, without PyTorch: subjects solid, objects dashed, an arrow between."""
+"""Drawing interactions without PyTorch: solid subjects, dashed objects, and an arrow between."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import count
@@ -24,40 +24,42 @@ class Link(NamedTuple):
 
 
 def caption(verb: str, obj: str | None, phrase: str | None = None) -> str:
-    """Return an interaction in words: as it was typed, if it was."""
+    """Return an interaction in words: the typed phrase if there is one, else verb and object."""
     words = phrase or f"{verb} {obj or ''}".replace("_", " ")
     return " ".join(words.split())
 
 
 def in_turns(subjects: Sequence[Hashable]) -> list[int]:
-    """Order pairs, which come best first, so that each subject has one before any has two."""
+    """Reorder pairs that are sorted by score, so that each subject has one before any has two."""
     turns = {subject: count() for subject in subjects}
     ranks = [next(turns[subject]) for subject in subjects]
     return sorted(range(len(ranks)), key=ranks.__getitem__)
 
 
 def best_links(
-    found: ImagePrediction,
+    prediction: ImagePrediction,
     objects: Sequence[str],
     verbs: Sequence[str],
     max_pairs: int = MAX_PAIRS,
     max_verbs: int = MAX_VERBS,
 ) -> list[Link]:
-    """Group interactions, which come best first, by their pair."""
+    """Group interactions that are sorted by score into pairs, and return the top pairs."""
     pairs: dict[tuple[int, int], list[int]] = {}
-    for row, pair in enumerate(zip(found.subjects.tolist(), found.objects.tolist(), strict=True)):
+    for row, pair in enumerate(
+        zip(prediction.subjects.tolist(), prediction.objects.tolist(), strict=True)
+    ):
         pairs.setdefault(pair, []).append(row)
 
     def line(row: int, obj: int) -> str:
-        name = None if obj == NO_OBJECT else objects[found.labels[obj]]
-        phrase = None if found.phrases is None else found.phrases[row]
-        return f"{caption(verbs[found.verbs[row]], name, phrase)} {found.scores[row]:.2f}"
+        name = None if obj == NO_OBJECT else objects[prediction.labels[obj]]
+        phrase = None if prediction.phrases is None else prediction.phrases[row]
+        return f"{caption(verbs[prediction.verbs[row]], name, phrase)} {prediction.scores[row]:.2f}"
 
     ranked = list(pairs.items())
     chosen = sorted(in_turns([subject for subject, _ in pairs])[:max_pairs])
     return [
         Link(subject, obj, [line(row, obj) for row in rows[:max_verbs]])
-        for (subject, obj), rows in (ranked[place] for place in chosen)
+        for (subject, obj), rows in (ranked[position] for position in chosen)
     ]
 
 
@@ -89,60 +91,65 @@ class Drawing:
 
     def draw_shapes(self, links: Sequence[Link], widths: Sequence[float] | None = None) -> None:
         """Draw every box that has a colour, and the links' arrows."""
-        passive = {link.object for link in links} - {link.subject for link in links}
+        object_only = {link.object for link in links} - {link.subject for link in links}
         for index, colour in reversed(self.colours.items()):
-            self.canvas.box(self.boxes[index], colour, dashed=index in passive)
+            self.canvas.box(self.boxes[index], colour, dashed=index in object_only)
         for link, weight in zip(links, widths or [1] * len(links), strict=True):
             if link.object != NO_OBJECT:
-                self.canvas.arrow(*self._ends(link), self.colours[link.subject], weight)
+                self.canvas.arrow(*self._arrow_ends(link), self.colours[link.subject], weight)
 
     def draw_tag(self, index: int, text: str) -> None:
-        """Write a few letters above a box's corner."""
-        patch = self.canvas.lettering(text, self.colours[index], size=11)
-        extent = np.array(patch.shape[1::-1])
-        corner = (self.boxes[index, :2] - (0, extent[1])).clip(0, self.canvas.size - extent)
+        """Write a short text above a box's corner."""
+        patch = self.canvas.text_patch(text, self.colours[index], size=11)
+        size = np.array(patch.shape[1::-1])
+        corner = (self.boxes[index, :2] - (0, size[1])).clip(0, self.canvas.size - size)
         self.canvas.paste(patch, corner)
-        self.tags.append(np.concatenate([corner, corner + extent]))
+        self.tags.append(np.concatenate([corner, corner + size]))
 
     def draw_labels(
         self, links: Mapping[Hashable, Link], earlier: dict[Hashable, Place] | None = None
     ) -> dict[Hashable, Place]:
         """Write each link's lines beside its object, and return their places under its key."""
-        objs = {link.object for link in links.values()} - {NO_OBJECT}
-        subjects = {*self.colours} - objs | {link.subject for link in links.values()}
-        groups = self.boxes[sorted(subjects)], self.boxes[sorted(objs)]
-        placer = LabelPlacer(self.canvas.size, *groups, earlier)
+        objects = {link.object for link in links.values()} - {NO_OBJECT}
+        subjects = (set(self.colours) - objects) | {link.subject for link in links.values()}
+        placer = LabelPlacer(
+            self.canvas.size, self.boxes[sorted(subjects)], self.boxes[sorted(objects)], earlier
+        )
         placer.avoid(np.reshape(self.tags, (-1, 4)))
         for link in links.values():
             if link.object != NO_OBJECT:
-                placer.avoid_arrow(*self._ends(link))
+                placer.avoid_arrow(*self._arrow_ends(link))
         patches = []
         for key, link in links.items():
             colour = self.colours[link.subject]
-            patch = self.canvas.lettering("\n".join(link.lines), colour)
+            patch = self.canvas.text_patch("\n".join(link.lines), colour)
             margin = 2 * self.canvas.unit
             anchor = self.boxes[link.subject if link.object == NO_OBJECT else link.object]
-            target = self._ends(link)[1]
+            target = self._arrow_ends(link)[1]
             label = placer.place(key, np.add(patch.shape[1::-1], 2 * margin), anchor, target)
             self._draw_leader(label + np.array([1, 1, -1, -1]) * margin, anchor, target, colour)
             patches.append((patch, label[:2] + margin))
-        for patch, corner in patches:  # Last, so that no leader strikes through one.
+        for patch, corner in patches:  # Last, so that no leader line crosses a label.
             self.canvas.paste(patch, corner)
         return placer.places
 
-    def _ends(self, link: Link) -> tuple[np.ndarray, np.ndarray]:
-        """Return where an arrow starts, and where it ends: just inside the object, not on it."""
+    def _arrow_ends(self, link: Link) -> tuple[np.ndarray, np.ndarray]:
+        """Return where an arrow starts, and where it ends: just inside the object's edge."""
         subject = self.boxes[link.subject]
         start = (subject[:2] + subject[2:]) / 2
         if link.object == NO_OBJECT:
             return start, np.array([start[0], subject[1]])
         obj = self.boxes[link.object]
-        centre, half = (obj[:2] + obj[2:]) / 2, (obj[2:] - obj[:2]) / 2
-        reach = np.max(np.abs(start - centre) / half.clip(1))
-        return start, centre + (start - centre) * (0.7 / reach if reach > 1.5 else 0)
+        centre = (obj[:2] + obj[2:]) / 2
+        half_size = (obj[2:] - obj[:2]) / 2
+        # The subject's distance from the object's centre, where 1 is on the object's edge.
+        distance = np.max(np.abs(start - centre) / half_size.clip(1))
+        fraction = 0.7 / distance if distance > 1.5 else 0
+        return start, centre + (start - centre) * fraction
 
     def _draw_leader(
         self, label: np.ndarray, anchor: np.ndarray, target: np.ndarray, colour: str
     ) -> None:
+        """Draw the thin line from a label to the box that it names."""
         start = target.clip(label[:2], label[2:])
         self.canvas.lines(np.array([(start, start.clip(anchor[:2], anchor[2:]))]), colour, 1)

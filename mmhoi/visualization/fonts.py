@@ -1,4 +1,4 @@
-"""A font that has the glyphs of a text."""
+"""Finding a font that has the glyphs of a text."""
 
 from functools import cache, lru_cache
 from pathlib import Path
@@ -15,29 +15,29 @@ DEFAULT_FONT = str(Path(get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"))
 def legible(text: str) -> tuple[str, str]:
     """Return the text, and the file of a font for it.
 
-    Letters that no installed font has become their codes, so that names stay apart.
+    Characters that no installed font has are shown as escape codes, so that names stay distinct.
     """
-    missing = _missing(DEFAULT_FONT, text)
+    missing = _missing_glyphs(DEFAULT_FONT, text)
     if not missing:
         return text, DEFAULT_FONT
     for font in _system_fonts():
-        if not _missing(font, text):
+        if not _missing_glyphs(font, text):
             return text, font
     _report_missing_font()
-    return "".join(ascii(c)[1:-1] if c in missing else c for c in text), DEFAULT_FONT
+    return "".join(ascii(char)[1:-1] if char in missing else char for char in text), DEFAULT_FONT
 
 
-def _missing(font: str, text: str) -> set[str]:
+def _missing_glyphs(font: str, text: str) -> set[str]:
     try:
         face = FT2Font(font)
-    except (OSError, RuntimeError):  # Such as a font of bitmaps.
+    except (OSError, RuntimeError):  # Such as a bitmap font.
         return set(text)
-    return {letter for letter in text if letter != "\n" and not face.get_char_index(ord(letter))}
+    return {char for char in text if char != "\n" and not face.get_char_index(ord(char))}
 
 
 @cache
 def _system_fonts() -> list[str]:
-    """List the installed fonts, plain ones first. A last-resort font has a box for any letter."""
+    """List the installed fonts, plain ones first. A last-resort font draws only boxes."""
 
     def rank(font: str) -> tuple[bool, bool, int]:
         name = Path(font).name.casefold()

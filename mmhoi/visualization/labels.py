@@ -1,15 +1,21 @@
-"""Where labels go: near their objects, and off them, each other and people's faces."""
+"""Placing labels near their objects, without covering them, each other or people's faces."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
 
-# What a place costs, beside its distance from the anchor as a share of the image's long side.
-ON_LABEL, ON_OWN_OBJECT, ON_OBJECT, ON_FACE, ON_ARROW, ON_SUBJECT = 50, 5, 0.3, 0.3, 0.05, 0.03
-AGAINST_OWN_OBJECT = 0.2
-WORTH_A_JUMP = 0.12  # In a video, what a label must gain to leave its place.
-STEPS = 64  # Places tried along the long side.
+# A position costs its distance from the target, as a share of the image's long side, plus these
+# for what the label would cover.
+COST_LABEL = 50
+COST_OWN_OBJECT = 5
+COST_OBJECT = 0.3
+COST_FACE = 0.3
+COST_ARROW = 0.05
+COST_SUBJECT = 0.03
+COST_TOUCHING_OWN_OBJECT = 0.2
+MIN_GAIN_TO_MOVE = 0.12  # In a video, a label moves only to a position this much cheaper.
+GRID_STEPS = 64  # Positions tried along the long side.
 
 
 class Place(NamedTuple):
@@ -41,19 +47,20 @@ class LabelPlacer:
         faces[:, 3] = 0.75 * subjects[:, 1] + 0.25 * subjects[:, 3]
         self.obstacles = np.vstack([subjects, faces, objects])
         counts = (len(subjects), len(faces), len(objects))
-        self.costs = np.repeat([ON_SUBJECT, ON_FACE, ON_OBJECT], counts)
+        self.costs = np.repeat([COST_SUBJECT, COST_FACE, COST_OBJECT], counts)
         self.earlier = earlier or {}
         self.places: dict[Hashable, Place] = {}
 
-    def avoid(self, boxes: np.ndarray, cost: float = ON_LABEL) -> None:
+    def avoid(self, boxes: np.ndarray, cost: float = COST_LABEL) -> None:
         """Keep further labels off some (N, 4) boxes."""
         self.obstacles = np.vstack([self.obstacles, boxes])
         self.costs = np.append(self.costs, [cost] * len(boxes))
 
     def avoid_arrow(self, start: np.ndarray, end: np.ndarray) -> None:
         """Keep further labels off an arrow."""
-        points, reach = np.linspace(start, end, 4), self.size.max() / 160
-        self.avoid(np.hstack([points - reach, points + reach]), ON_ARROW)
+        points = np.linspace(start, end, 4)
+        radius = self.size.max() / 160
+        self.avoid(np.hstack([points - radius, points + radius]), COST_ARROW)
 
     def place(
         self, key: Hashable, extent: np.ndarray, anchor: np.ndarray, target: np.ndarray
@@ -64,29 +71,31 @@ class LabelPlacer:
             anchor: The box that it names, and must not cover.
             target: The point on that box's edge which it should be near.
         """
-        half, followed = extent / 2, (anchor[:2] + anchor[2:]) / 2
-        candidates = []
-        if (before := self.earlier.get(key)) is not None:
-            # The label is dragged on a slack leash, so that it does not shake with its box.
+        half = extent / 2
+        anchor_centre = (anchor[:2] + anchor[2:]) / 2
+        kept_position = []
+        previous = self.earlier.get(key)
+        if previous is not None:
+            # Ignore small movements of the box, so that the label does not jitter.
             slack = self.size.max() / 80
-            followed = before.anchor.clip(followed - slack, followed + slack)
-            candidates = [before.centre + followed - before.anchor]
-        step = self.size.max() / STEPS
+            anchor_centre = previous.anchor.clip(anchor_centre - slack, anchor_centre + slack)
+            kept_position = [previous.centre + anchor_centre - previous.anchor]
+        step = self.size.max() / GRID_STEPS
         grid = np.meshgrid(*(np.arange(0, side, step) for side in self.size))
-        centres = np.vstack([*candidates, np.stack(grid, axis=-1).reshape(-1, 2)])
+        centres = np.vstack([*kept_position, np.stack(grid, axis=-1).reshape(-1, 2)])
         centres = centres.clip(half, np.maximum(self.size - half, half))
         boxes = np.hstack([centres - half, centres + half])
 
         distances = np.linalg.norm(target.clip(boxes[:, :2], boxes[:, 2:]) - target, axis=1)
         distances += 0.2 * np.linalg.norm(centres - target, axis=1)
         covered = _covered(boxes, np.vstack([self.obstacles, anchor]))
-        costs = distances / self.size.max() + covered @ np.append(self.costs, ON_OWN_OBJECT)
-        # A new place has some air between it and its object.
-        near = _covered(boxes, anchor[None] + np.array([-1, -1, 1, 1]) * step / 3)[:, 0] > 0
-        costs[len(candidates) :] += AGAINST_OWN_OBJECT * near[len(candidates) :]
-        costs[: len(candidates)] -= WORTH_A_JUMP
+        costs = distances / self.size.max() + covered @ np.append(self.costs, COST_OWN_OBJECT)
+        # A new position should leave a small gap to its object.
+        touching = _covered(boxes, anchor[None] + np.array([-1, -1, 1, 1]) * step / 3)[:, 0] > 0
+        costs[len(kept_position) :] += COST_TOUCHING_OWN_OBJECT * touching[len(kept_position) :]
+        costs[: len(kept_position)] -= MIN_GAIN_TO_MOVE
         best = costs.argmin()
-        self.places[key] = Place(centres[best], followed)
+        self.places[key] = Place(centres[best], anchor_centre)
         self.avoid(boxes[best, None])
         return boxes[best]
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 import cv2
@@ -21,16 +21,16 @@ from mmhoi.io.outputs import is_output, output_path, remove_output
 from mmhoi.notices import notify
 from mmhoi.structures.annotations import Annotations
 
-SIDE = 720  # A copy's long side, at most.
+MAX_SIDE = 720  # A copy's long side, at most.
 
 
-class Picture(NamedTuple):
-    """What a page needs of an image: the size in which its boxes are given, and its address."""
+class PageImage(NamedTuple):
+    """What a page needs of an image: the size in which its boxes are given, and its URL."""
 
     name: str
     width: float
     height: float
-    address: str | None
+    url: str | None
 
 
 class Page:
@@ -42,18 +42,18 @@ class Page:
         self._used: set[Path] = set()
 
     def add_pixels(self, pixels: np.ndarray) -> str:
-        """Keep a copy of a BGR image, and return its address."""
+        """Keep a copy of a BGR image, and return its relative URL."""
         return self._add(repr(pixels.shape).encode() + pixels.tobytes(), lambda: pixels)
 
     def add_images(
         self, truth: Annotations, images: Sequence[int], paths: Sequence[Path | None]
-    ) -> list[Picture]:
-        """Copy these images' images. One that is missing or broken is shown blank."""
+    ) -> list[PageImage]:
+        """Copy these images' files. One that is missing or broken is shown blank."""
         with ThreadPoolExecutor() as pool:
             added = pool.map(lambda image: self._add_image(truth, image, paths[image]), images)
             return list(tqdm(added, "Copying pictures", len(images), leave=False, disable=None))
 
-    def write(self, template: str, **values: Any) -> None:
+    def write(self, template: str, **values: object) -> None:
         """Write the page. It loads nothing from elsewhere, and every name in it is escaped."""
         environment = Environment(
             loader=FileSystemLoader(Path(__file__).parent),
@@ -65,26 +65,27 @@ class Page:
         environment.filters["commas"] = "{:,}".format
         environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
         text = environment.get_template(template).render(values)
-        with output_path(self.path, "page") as scratch:
-            scratch.write_text(text, encoding="utf-8", errors="replace")
+        with output_path(self.path, "page") as temporary:
+            temporary.write_text(text, encoding="utf-8", errors="replace")
         for path in filter(is_output, set(self.folder.glob("*.jpg")) - self._used):
             remove_output(path, "drawing")
 
-    def _add_image(self, truth: Annotations, image: int, path: Path | None) -> Picture:
-        name, (width, height) = str(truth.file_names[image]), truth.sizes[image].tolist()
+    def _add_image(self, truth: Annotations, image: int, path: Path | None) -> PageImage:
+        name = str(truth.file_names[image])
+        width, height = truth.sizes[image].tolist()
         if path is not None:
             try:
                 size = image_size(path, truth.apply_exif)
                 check_size(size, (height, width), path)
                 key = os.fsencode(f"{file_stamp(path)}:{truth.apply_exif}")
-                address = self._add(key, lambda: read_image(path, truth.apply_exif))
-                return Picture(name, size[1], size[0], address)
+                url = self._add(key, lambda: read_image(path, truth.apply_exif))
+                return PageImage(name, size[1], size[0], url)
             except InputError as error:
                 notify(f"Shown without its picture: {error}")
         if not (width and height):
             boxes = truth.boxes[slice(*truth.box_starts[image : image + 2])]
             width, height = (1.05 * boxes[:, 2:].max(axis=0, initial=100)).round().tolist()
-        return Picture(name, width, height, None)
+        return PageImage(name, width, height, None)
 
     def _add(self, key: bytes, read: Callable[[], np.ndarray]) -> str:
         """A copy is named after its source, so a second run makes only those that changed."""
@@ -93,13 +94,14 @@ class Page:
             self._used.add(path)
             if not path.exists():
                 pixels = _shrunk(read())
-                with output_path(path, "drawing") as scratch:
-                    Image.fromarray(pixels[:, :, ::-1]).save(scratch, quality=80)
+                with output_path(path, "drawing") as temporary:
+                    Image.fromarray(pixels[:, :, ::-1]).save(temporary, quality=80)
         return quote(os.fsencode(f"{self.folder.name}/{path.name}"))
 
 
 def _shrunk(pixels: np.ndarray) -> np.ndarray:
-    if (scale := SIDE / max(pixels.shape[:2])) >= 1:
+    scale = MAX_SIDE / max(pixels.shape[:2])
+    if scale >= 1:
         return pixels
     size = [max(round(side * scale), 1) for side in pixels.shape[1::-1]]
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)

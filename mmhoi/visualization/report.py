@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -29,6 +29,17 @@ _COLUMNS = {
     for mode, prefix in (("", ""), ("ko_", "Known Object "))
     for group, title in _GROUPS.items()
 }
+
+
+class _ClassRow(TypedDict):
+    """One class in the page's tables. ``trained`` and ``pairs`` count training and test pairs."""
+
+    number: int
+    verb: str
+    object: str
+    trained: int | None
+    pairs: int
+    aps: list[float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +72,16 @@ def measure(
     pictures: Sequence[Path | None] = (),
 ) -> Run:
     """Score one file. The result is small, so that files can be read one after another."""
-    found = align(truth, predictions)
-    result = score_hico(truth, found, protocol, image_labels)
+    detections = align(truth, predictions)
+    result = score_hico(truth, detections, protocol, image_labels)
     return Run(
         name=name,
         summary=result.summary(zero_shot),
         precisions=100 * result.default,
         errors=count_errors(result),
         missing=len(truth) - len(predictions),
-        unscored=int(np.count_nonzero(found.classes < 0)),
-        mistakes=find_mistakes(result, _at_hand(pictures)) if pictures else None,
+        unscored=int(np.count_nonzero(detections.classes < 0)),
+        mistakes=find_mistakes(result, _available(pictures)) if pictures else None,
     )
 
 
@@ -80,9 +91,9 @@ def write_report(
     title: str,
     protocol: str,
     runs: Sequence[Run],
-    pictures: Sequence[Path | None] = (),
+    image_paths: Sequence[Path | None] = (),
 ) -> None:
-    """Write the page. With each image's ``images``, as `measure` had them, it shows mistakes."""
+    """Write the page. With the image paths that `measure` had, it shows mistakes."""
     classes = _class_rows(truth, runs)
     scored = [row for row in classes if row["pairs"]]
     page = Page(path)
@@ -94,43 +105,45 @@ def write_report(
         runs=runs,
         columns={key: name for key, name in _COLUMNS.items() if key in runs[0].summary},
         classes=scored,
-        spreads=_spreads(scored),
+        spreads=_verb_spreads(scored),
         training=_training_chart(classes),
         rare_below=RARE_BELOW,
-        mistakes=_gallery(page, truth, runs, pictures) if pictures else None,
-        at_hand=int(_at_hand(pictures).sum()),
+        mistakes=_gallery(page, truth, runs, image_paths) if image_paths else None,
+        available=int(_available(image_paths).sum()),
         per_class=PER_CLASS,
     )
 
 
-def _at_hand(pictures: Sequence[Path | None]) -> np.ndarray:
-    return np.array([path is not None for path in pictures])
+def _available(image_paths: Sequence[Path | None]) -> np.ndarray:
+    return np.array([path is not None for path in image_paths])
 
 
 def _gallery(
-    page: Page, truth: Annotations, runs: Sequence[Run], pictures: Sequence[Path | None]
-) -> dict[str, Any]:
+    page: Page, truth: Annotations, runs: Sequence[Run], image_paths: Sequence[Path | None]
+) -> dict[str, object]:
     """Return the lists of cases, each with the runs whose predictions it draws."""
-    found = [run.mistakes for run in runs if run.mistakes]
+    mistakes = [run.mistakes for run in runs if run.mistakes]
     views = []
-    for number, (run, own) in enumerate(zip(runs, found, strict=True)):
-        suffix = f" of {run.name}" * (len(runs) > 1)
-        views.append((f"False positives{suffix}", [number], own.false_positives))
-        views.append((f"Misses{suffix}", [number], own.misses))
-    if len(both := {runs[0].name: found[0], runs[-1].name: found[-1]}) > 1:
-        cases = find_differences(truth, both, _at_hand(pictures))
-        views.append((f"Where {' and '.join(both)} differ", [0, len(runs) - 1], cases))
+    for number, (run, run_mistakes) in enumerate(zip(runs, mistakes, strict=True)):
+        suffix = f" of {run.name}" if len(runs) > 1 else ""
+        views.append((f"False positives{suffix}", [number], run_mistakes.false_positives))
+        views.append((f"Misses{suffix}", [number], run_mistakes.misses))
+    compared = {runs[0].name: mistakes[0], runs[-1].name: mistakes[-1]}
+    if len(compared) > 1:
+        cases = find_differences(truth, compared, _available(image_paths))
+        views.append((f"Where {' and '.join(compared)} differ", [0, len(runs) - 1], cases))
     images = sorted({case.image for _, _, cases in views for case in cases})
     return {
         "runs": [run.name for run in runs],
         "classes": [" ".join(pair).strip() for pair in truth.vocabulary.combination_names()],
-        "pictures": dict(zip(images, page.add_images(truth, images, pictures), strict=True)),
+        "pictures": dict(zip(images, page.add_images(truth, images, image_paths), strict=True)),
         "views": views,
     }
 
 
-def _class_rows(truth: Annotations, runs: Sequence[Run]) -> list[dict[str, Any]]:
-    names, counts = truth.vocabulary.combination_names(), train_counts(truth.vocabulary)
+def _class_rows(truth: Annotations, runs: Sequence[Run]) -> list[_ClassRow]:
+    names = truth.vocabulary.combination_names()
+    counts = train_counts(truth.vocabulary)
     pairs = np.bincount(truth.classes[~truth.ignored], minlength=len(names))
     return [
         {
@@ -145,9 +158,9 @@ def _class_rows(truth: Annotations, runs: Sequence[Run]) -> list[dict[str, Any]]
     ]
 
 
-def _spreads(classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _verb_spreads(classes: list[_ClassRow]) -> list[dict[str, object]]:
     """Return each verb's classes and each run's five quartile points, most objects first."""
-    by_verb: dict[str, list[dict[str, Any]]] = {}
+    by_verb: dict[str, list[_ClassRow]] = {}
     for row in classes:
         by_verb.setdefault(row["verb"], []).append(row)
     return [
@@ -160,18 +173,18 @@ def _spreads(classes: list[dict[str, Any]]) -> list[dict[str, Any]]:
     ]
 
 
-def _training_chart(classes: list[dict[str, Any]]) -> dict[str, Any] | None:
+def _training_chart(classes: list[_ClassRow]) -> dict[str, object] | None:
     """Return bars and ticks as percentages of a logarithmic axis, or None without counts."""
     if not classes or classes[0]["trained"] is None:
         return None
-    ordered = sorted(classes, key=lambda row: -row["trained"])
-    top = max(ordered[0]["trained"], RARE_BELOW)
+    ordered = sorted(classes, key=lambda row: -(row["trained"] or 0))
+    top = max(ordered[0]["trained"] or 0, RARE_BELOW)
 
     def height(count: int) -> float:
         return round(100 * float(np.log1p(count) / np.log1p(top)), 2)
 
     return {
-        "bars": [row | {"height": height(row["trained"])} for row in ordered],
+        "bars": [{**row, "height": height(row["trained"] or 0)} for row in ordered],
         "ticks": {10**power: height(10**power) for power in range(len(str(top)))},
         "objects": sorted({row["object"] for row in classes}),
     }

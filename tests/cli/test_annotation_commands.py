@@ -108,14 +108,14 @@ def test_a_split_leaves_no_part_of_another(mmhoi, tmp_path):
 
 
 @pytest.mark.parametrize("protocol", ["random", "novel"])
-def test_twins_stay_in_one_part(mmhoi, tmp_path, protocol):
+def test_duplicates_stay_in_one_part(mmhoi, tmp_path, protocol):
     (tmp_path / "photos").mkdir()
     random, images = np.random.default_rng(0), {}
     for n in range(40):
-        picture = Image.fromarray(random.integers(256, size=(6, 6, 3), dtype=np.uint8))
-        picture = picture.resize((100, 100), Image.Resampling.BICUBIC)
-        picture.save(tmp_path / "photos" / f"{n}-a.png")
-        picture.resize((80, 80)).save(tmp_path / "photos" / f"{n}-b.jpg", quality=60)
+        image = Image.fromarray(random.integers(256, size=(6, 6, 3), dtype=np.uint8))
+        image = image.resize((100, 100), Image.Resampling.BICUBIC)
+        image.save(tmp_path / "photos" / f"{n}-a.png")
+        image.resize((80, 80)).save(tmp_path / "photos" / f"{n}-b.jpg", quality=60)
         shutil.copy(tmp_path / "photos" / f"{n}-a.png", tmp_path / "photos" / f"{n}-c.png")
         for end in ("a.png", "b.jpg", "c.png"):
             images[f"{n}-{end}"] = [(f"verb{n % 3}", f"thing{n % 7}", LEFT, RIGHT)]

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from mmhoi.formats import read_annotations
-from tests.annotation_makers import make_pictures, read_json, rows_of
+from tests.annotation_makers import make_images, read_json, rows_of
 
 ANN, BOB, CUP, FAR = (0, 0, 50, 100), (100, 0, 150, 100), (60, 40, 80, 50), (180, 0, 200, 10)
 ODD = 'cup & "<saucer>"'
@@ -39,7 +39,7 @@ def predictions(tmp_path):
         line("clip.mp4", frame=0),
     ]
     (tmp_path / "found.jsonl").write_text("\n".join(lines))
-    make_pictures(tmp_path / "photos", *EXPECTED)
+    make_images(tmp_path / "photos", *EXPECTED)
 
 
 def interactions(truth):

@@ -27,7 +27,7 @@ def test_copies_are_negatives_that_no_one_could_take_for_the_original():
     assert (box_iou(added["bboxes"][2:], BOXES)[np.arange(len(labels) - 2), labels[2:]] < 0.5).all()
 
 
-def test_an_original_may_be_replaced_and_an_idle_picture_stays():
+def test_an_original_may_be_replaced_and_an_idle_image_stays():
     np.random.seed(0)
     assert not AddBystanders(count=20, replace=1)(results(True))["positive"].any()
     assert len(AddBystanders(count=20)(results(False))["pairs"]) == 1

@@ -7,9 +7,9 @@ from tests.annotation_makers import LEFT, RIGHT, rows_of
 def test_each_subset_widens_the_last():
     builder, model = AnnotationBuilder(), hico_vocabulary()
     for name in ("person hold plane", "person wear cone", "dog ride bike", "person above bike"):
-        subject, verb, thing = name.split()
+        subject, verb, obj = name.split()
         builder.add_image(name)
-        ends = builder.add_box(subject, LEFT, ""), builder.add_box(thing, RIGHT, "")
+        ends = builder.add_box(subject, LEFT, ""), builder.add_box(obj, RIGHT, "")
         builder.add_interaction(*ends, verb)
     subsets = unrel_subsets(builder.build(), model)
     triplets = [("hold", "airplane"), ("wear", "cone"), ("ride", "bicycle")]

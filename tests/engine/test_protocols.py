@@ -17,8 +17,8 @@ def test_unrel_takes_unknown_objects_and_subjects_that_are_no_people(mmhoi, tmp_
     mmhoi("train", small_run(tmp_path), "--work-dir", "w")
     rows = [("person", "kite", "hold"), ("person", "cone", "hold"), ("dog", "kite", "kick")]
     images = []
-    for n, (subject, thing, verb) in enumerate([*rows, ("dog", "kite", "above")], 1):
-        link = dict(sub=subject, obj=thing, sub_box=[1, 1, 40, 60], obj_box=[30, 20, 70, 50])
+    for n, (subject, obj, verb) in enumerate([*rows, ("dog", "kite", "above")], 1):
+        link = dict(sub=subject, obj=obj, sub_box=[1, 1, 40, 60], obj_box=[30, 20, 70, 50])
         objects = cell(dict(category=subject, box=link["sub_box"]))
         links = cell({**link, "rels": cell(verb)})
         images.append(dict(filename=f"{n}.png", im_id=n, objects=objects, relationships=links))

@@ -143,7 +143,7 @@ def test_a_fault_on_one_rank_stops_both_and_keeps_the_last_good_checkpoint(tmp_p
     assert all(weight.isfinite().all() for weight in weights_of(tmp_path / "w").values())
 
 
-def test_a_rank_whose_picture_breaks_saves_for_all_and_the_wrapper_takes_options(tmp_path):
+def test_a_rank_whose_image_breaks_saves_for_all_and_the_wrapper_takes_options(tmp_path):
     (tmp_path / "broken").touch()
     breaking = dict(
         type="BreakImage", name="scene_000006.png", while_exists=str(tmp_path / "broken")

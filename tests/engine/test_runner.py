@@ -12,7 +12,7 @@ from mmengine.runner import Runner
 from mmhoi import config_path
 from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.datasets.scenes import write_scenes
-from mmhoi.engine.overrides import with_data_settled
+from mmhoi.engine.overrides import resolve_data_overrides
 from mmhoi.errors import InputError
 from mmhoi.formats import read_annotations, write_annotations
 from mmhoi.registry import RUNNERS
@@ -51,7 +51,7 @@ def test_the_later_of_data_and_a_datasets_own_setting_wins(tmp_path):
     def settled(path, **options):
         cfg = Config.fromfile(path)
         cfg.merge_from_dict(options)
-        return with_data_settled(cfg)
+        return resolve_data_overrides(cfg)
 
     assert files_of(settled(parent)) == ["a", "a", "a"]
     for cfg in (settled(parent, **own), settled(tmp_path / "child.py"), settled(together)):
@@ -127,7 +127,7 @@ def test_zero_shot_scores_are_refused_for_a_model_that_saw_those_classes(mmhoi, 
     )
 
 
-def test_every_faulty_picture_is_listed_before_the_first_step(mmhoi, tmp_path):
+def test_every_faulty_image_is_listed_before_the_first_step(mmhoi, tmp_path):
     config = small_run(tmp_path)
     Path("scenes/scene_000003.png").write_bytes(b"")
     Path("scenes/scene_000012.png").unlink()
@@ -153,7 +153,7 @@ def test_renamed_uploads_are_found_and_copies_stay_in_one_part(tmp_path):
     for dataset in (runner.train_dataset, runner.val_dataset, runner.test_dataset):
         numbers = {int(name[6:12]) for name in dataset.annotations.file_names}
         assert numbers and numbers == {(number + 9) % 20 + 1 for number in numbers}
-        assert not any(picture.fault() for picture in dataset.image_files())
+        assert not any(image.fault() for image in dataset.image_files())
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,7 @@ def test_one_test_run_prints_every_part_and_refuses_trained_images(mmhoi):
     mmhoi(*test, "--allow-trained-images", *options, "data.split_seed=1")
 
 
-def test_tensorboard_gets_scalars_and_pictures(mmhoi, tmp_path):
+def test_tensorboard_gets_scalars_and_images(mmhoi, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     settings = {

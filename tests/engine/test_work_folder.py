@@ -61,7 +61,7 @@ def test_predictions_never_replace_an_input(mmhoi, box_run):
 
 
 @pytest.mark.parametrize("stage", ["train", "val"])
-def test_a_picture_that_breaks_in_mid_run_costs_no_step(mmhoi, box_run, stage):
+def test_an_image_that_breaks_in_mid_run_costs_no_step(mmhoi, box_run, stage):
     breaking = dict(type="BreakImage", name="scene_000007.png", while_exists="broken")
     settings = {
         f"{stage}_dataloader.dataset.pipeline": [breaking, dict(type="PackHOIInputs")],

@@ -46,13 +46,13 @@ def write_hico_case(folder):
     found = {name: [] for name in names}
     for hoi, size in zip(range(0, 600, 50), (1, 2, 3, 4, 7, 9, 13, 17, 24, 36, 51, 3), strict=True):
         for _ in range(size):
-            name, person, thing = draws.pick(names[:20]), draws.box(), draws.box()
-            for key, box in (("boxes_h", person), ("boxes_o", thing)):
+            name, person, obj = draws.pick(names[:20]), draws.box(), draws.box()
+            for key, box in (("boxes_h", person), ("boxes_o", obj)):
                 pairs[name][key].append([box[0] + 1, box[1] + 1, *box[2:]])
             pairs[name]["hoi"].append(hoi)
             for _ in range(draws.below(4) * (hoi < 550)):
                 where = name if draws.below(5) else draws.pick(names)
-                boxes = draws.near(person), draws.near(thing)
+                boxes = draws.near(person), draws.near(obj)
                 found[where].append((*classes[hoi], *boxes, draws.below(40) / 40))
     truth = {"annotation": list(pairs.values()), "filenames": names, "size": [[32, 32]] * 30}
     (folder / "truth.json").write_text(json.dumps(truth))
@@ -74,18 +74,18 @@ def write_vcoco_case(folder):
     actions = []
     for action, roles in VCOCO_ROLES.items():
         labels = [int(draws.below(4) == 0) for _ in people]
-        things = [[draws.pick([0, *list(own)[3:]]) for *_, own in people] for _ in roles]
+        objs = [[draws.pick([0, *list(own)[3:]]) for *_, own in people] for _ in roles]
         keys = [key for _, _, key, _ in people]
         record = {"action_name": action, "role_name": ["agent", *roles], "label": labels}
         record |= {"image_id": [image for image, *_ in people], "ann_id": keys}
-        actions.append(record | {"role_object_id": sum(things, keys)})
+        actions.append(record | {"role_object_id": sum(objs, keys)})
         for row, (_, name, key, own) in enumerate(people):
             for _ in range(draws.below(2 + 2 * labels[row]) * (action != "smile")):
                 person = draws.near(own[key])
                 found[name].append((action, None, person, None, next(scores)))
-                for role, column in zip(roles, things, strict=True):
-                    thing = own.get(column[row] if draws.below(4) else draws.pick([0, *own]))
-                    ends = thing and "cup", person, thing and draws.near(thing)
+                for role, column in zip(roles, objs, strict=True):
+                    obj = own.get(column[row] if draws.below(4) else draws.pick([0, *own]))
+                    ends = obj and "cup", person, obj and draws.near(obj)
                     found[name].append((f"{action}_{role}", *ends, next(scores)))
     categories = [{"id": 1, "name": "person"}, {"id": 47, "name": "cup"}]
     coco = {"images": images, "annotations": boxes, "categories": categories}

@@ -43,8 +43,8 @@ def write_mat(path, connection=(1, 1)):
 
     fields = ("id", "bboxhuman", "bboxobject", "connection", "invis")
     hois = [
-        (n + 1, box(PERSON), box(thing), np.array([connection], np.uint8), 0)
-        for n, thing in zip(CLASSES, (SIGN, BRUSH), strict=True)
+        (n + 1, box(PERSON), box(obj), np.array([connection], np.uint8), 0)
+        for n, obj in zip(CLASSES, (SIGN, BRUSH), strict=True)
     ]
     hois = [dict(zip(fields, hoi, strict=True)) for hoi in [*hois, (5, *np.empty((3, 0, 0)), 1)]]
     size = {"width": 100, "height": 90, "depth": 3}
@@ -67,9 +67,9 @@ def hake(shift=1):
     return {"a.jpg": {"labels": labels}}
 
 
-def ppdm(name=NAME, verb="37", things=(1, 2), person=1):
+def ppdm(name=NAME, verb="37", objs=(1, 2), person=1):
     boxes = ((PERSON, person), (SIGN, "13"), (BRUSH, 90))
-    links = [{"subject_id": 0, "object_id": thing, "category_id": verb} for thing in things]
+    links = [{"subject_id": 0, "object_id": obj, "category_id": verb} for obj in objs]
     records = [{"bbox": box, "category_id": label} for box, label in boxes]
     return [{"file_name": name, "annotations": records, "hoi_annotation": links}]
 
@@ -155,7 +155,7 @@ def test_a_class_table_in_the_file_comes_before_hico_dets(tmp_path):
 
 @pytest.mark.parametrize(("name", "options"), [("COCO_1.jpg", {}), ("1.jpg", {"verbs": "vcoco"})])
 def test_qpic_vcoco(tmp_path, name, options):
-    truth = read_json(tmp_path, ppdm(name, verb=0, things=(2, -1)), **options)
+    truth = read_json(tmp_path, ppdm(name, verb=0, objs=(2, -1)), **options)
     assert [row[:2] for row in rows_of(truth)[name]] == [
         ("hold_obj", "toothbrush"),
         ("hold_obj", None),
@@ -216,7 +216,7 @@ def test_unrel(tmp_path):
         (hicodet([0]), "boxes_h, boxes_o, hoi"),
         (hake(shift=600), "hoi_id"),
         (ppdm(verb=0), "hoi_annotation.category_id: 0"),
-        (ppdm(things=(-1,)), "object_id: -1"),
+        (ppdm(objs=(-1,)), "object_id: -1"),
         (ppdm(person=12), "annotations.category_id: 12"),
         (vcoco_pairs((0, 1)), "objects: 0"),
     ],

@@ -4,7 +4,7 @@ import pytest
 
 from mmhoi.errors import InputError
 from mmhoi.formats import read_annotations
-from tests.annotation_makers import make_pictures, read_json, rows_of
+from tests.annotation_makers import make_images, read_json, rows_of
 
 ROBOT, GEAR = (20, 10, 60, 60), (100, 20, 140, 30)
 TURN = ("turn", "gear", ROBOT, GEAR)
@@ -73,15 +73,15 @@ def test_label_studio_takes_the_newest_finished_annotation(tmp_path, capsys):
         ("/data/local-files/?d=photos/a.jpg", "a.jpg"),
     ],
 )
-def test_label_studio_pictures_are_found_under_their_own_names(tmp_path, capsys, address, own):
-    folder = make_pictures(tmp_path / "photos", own, "other.jpg")
+def test_label_studio_images_are_found_under_their_own_names(tmp_path, capsys, address, own):
+    folder = make_images(tmp_path / "photos", own, "other.jpg")
     truth = read_json(tmp_path, [task(address), task("gone.jpg")], only_images_in=folder)
     assert rows_of(truth) == {own: [TURN]}
     assert f"of their own in {folder}: 1" in capsys.readouterr().err
 
 
-def test_a_picture_of_another_folder_is_not_taken_for_a_missing_one(tmp_path):
-    folder = make_pictures(tmp_path / "cam1", "1.jpg", "2.jpg")
+def test_an_image_of_another_folder_is_not_taken_for_a_missing_one(tmp_path):
+    folder = make_images(tmp_path / "cam1", "1.jpg", "2.jpg")
     truth = read_json(tmp_path, [task("cam1/1.jpg"), task("cam2/2.jpg")], only_images_in=folder)
     assert truth.file_names.tolist() == ["1.jpg"]
 
@@ -109,11 +109,11 @@ def test_label_studio_shapes_become_their_boxes(tmp_path, capsys, kind, shape):
     assert "polygon or ellipse: 1" in capsys.readouterr().err
 
 
-def test_label_studio_sizes_come_from_the_pictures_where_it_has_none(tmp_path):
+def test_label_studio_sizes_come_from_the_images_where_it_has_none(tmp_path):
     data = task("/data/upload/1/0a1b2c3d-a_b.jpg")
     for result in data["annotations"][0]["result"][1:]:
         del result["original_width"], result["original_height"]
-    folder = make_pictures(tmp_path / "photos", "a b.jpg")
+    folder = make_images(tmp_path / "photos", "a b.jpg")
     assert rows_of(read_json(tmp_path, [data], only_images_in=folder)) == {"a b.jpg": [TURN]}
     with pytest.raises(InputError, match="--only-images-in"):
         read_json(tmp_path, [data])
@@ -197,7 +197,7 @@ def frame(shape='box xtl="100" ytl="20" xbr="140" ybr="30"', place="", more=""):
 )
 def test_cvat_shapes_become_their_boxes(tmp_path, capsys, shape):
     more = '<tag label="day"/><polygon label="robot" points="20,10;60,10;60,60" group_id="1"/>'
-    folder = make_pictures(tmp_path / "images", "frame_000000.PNG")
+    folder = make_images(tmp_path / "images", "frame_000000.PNG")
     text = f"<annotations>{frame(shape, more=more)}</annotations>"
     assert rows_of(read_xml(tmp_path, text, only_images_in=folder)) == {"frame_000000.PNG": [TURN]}
     assert "second outlines: 2" in capsys.readouterr().err
@@ -211,9 +211,9 @@ def test_a_cvat_project_may_repeat_names(tmp_path, key, folders):
     names = [f"{folder}/frame_000000" for folder in folders]
     text = f"<annotations>{frames}</annotations>"
     assert read_xml(tmp_path, text).file_names.tolist() == names
-    pictures = [f"images/{name}.PNG" for name in names]
-    folder = make_pictures(tmp_path / "export", *pictures)
-    assert read_xml(tmp_path, text, only_images_in=folder).file_names.tolist() == pictures
+    images = [f"images/{name}.PNG" for name in names]
+    folder = make_images(tmp_path / "export", *images)
+    assert read_xml(tmp_path, text, only_images_in=folder).file_names.tolist() == images
 
 
 @pytest.mark.parametrize(

@@ -57,8 +57,8 @@ def all_boxes():
     cells = np.empty((600, len(FOUND)), object)
     cells.fill(np.zeros((0, 0)))
     for column, rows in enumerate(FOUND.values()):
-        for verb, label, person, thing, score in rows:
-            row = np.float32([[*person, *thing, score]]) - np.float32([0, 0, 1, 1] * 2 + [0])
+        for verb, label, person, obj, score in rows:
+            row = np.float32([[*person, *obj, score]]) - np.float32([0, 0, 1, 1] * 2 + [0])
             place = CLASSES.index((verb, label)), column
             cells[place] = np.vstack([cells[place].reshape(-1, 9), row])
     return cells
@@ -76,7 +76,7 @@ def test_all_boxes_in_one_file_and_our_export_of_it(tmp_path):
 def test_all_boxes_in_80_files(tmp_path):
     cells = all_boxes()
     for number, name in enumerate(COCO_NAMES, 1):
-        own = cells[[thing == name for _, thing in CLASSES]]
+        own = cells[[obj == name for _, obj in CLASSES]]
         savemat(tmp_path / f"detections_{number:02d}.mat", {"all_boxes": own})
     assert_scores_alike(tmp_path)
     with pytest.raises(InputError, match="name their folder"):
@@ -89,12 +89,12 @@ def test_all_boxes_in_80_files(tmp_path):
 def peer_records(writer):
     for name, rows in FOUND.items():
         boxes, links = [], []
-        for verb, label, person, thing, score in rows:
+        for verb, label, person, obj, score in rows:
             number = HICO.verbs.index(verb) + (writer == "ppdm")
             number = CLASSES.index((verb, label)) if writer == "gen-vlkt" else number
             ends = dict(subject_id=len(boxes), object_id=len(boxes) + 1)
             links.append(ends | dict(category_id=number, score=score))
-            for kind, box in (("person", person), (label, thing)):
+            for kind, box in (("person", person), (label, obj)):
                 kind = COCO_NAMES.index(kind)
                 kinds = {"ppdm": list(COCO_NAME_OF_ID)[kind], "qpic": kind}
                 boxes.append({"bbox": [box[0] + 1, box[1] + 1, *box[2:]]})
@@ -126,8 +126,8 @@ def test_a_wrong_number_in_that_json_is_named(tmp_path):
 def test_the_vcoco_pickle_with_numpys_numbers(tmp_path, protocol, record):
     records = []
     for image, rows in enumerate(V_FOUND.values()):
-        for verb, _, person, thing, score in rows:
-            box = np.subtract(thing, (0, 0, 1, 1)) if thing else [0 if image % 2 else np.nan] * 4
+        for verb, _, person, obj, score in rows:
+            box = np.subtract(obj, (0, 0, 1, 1)) if obj else [0 if image % 2 else np.nan] * 4
             value = {verb: np.append(box, score)} if "_" in verb else {f"{verb}_agent": score}
             person_box = np.float32(person) - np.float32([0, 0, 1, 1])
             records.append(record(image_id=np.int64(image), person_box=person_box, **value))

@@ -100,8 +100,8 @@ def test_a_stream_that_falls_silent_is_named(monkeypatch):
     assert len(frames) > 25 and "broke off" in error and "no data came in time" in error
 
 
-def cuts(pictures, **options):
-    frames = (VideoFrame(image, n, float(n), 1) for n, image in enumerate(pictures))
+def cuts(images, **options):
+    frames = (VideoFrame(image, n, float(n), 1) for n, image in enumerate(images))
     return sorted({frame.shot_start for frame in mark_cuts(frames, **options)} - {0})
 
 

@@ -47,7 +47,7 @@ def test_training_counts_are_of_merged_pairs_that_are_not_set_aside():
 
 def test_class_ids_agree_with_the_table():
     vocabulary = make_truth(random_rows(1, 2, lambda _: False)).vocabulary
-    for verb, thing in np.ndindex(len(vocabulary.verbs), len(vocabulary.objects) + 1):
-        pair = verb, thing - 1
+    for verb, obj in np.ndindex(len(vocabulary.verbs), len(vocabulary.objects) + 1):
+        pair = verb, obj - 1
         expected = vocabulary.combinations.index(pair) if pair in vocabulary.combinations else -1
         assert vocabulary.class_ids(*np.array([pair]).T) == expected

@@ -1,24 +1,24 @@
 import pytest
 
 from mmhoi.formats import write_annotations
-from tests.annotation_makers import FAR, LEFT, RIGHT, make_pictures, make_truth
+from tests.annotation_makers import FAR, LEFT, RIGHT, make_images, make_truth
 from tests.browser import in_browser
 
 MARKUP = "</script><img src=x>"
 
 
 @pytest.fixture
-def pictures(tmp_path):
+def image_dir(tmp_path):
     images = {
         "<b>é #1.png": [("ride", MARKUP, LEFT, RIGHT), ("hold", "cup", LEFT, FAR, True)],
         "b.tif": [("hold", MARKUP, LEFT, RIGHT), ("wave", None, LEFT, None)],
         **{f"{n}.jpg": [] for n in range(98)},
     }
     write_annotations(make_truth(images), tmp_path / "own.json")
-    return make_pictures(tmp_path / "photos", *list(images)[:2], size=(100, 100))
+    return make_images(tmp_path / "photos", *list(images)[:2], size=(100, 100))
 
 
-def test_a_browser_draws_filters_and_keeps_names_as_text(mmhoi, tmp_path, pictures):
+def test_a_browser_draws_filters_and_keeps_names_as_text(mmhoi, tmp_path, image_dir):
     mmhoi("browse", "own.json", "--out", "seen")
     script = """
     seen.push(cards().length, await loaded(), all("img, b > *").length);
@@ -43,11 +43,11 @@ def test_a_browser_draws_filters_and_keeps_names_as_text(mmhoi, tmp_path, pictur
     ]
 
 
-def test_a_second_run_replaces_only_its_own_files(mmhoi, tmp_path, pictures):
-    mmhoi("browse", "own.json", "--out", "seen", "--images", pictures)
-    copies = make_pictures(tmp_path / "seen" / "index_files", "mine.jpg")
-    (pictures / "b.tif").write_text("broken")
-    mmhoi("browse", "own.json", "--out", "seen", "--images", pictures)
+def test_a_second_run_replaces_only_its_own_files(mmhoi, tmp_path, image_dir):
+    mmhoi("browse", "own.json", "--out", "seen", "--images", image_dir)
+    copies = make_images(tmp_path / "seen" / "index_files", "mine.jpg")
+    (image_dir / "b.tif").write_text("broken")
+    mmhoi("browse", "own.json", "--out", "seen", "--images", image_dir)
     assert len(list(copies.iterdir())) == 2 and (copies / "mine.jpg").exists()
     (tmp_path / "index.html").write_text("my site")
     assert "not overwritten" in mmhoi("browse", "own.json", "--out", ".", status=1)

@@ -32,16 +32,16 @@ def placed(monkeypatch):
 @pytest.mark.parametrize("size", [20, 150])
 def test_in_a_crowd_a_few_labels_keep_off_each_other_and_their_objects(placed, size):
     people = np.array([[200 + 9 * n, 100, 260 + 9 * n, 400] for n in range(20)], float)
-    things = people[:, [0, 1, 0, 1]] + (0, 120, size, 120 + size)
+    objs = people[:, [0, 1, 0, 1]] + (0, 120, size, 120 + size)
     rows = np.arange(20)
     columns = (rows, rows + 20, 0 * rows, np.linspace(1, 0.5, 20))
-    crowd = ImagePrediction("a", np.vstack([people, things]), np.zeros(40, int), None, *columns)
+    crowd = ImagePrediction("a", np.vstack([people, objs]), np.zeros(40, int), None, *columns)
     links = best_links(crowd, ["$\\nope$"], ["<b>x</b>"])
     assert len(links) == 6 and links[0].lines == ["<b>x</b> $\\nope$ 1.00"]
     assert draw_links(BLACK, crowd.boxes, links).shape == BLACK.shape and not BLACK.any()
     labels = np.array(placed)
     assert np.count_nonzero(box_iou(labels, labels)) == 6 and labels.min() >= 0
-    covered = box_iou(labels, things[:6])
+    covered = box_iou(labels, objs[:6])
     assert not covered.diagonal().any() and covered.max() < 0.03
 
 
@@ -53,7 +53,7 @@ def test_each_subject_gets_a_label_before_any_gets_two():
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (10, 900), (900, 10), (3000, 4000)])
-def test_any_picture_can_be_drawn_on(shape):
+def test_any_image_can_be_drawn_on(shape):
     boxes = np.array([[0, 0, *shape[::-1]]] * 2, float)
     drawn = draw_links(np.zeros((*shape, 3), np.uint8), boxes, [Link(0, 1, ["word " * 50])])
     assert drawn.any() and 640 <= max(drawn.shape) <= 1920
@@ -62,7 +62,7 @@ def test_any_picture_can_be_drawn_on(shape):
 @pytest.fixture
 def install_fonts(monkeypatch):
     def install(*files):
-        for cached in (fonts.legible, fonts._report_missing_font, canvas._lettering):
+        for cached in (fonts.legible, fonts._report_missing_font, canvas._render_text):
             cached.cache_clear()
         monkeypatch.setattr(fonts, "_system_fonts", lambda: list(map(str, files)))
 

@@ -10,7 +10,7 @@ from tests.annotation_makers import (
     PREDICTIONS_FILE,
     RIGHT,
     TRUTH_FILE,
-    make_pictures,
+    make_images,
     make_predictions,
     make_truth,
     write_predictions,
@@ -63,7 +63,7 @@ def test_a_browser_shows_each_kind_of_mistake_and_where_two_models_differ(mmhoi,
     }
     write_predictions(tmp_path / "one", make_predictions(one))
     write_predictions(tmp_path / "two", make_predictions({"b.jpg": [(*pet, 0.4)]}))
-    make_pictures(tmp_path / "photos", *list(truth)[:3], size=(100, 100))
+    make_images(tmp_path / "photos", *list(truth)[:3], size=(100, 100))
     mmhoi("report", "truth.json", "one", "two", "--images", "photos")
     script = """
     seen.push(await loaded());
@@ -89,6 +89,6 @@ def test_a_browser_shows_each_kind_of_mistake_and_where_two_models_differ(mmhoi,
     assert chosen == differ[:1]
 
 
-def test_a_folder_without_the_pictures_is_named(mmhoi):
+def test_a_folder_without_the_images_is_named(mmhoi):
     message = mmhoi("report", TRUTH_FILE, PREDICTIONS_FILE, "--images", ".", status=1)
     assert "holds no picture" in message

@@ -20,7 +20,7 @@ def browse(mmhoi, config, *options):
     return json.loads(re.search('id="data">(.*?)</script>', text)[1])["scenes"]
 
 
-def test_a_config_shows_its_augmented_pictures_and_boxes(mmhoi, tmp_path):
+def test_a_config_shows_its_augmented_images_and_boxes(mmhoi, tmp_path):
     steps = [dict(type="LoadImage"), dict(type="RandomMirror", prob=1), dict(type="PackHOIInputs")]
     config = small_run(tmp_path, **{"train_dataloader.dataset.pipeline": steps})
     scenes, truth = browse(mmhoi, config, "--limit", 3), read_annotations("scenes/annotations.json")
