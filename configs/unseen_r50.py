@@ -4,7 +4,7 @@ _base_ = ["baseline_r50.py"]
 
 model = dict(unseen_prior=1)
 
-# This head is told no class that could be swapped, so half the pictures hide their objects.
+# This head is told no class that could be swapped, so half the images hide their objects.
 __hide = dict(type="RandomApply", prob=0.5, transforms=[dict(type="mmhoi.HideObjects")])
 __steps = _base_.train_dataloader.dataset.pipeline
 train_dataloader = dict(dataset=dict(pipeline=[*__steps[:2], __hide, *__steps[2:]]))

@@ -73,9 +73,8 @@ def test_a_checkpoint_alone_detects(mmhoi, tmp_path, monkeypatch, detector, name
 def test_the_real_detectors_build(name, width):
     from benchmarks.graphs import VOCABULARY
 
-    supplied = dict(
-        vocabulary=VOCABULARY.to_dict(), detector_classes=VOCABULARY.objects, word_channels=8
-    )
+    vocabulary = VOCABULARY.to_dict() | {"train_counts": [1] * len(VOCABULARY.combinations)}
+    supplied = dict(vocabulary=vocabulary, detector_classes=VOCABULARY.objects, word_channels=8)
     model = MODELS.build({**Config.fromfile(ROOT / "configs" / name).model, **supplied})
     assert model.detector.map_channels()["box"] == width
     assert model.network.backbone is None or model.network.backbone.channels == 1024

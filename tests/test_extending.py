@@ -21,7 +21,7 @@ def test_the_detector_encoder_head_and_hook_of_the_manual_train_and_detect(
 ):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
     parts = [block for block in blocks if "register_module" in block]
-    assert len(parts) == 4 and all(part.count("\n") < 100 for part in parts)
+    assert len(parts) == 5 and all(part.count("\n") < 100 for part in parts)
     # Other tests register a head and a hook under the manual's names.
     source = re.sub(r"\b(BoxHead|Sparsity)\b", r"Shown\1", "\n".join(parts))
     Path("shown_parts.py").write_text(source)
@@ -43,9 +43,11 @@ def test_the_detector_encoder_head_and_hook_of_the_manual_train_and_detect(
     assert_same_answer(line, result.to_dict())
 
     own = json.loads(config.read_text())
-    own["model"] |= dict(head=dict(type="ShownBoxHead"), loss_hooks=[dict(type="ShownSparsity")])
+    hooks = [dict(type="ShownSparsity"), dict(type="ObjectAdversary")]
+    own["model"] |= dict(head=dict(type="ShownBoxHead"), loss_hooks=hooks)
     config.write_text(json.dumps(own))
-    assert "loss_shownsparsity_boxes" in mmhoi("train", config, "--work-dir", "head")
+    log = mmhoi("train", config, "--work-dir", "head")
+    assert "loss_shownsparsity_boxes" in log and "disc_loss_objectadversary_boxes" in log
     assert_scores_of_the_shown_head("head")
 
 

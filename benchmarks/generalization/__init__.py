@@ -16,7 +16,7 @@ FIGURES = {"seen": "seen/R@1", "unseen": "unseen/R@1", "area": "unseen/area", "m
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--setting", choices=STUDIES, default="labels")
     parser.add_argument(
-        "--models", nargs="+", metavar="NAME", help="'all' adds cures and ablations"
+        "--models", nargs="+", metavar="NAME", help="or 'ladder', or 'all' with the ablations"
     )
     parser.add_argument("--seeds", type=int, help="default: 3, or the photographs' 10 folds")
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8))
@@ -24,10 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> dict[str, dict[str, float]]:
-    found = run_study(args.setting, args.models, args.seeds, args.jobs, args.work_dir)
+    comparison = run_study(args.setting, args.models, args.seeds, args.jobs, args.work_dir)
     return {
-        model: {name: found.score(model, key).mean for name, key in FIGURES.items()}
-        for model in found.runs
+        model: {name: comparison.score(model, key).mean for name, key in FIGURES.items()}
+        for model in comparison.runs
     }
 
 
@@ -35,9 +35,15 @@ def run_study(
     setting: str, names: list[str] | None, seeds: int | None, jobs: int, work_dir: Path
 ) -> Comparison:
     """Write a config for each model, and compare them. The first is the reference."""
-    study, out = STUDIES[setting](), work_dir / setting
+    study = STUDIES[setting]()
+    out = work_dir / setting
     known = study.models | study.further
-    names = list(known) if names == ["all"] else names or list(study.models)
+    if names == ["all"]:
+        names = list(known)
+    elif names == ["ladder"]:
+        names = ["baseline", *(name for name in known if name.startswith("ladder_")), "cadg_jsd"]
+    elif not names:
+        names = list(study.models)
     if not set(names) <= set(known):
         raise InputError(f"the models of this setting are {', '.join(known)}")
     configs = [_write_config(out / "configs" / f"{name}.py", known[name]) for name in names]
@@ -49,7 +55,7 @@ def run_study(
 
 
 def _write_config(path: Path, model: Model) -> Path:
-    settings = {"_base_": [str(model[0])], **model[1]}
+    settings = {"_base_": [model.base], **model.changes}
     with output_path(path, "table") as scratch:
         lines = (f"{key} = {value!r}\n" for key, value in settings.items())
         scratch.write_text("".join(lines), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""A small head on a frozen encoder's pooled features, for quick studies on real pixels."""
+"""A small head on a frozen encoder's pooled features, for quick studies on photographs."""
 
 import torch
 import torch.nn.functional as F
@@ -12,13 +12,13 @@ from mmhoi.registry import MODELS
 from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.vocabulary import Vocabulary
 
-PIXEL_SCALE = 0.2  # At full scale, thousands of channels would drown the layout's 32.
+PIXEL_SCALE = 0.2  # At full scale, thousands of channels would outweigh the layout's 32.
 START_LOGIT = -3
 
 
 @MODELS.register_module()
 class PooledHead(HOIHead):
-    """Two layers on the layout, the subject, the object and their union. It is told no class.
+    """Two layers on the layout, the subject, the object and their union. It gets no class labels.
 
     Its pair feature is ``pair``, and its encoder is `ResNetFeatures`.
     """
@@ -48,10 +48,8 @@ class PooledHead(HOIHead):
 
 
 def _union_rows(batch: HOIBatch) -> Tensor:
-    """Return each pair's row among the images' triangles of unions."""
-    first_box, first_union = (
-        torch.searchsorted(images, batch.pair_images)
-        for images in (batch.instance_images, batch.feature_images["union"])
-    )
+    """Return each pair's row in ``union``, which holds a lower triangle for each image."""
+    first_box = torch.searchsorted(batch.instance_images, batch.pair_images)
+    first_union = torch.searchsorted(batch.feature_images["union"], batch.pair_images)
     j, i = (batch.pairs - first_box[:, None]).aminmax(dim=1)
     return first_union + i * (i + 1) // 2 + j

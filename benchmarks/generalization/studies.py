@@ -1,31 +1,36 @@
-"""The models of each study: a config, and what each changes in it."""
+"""The models of each study. A model is a base config and its changes."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from mmengine.config import Config
 
 from mmhoi import config_path
 
-Changes = dict[str, Any]
-Model = tuple[str, Changes]
+Changes = dict[str, object]
 
-# Each adversary's hook, and its default weight.
-ADVERSARIES = {
-    "deepc": ("DeepC", 5),
-    "adg_kld": ("ADGKLD", 1.5),
-    "cadg_kld": ("CADGKLD", 5),
-    "cadg_jsd": ("CADGJSD", 16),
-}
+ADVERSARIES = {"deepc": "DeepC", "adg_kld": "ADGKLD", "cadg_kld": "CADGKLD", "cadg_jsd": "CADGJSD"}
 BRANCHES = ("union", "human", "spatial")
-GEOMETRY, UNSEEN = config_path("layout/geometry.py"), config_path("layout/unseen.py")
+GEOMETRY = config_path("layout/geometry.py")
+UNSEEN = config_path("layout/unseen.py")
+SCENES = config_path("scenes/baseline.py")
 PHOTOGRAPHS = str(Path(__file__).with_name("photographs.py"))
+PIXELS = str(Path(__file__).with_name("pixels.py"))
 FREQUENCY = {"_delete_": True, "type": "FrequencyHead"}
 COMMONEST = {**FREQUENCY, "given_object": False}
 PRIOR = {"unseen_prior": 1}
 CALIBRATED = {"custom_hooks": [{"type": "CalibrationHook", "seen_cost": 4}]}
 
 
+class Model(NamedTuple):
+    """The path of a config, and the settings that override it."""
+
+    base: str
+    changes: Changes
+
+
 class Study(NamedTuple):
-    """Its first model is the reference. ``further`` models run only on request."""
+    """The first model is the reference. The ``further`` models run only on request."""
 
     seeds: int
     models: dict[str, Model]
@@ -33,39 +38,67 @@ class Study(NamedTuple):
     options: tuple[str, ...] = ()
 
 
-def adversary(
-    name: str, features: tuple[str, ...] = ("pair",), strength: float = 1, **model: object
-) -> Changes:
-    """Return the changes that add an adversary, at so many times its weight."""
-    kind, weight = ADVERSARIES[name]
-    hooks = [{"type": kind, "feature": one, "weight": strength * weight} for one in features]
-    return {"model": {"loss_hooks": hooks, **model}}
+def adversary(name: str, features: tuple[str, ...] = ("pair",), **settings: object) -> Changes:
+    """Return the changes that add an adversary to each of the features."""
+    hooks = [{"type": ADVERSARIES[name], "feature": feature, **settings} for feature in features]
+    return {"model": {"loss_hooks": hooks}}
 
 
-def cures(base: str, name: str, features: tuple[str, ...] = ("pair",)) -> dict[str, Model]:
-    """Return an adversary with each of the likeliest cures for adding nothing."""
+def other_strengths(base: str, features: tuple[str, ...] = ("pair",)) -> dict[str, Model]:
+    """Return each adversary at a quarter of its default strength, and at four times."""
     return {
-        f"{name}_weaker": (base, adversary(name, features, strength=1 / 4)),
-        f"{name}_stronger": (base, adversary(name, features, strength=4)),
-        f"{name}_3_steps": (base, adversary(name, features, adversary_steps=3)),
-        f"{name}_prior": (base, adversary(name, features, **PRIOR)),
+        f"{name}_{suffix}": Model(base, adversary(name, features, strength=strength))
+        for name in ADVERSARIES
+        for suffix, strength in (("weaker", 0.25), ("stronger", 4))
     }
+
+
+def ladder(base: str, feature: str) -> dict[str, Model]:
+    """Return CADG-JSD as the paper prints it, and then with one more departure in each model."""
+    printed = Config.fromfile(config_path("paper/cadg_jsd_r50.py")).to_dict()
+    (hook,) = printed["model"]["loss_hooks"]
+    hook["feature"] = feature
+    sgd = {"_delete_": True, **printed["optim_wrapper"]["adversaries"]["optimizer"]}
+    departures: dict[str, Changes] = {
+        "printed": {},
+        "projection": {"projection": True},
+        "weight": {"weight": 2, "per_label": True},
+        "normalize": {"normalize": True},
+        "norm_penalty": {"norm_penalty": 0.02},
+        "hidden": {"hidden": (128,)},
+    }
+    rungs = {}
+    for name, departure in departures.items():
+        hook = hook | departure
+        changes: Changes = {
+            "model": {"loss_hooks": [hook]},
+            "optim_wrapper": {"adversaries": {"optimizer": sgd}},
+        }
+        rungs[name] = Model(base, changes)
+    rungs["adam"] = Model(base, {"model": {"loss_hooks": [hook]}})
+    if feature in BRANCHES:
+        hooks = [hook | {"feature": branch} for branch in BRANCHES]
+        rungs["branches"] = Model(base, {"model": {"loss_hooks": hooks}})
+    # The last departure, the floor under a sample's leak, gives the study's own `cadg_jsd`.
+    return {f"ladder_{name}": model for name, model in rungs.items()}
 
 
 def labels() -> Study:
     """HICO-DET's real labels, with no pixels."""
-    models: dict[str, Model] = {
-        "baseline": (GEOMETRY, {}),
-        "object_blind": (GEOMETRY, {"model": {"head": {"object_channels": 0}}}),
-        "unseen": (UNSEEN, {}),
-        "commonest": (config_path("controls/commonest.py"), {}),
-        **{name: (GEOMETRY, adversary(name)) for name in ADVERSARIES},
+    models = {
+        "baseline": Model(GEOMETRY, {}),
+        "object_blind": Model(GEOMETRY, {"model": {"head": {"object_channels": 0}}}),
+        "unseen": Model(UNSEEN, {}),
+        "commonest": Model(config_path("controls/commonest.py"), {}),
+        **{name: Model(GEOMETRY, adversary(name)) for name in ADVERSARIES},
     }
-    further: dict[str, Model] = {
-        "calibrated": (GEOMETRY, CALIBRATED),
-        "prior": (UNSEEN, {"model": {"swap_objects": 0}}),
-        "swap": (UNSEEN, {"model": {"unseen_prior": 0}}),
-        "unseen_cadg_jsd": (UNSEEN, adversary("cadg_jsd")),
+    further = {
+        "calibrated": Model(GEOMETRY, {**CALIBRATED}),
+        "prior": Model(UNSEEN, {"model": {"swap_objects": 0}}),
+        "swap": Model(UNSEEN, {"model": {"unseen_prior": 0}}),
+        "unseen_cadg_jsd": Model(UNSEEN, adversary("cadg_jsd")),
+        **other_strengths(GEOMETRY),
+        **ladder(GEOMETRY, "pair"),
     }
     return Study(3, models, further)
 
@@ -73,33 +106,52 @@ def labels() -> Study:
 def scenes() -> Study:
     """The generated scenes, from pixels."""
     names = ("baseline", "object_blind", "unseen", "commonest", *ADVERSARIES)
-    models: dict[str, Model] = {name: (config_path(f"scenes/{name}.py"), {}) for name in names}
-    base = models["baseline"][0]
-    further = {"prior": (base, {"model": PRIOR})}
-    for name in ADVERSARIES:
-        further |= cures(base, name, BRANCHES)
+    models = {name: Model(config_path(f"scenes/{name}.py"), {}) for name in names}
+    further = {
+        "prior": Model(SCENES, {"model": PRIOR}),
+        **other_strengths(SCENES, BRANCHES),
+        **ladder(SCENES, "union"),
+    }
     return Study(3, models, further, ("data.count=3000",))
 
 
 def photographs() -> Study:
     """Ten folds of V-COCO photographs, on a frozen ResNet-50."""
     layout = {"type": "GeometryHead", "object_channels": 0}
-    models: dict[str, Model] = {
-        "baseline": (PHOTOGRAPHS, {}),
-        "object_blind": (PHOTOGRAPHS, {"model": {"encoder": None, "head": layout}}),
-        "unseen": (PHOTOGRAPHS, {"model": {**PRIOR, "swap_objects": 0.25}, **CALIBRATED}),
-        "commonest": (PHOTOGRAPHS, _untrained(COMMONEST)),
-        "frequency": (PHOTOGRAPHS, _untrained(FREQUENCY)),
-        **{name: (PHOTOGRAPHS, adversary(name)) for name in ADVERSARIES},
+    models = {
+        "baseline": Model(PHOTOGRAPHS, {}),
+        "object_blind": Model(PHOTOGRAPHS, {"model": {"encoder": None, "head": layout}}),
+        "unseen": Model(PHOTOGRAPHS, {"model": {**PRIOR, "swap_objects": 0.25}, **CALIBRATED}),
+        "commonest": Model(PHOTOGRAPHS, _untrained(COMMONEST)),
+        "frequency": Model(PHOTOGRAPHS, _untrained(FREQUENCY)),
+        **{name: Model(PHOTOGRAPHS, adversary(name)) for name in ADVERSARIES},
     }
-    further = {"prior": (PHOTOGRAPHS, {"model": PRIOR, **CALIBRATED})}
-    for name in ADVERSARIES:
-        further |= cures(PHOTOGRAPHS, name)
+    further = {
+        "prior": Model(PHOTOGRAPHS, {"model": PRIOR, **CALIBRATED}),
+        **other_strengths(PHOTOGRAPHS),
+    }
     return Study(10, models, further)
+
+
+def pixels() -> Study:
+    """The same folds, with the three-branch model and the ResNet's last stage training."""
+    # As in unseen_r50.py, half of the training images hide their objects.
+    steps = Config.fromfile(PIXELS).to_dict()["train_dataloader"]["dataset"]["pipeline"]
+    steps.insert(
+        2, {"type": "RandomApply", "prob": 0.5, "transforms": [{"type": "mmhoi.HideObjects"}]}
+    )
+    recipe: Changes = {"model": PRIOR, "train_dataloader": {"dataset": {"pipeline": steps}}}
+    models = {
+        "baseline": Model(PIXELS, {}),
+        "adg_kld": Model(PIXELS, adversary("adg_kld", BRANCHES)),
+        "cadg_jsd": Model(PIXELS, adversary("cadg_jsd", BRANCHES)),
+        "unseen": Model(PIXELS, recipe),
+    }
+    return Study(3, models, other_strengths(PIXELS, BRANCHES))
 
 
 def _untrained(head: Changes) -> Changes:
     return {"model": {"encoder": None, "head": head}, "train_cfg": {"max_iters": 1}}
 
 
-STUDIES = {"labels": labels, "scenes": scenes, "photographs": photographs}
+STUDIES = {"labels": labels, "scenes": scenes, "photographs": photographs, "pixels": pixels}

@@ -1,4 +1,4 @@
-# CADG-JSD for a few hundred photographs, on a CPU: smaller pictures, narrower layers, and nothing
+# CADG-JSD for a few hundred photographs, on a CPU: smaller images, narrower layers, and nothing
 # pretrained is changed. `model.loss_hooks=[]` gives the plain model. See docs/three-branch.md.
 # 4 images on each of 2 ranks; 5 epochs.
 _base_ = ["cadg_jsd_detr_r50.py"]
@@ -7,13 +7,7 @@ _base_ = ["cadg_jsd_detr_r50.py"]
 # at random. Relative paths start at the data folder.
 data = dict(ann_file="vcoco-photos", image_dir="vcoco-photos/images", split="random")
 
-model = dict(
-    backbone=dict(frozen=True),
-    head=dict(channels=512),
-    loss_hooks=[
-        dict(type="CADGJSD", feature=branch, weight=4) for branch in ("union", "human", "spatial")
-    ],
-)
+model = dict(backbone=dict(frozen=True), head=dict(channels=512))
 
 __read = [dict(type="LoadImage"), dict(type="ResizeLongSide", size=320)]
 __augment = _base_.train_dataloader.dataset.pipeline[2:-1]

@@ -1,4 +1,4 @@
-# A small three-branch model on the generated scenes: 32 images a step, 8 epochs.
+# A small three-branch model on the generated scenes: 32 images a step, 6 epochs.
 _base_ = ["../_base_/datasets/scenes_novel.py", "../_base_/default_runtime.py"]
 
 model = dict(

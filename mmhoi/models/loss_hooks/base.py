@@ -1,4 +1,4 @@
-"""What every loss hook is."""
+"""The base class of loss hooks, and the samples that they get."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ class PairSamples:
 
     @classmethod
     def join(cls, parts: Sequence["PairSamples"]) -> "PairSamples":
-        """Lay several batches' samples end to end."""
+        """Concatenate the samples of several batches."""
         return cls(
             torch.cat([part.features for part in parts]),
             torch.cat([part.verbs for part in parts]),
@@ -43,11 +43,11 @@ class PairSamples:
         )
 
     def detach(self) -> "PairSamples":
-        """Return the samples cut off from the network."""
+        """Return the samples with detached features."""
         return replace(self, features=self.features.detach())
 
     def per_sample(self, total: Tensor) -> Tensor:
-        """Turn a sum over the samples into a mean that holds however the ranks share them."""
+        """Turn a sum over the samples into a mean, even if the ranks have unequal numbers."""
         return mean(total, self._count())
 
     def _count(self) -> Tensor:
@@ -63,7 +63,9 @@ class LossHook(nn.Module):
     """
 
     def network_loss(self, samples: PairSamples, label_count: Tensor) -> dict[str, Tensor]:
-        """Return ``loss``, which the network lowers, and any other figures to log.
+        """Return ``loss``, which the network lowers, and any other values to log.
+
+        The hook's own weights are frozen during this call, so ``loss`` never trains them.
 
         Args:
             label_count: How many labels the head's loss is a mean of, averaged over the ranks.

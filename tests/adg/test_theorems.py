@@ -5,39 +5,32 @@ import math
 import pytest
 import torch
 
-from mmhoi.models.loss_hooks import ADGKLD, CADGJSD, CADGKLD, DeepC, PairSamples
-from mmhoi.structures.vocabulary import Vocabulary
+from mmhoi.adg import ADGKLD, CADGJSD, CADGKLD, DeepC
 
 # How often each of three features occurs with each verb and object.
 COUNTS = torch.tensor([[[8, 1, 1], [1, 4, 1], [1, 1, 2]], [[1, 2, 5], [3, 1, 1], [0, 0, 0]]])
-COMBINATIONS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 1))
-VOCABULARY = Vocabulary(
-    ("a", "b", "c"),
-    ("v", "w"),
-    (0,),
-    COMBINATIONS,
-    tuple(int(COUNTS[c].sum()) for c in COMBINATIONS),
-)
+TABLE = COUNTS.sum(2)
 JOINT = COUNTS / COUNTS.sum()  # (verbs, objects, features)
 
 
 def samples_of(counts):
     verbs, objects, kinds = counts.nonzero().repeat_interleave(counts[counts > 0], dim=0).T
-    return PairSamples(torch.eye(4)[kinds], verbs, objects)
+    return torch.eye(4)[kinds], verbs, objects
 
 
 def optimum(kind, counts=COUNTS, **settings):
-    """Return V once the discriminator is trained, and the divergence that the hook logs."""
+    """Return V once the discriminator is trained, and the divergence that is logged."""
     torch.manual_seed(0)
-    hook, samples = kind(VOCABULARY, 4, **settings), samples_of(counts)
-    optimizer = torch.optim.Adam(hook.parameters(), lr=0.01)
+    adversary = kind(4, TABLE, **settings)
+    samples = samples_of(counts)
+    optimizer = torch.optim.Adam(adversary.parameters(), lr=0.01)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 400)
     for _ in range(400):
         optimizer.zero_grad()
-        hook(samples).backward()
+        adversary(*samples).backward()
         optimizer.step()
         schedule.step()
-    return -hook(samples).item(), hook.network_loss(samples, torch.tensor(1))["divergence"].item()
+    return -adversary.discriminator_terms(*samples).mean().item(), adversary.divergence.item()
 
 
 def entropy(joint):
@@ -83,7 +76,7 @@ def test_theorem_3():
 
 
 def test_deepc_is_theorem_2_with_every_combination_alike():
-    even = COUNTS / COUNTS.sum(2, keepdim=True).clamp(min=1) / len(COMBINATIONS)
+    even = COUNTS / COUNTS.sum(2, keepdim=True).clamp(min=1) / TABLE.count_nonzero()
     assert optimum(DeepC)[1] == pytest.approx(conditional(kl, even), abs=2e-3)
 
 
@@ -100,20 +93,15 @@ def test_features_that_hide_the_object_give_no_divergence(kind):
 
 
 def test_deepc_weights_are_not_renormalised_in_a_batch():
-    hook, samples = DeepC(VOCABULARY, 4), samples_of(COUNTS)
-    first = PairSamples(samples.features[:1], samples.verbs[:1], samples.objects[:1])
-    assert hook(first).item() == pytest.approx(33 / (5 * 10) * math.log(3))
+    first = [column[:1] for column in samples_of(COUNTS)]
+    loss = DeepC(4, TABLE).discriminator_terms(*first)
+    assert loss.item() == pytest.approx(33 / (5 * 10) * math.log(3))
 
 
 def test_scaling_the_features_does_not_fool_the_discriminator():
-    hook, samples = CADGKLD(VOCABULARY, 4), samples_of(COUNTS)
-    torch.nn.init.normal_(hook.discriminator.output.weight)
-    inflated = PairSamples(30 * samples.features, samples.verbs, samples.objects)
-    assert hook(inflated).item() == pytest.approx(hook(samples).item(), rel=1e-3)
-
-
-def test_glove_embeddings_stay_fixed(tmp_path):
-    (tmp_path / "glove.txt").write_text("".join(f"{w} {n} 1\n" for n, w in enumerate("abcvw")))
-    discriminator = CADGJSD(VOCABULARY, 4, embeddings=str(tmp_path / "glove.txt")).discriminator
-    assert discriminator.objects.weight.tolist() == [[0, 1], [1, 1], [2, 1]]
-    assert not discriminator.sample.verbs.weight.requires_grad
+    adversary = CADGKLD(4, TABLE)
+    torch.nn.init.normal_(adversary.discriminator.output.weight)
+    features, verbs, objects = samples_of(COUNTS)
+    usual = adversary.discriminator_terms(features, verbs, objects)
+    inflated = adversary.discriminator_terms(30 * features, verbs, objects)
+    assert inflated.mean().item() == pytest.approx(usual.mean().item(), rel=1e-3)
