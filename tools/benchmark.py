@@ -30,6 +30,7 @@ BENCHMARKS = {
     "pages": "opening and filtering the pages of browse and report, in Chromium",
     "recipe": "a shipped config's images per second and peak memory",
     "generalization": "the adversaries, the controls and our recipe on unseen combinations",
+    "shortcut": "mmhoi.adg in a plain PyTorch classifier with a shortcut",
 }
 
 
