@@ -16,7 +16,7 @@ def check_images(datasets: Iterable[HOIDataset]) -> None:
     files = [file for dataset in datasets if dataset.reads_pixels for file in dataset.image_files()]
     files = list(dict.fromkeys(files))
     rank, world_size = get_dist_info()
-    local = [problem for file in files[rank::world_size] if (problem := file.fault())]
+    local = [problem for file in files[rank::world_size] if (problem := file.problem())]
     problems = sorted(printable(problem) for part in all_gather_object(local) for problem in part)
     if len(problems) == 1:
         raise InputError(problems[0])

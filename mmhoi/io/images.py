@@ -48,7 +48,7 @@ class ImageFile(NamedTuple):
         check_size(pixels.shape[:2], self.shape, self.path)
         return pixels
 
-    def fault(self) -> str | None:
+    def problem(self) -> str | None:
         """Return the message of a quick check of the file, or None if it passes."""
         return image_problem(self.path, self.shape, self.apply_exif)
 

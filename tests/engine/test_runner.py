@@ -153,7 +153,7 @@ def test_renamed_uploads_are_found_and_copies_stay_in_one_part(tmp_path):
     for dataset in (runner.train_dataset, runner.val_dataset, runner.test_dataset):
         numbers = {int(name[6:12]) for name in dataset.annotations.file_names}
         assert numbers and numbers == {(number + 9) % 20 + 1 for number in numbers}
-        assert not any(image.fault() for image in dataset.image_files())
+        assert not any(image.problem() for image in dataset.image_files())
 
 
 @pytest.mark.parametrize(
