@@ -2,10 +2,31 @@ import os
 import signal
 from pathlib import Path
 
+import hypothesis
+import pillow_heif
 import pytest
+from PIL import Image
 
 from mmhoi.errors import InputError
 from tests.commands import run_command
+
+# The same few examples in every run. For new and many more: pytest --hypothesis-profile thorough
+hypothesis.settings.register_profile(
+    "quick",
+    max_examples=40,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.register_profile(
+    "thorough", hypothesis.settings.get_profile("quick"), max_examples=2000, derandomize=False
+)
+hypothesis.settings.load_profile("quick")
+
+# The tests write HEIC files, which mmhoi's own plugin only reads.
+Image.register_save("HEIF", pillow_heif.as_plugin._save_heif)
+Image.register_save_all("HEIF", pillow_heif.as_plugin._save_all_heif)
 
 
 @pytest.fixture(scope="session")

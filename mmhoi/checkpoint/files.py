@@ -7,7 +7,6 @@ import pickle
 import re
 import shutil
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,7 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike, atomic_path
 
 FORMAT = 1
+SAFE_TORCH = "2.10"
 
 # The content of a checkpoint file: ``meta``, ``state_dict`` and, to resume, the training state.
 Checkpoint = dict[str, Any]
@@ -79,8 +79,13 @@ def read_checkpoint(source: PathLike) -> Checkpoint:
     path = resolved(_download(str(source)) if is_url else Path(source))
     if not path.is_file():
         raise InputError(f"{path}: no such checkpoint")
+    if torch.__version__ < SAFE_TORCH:  # pip sees to it, but not with --no-deps.
+        raise InputError(
+            f"{source}: not opened, as PyTorch {torch.__version__} can be made to run code from a "
+            f"checkpoint (CVE-2026-24747). Install PyTorch {SAFE_TORCH} or newer"
+        )
     try:
-        with _allow_stock_globals():
+        with torch.serialization.safe_globals([(_Placeholder, name) for name in STOCK_GLOBALS]):
             checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError) as error:
         pickled = re.search(r"(?:GLOBAL|Unsupported class) (\S+)", str(error))
@@ -94,13 +99,6 @@ def read_checkpoint(source: PathLike) -> Checkpoint:
     if checkpoint.get("meta", {}).get("mmhoi_format", FORMAT) != FORMAT:
         raise InputError(f"{source}: written by a newer mmhoi; this one reads format {FORMAT}")
     return checkpoint
-
-
-def _allow_stock_globals() -> AbstractContextManager:
-    # Compiled mmcv builds need an older PyTorch. It cannot substitute, and refuses such files.
-    if torch.__version__ < "2.6":
-        return nullcontext()
-    return torch.serialization.safe_globals([(_Placeholder, name) for name in STOCK_GLOBALS])
 
 
 def _download(url: str) -> Path:

@@ -1,1 +1,1 @@
-"""Patches to the OpenMMLab stack, one file for each upstream defect."""
+"""Patches to the packages that we depend on, one file for each upstream defect."""

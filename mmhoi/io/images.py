@@ -12,8 +12,8 @@ from warnings import filterwarnings
 
 import cv2
 import numpy as np
+from pi_heif import register_heif_opener
 from PIL import ExifTags, Image, ImageOps
-from pillow_heif import register_heif_opener
 
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike

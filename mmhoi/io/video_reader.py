@@ -10,6 +10,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
+from mmhoi.compat.pyav import ANY_TAGS
 from mmhoi.errors import InputError
 from mmhoi.io.images import check_pixels
 
@@ -158,13 +159,10 @@ def _open(location: Path | str, name: str) -> InputContainer:
     try:
         if isinstance(location, Path):
             # An absolute path cannot be mistaken for one of FFmpeg's protocols.
-            container = av.open(str(location.absolute()), metadata_errors="replace")
+            container = av.open(str(location.absolute()), **ANY_TAGS)
         else:
             container = av.open(
-                location,
-                container_options=STREAM_OPTIONS,
-                timeout=TIMEOUT,
-                metadata_errors="replace",
+                location, container_options=STREAM_OPTIONS, timeout=TIMEOUT, **ANY_TAGS
             )
     except av.FFmpegError as error:  # Its own text would repeat the URL.
         cause = "no answer came in time" if _timed_out(error) else error.strerror
