@@ -6,10 +6,12 @@ from typing import Any
 from mmengine import registry as root
 from mmengine.registry import Registry
 
+from mmhoi.compat.find_loader import supply_find_loader
 from mmhoi.compat.mmcv_ops import supply_mmcv_ops
 from mmhoi.config_files import Config
 from mmhoi.errors import InputError
 
+supply_find_loader()
 supply_mmcv_ops()
 
 

@@ -7,11 +7,9 @@ operation at which a host would wait for a GPU. It cannot be removed, so it gets
 import traceback
 import warnings
 from contextlib import contextmanager
-from typing import Union
 
 import mmengine.device.utils
 import torch
-from mmengine.structures import instance_data
 from torch.utils import backend_registration
 from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -52,6 +50,8 @@ class Remote(torch.Tensor):
     __torch_function__ = torch._C._disabled_torch_function_impl
 
     def __new__(cls, stored):
+        if stored.dtype == torch.float64 and not _in_grad_scaler():
+            raise TypeError("the device has no float64, as Apple's has none")
         layout = stored.shape, stored.stride(), stored.storage_offset()
         self = cls._make_wrapper_subclass(cls, *layout, dtype=stored.dtype, device=f"{NAME}:0")
         self.stored = stored
@@ -92,6 +92,11 @@ class Remote(torch.Tensor):
         return return_and_correct_aliasing(op, args, kwargs, result)
 
 
+def _in_grad_scaler():
+    """PyTorch's loss scaling uses float64 on every device but Apple's."""
+    return any("grad_scaler" in frame.filename for frame in traceback.extract_stack())
+
+
 def _has_rows(value):
     return isinstance(value, torch.Tensor) and value.dim() > 0
 
@@ -106,16 +111,6 @@ def _copy(source, target, non_blocking=False):
 def _note_wait(operation):
     ours = [frame for frame in traceback.extract_stack() if "mmhoi/" in frame.filename]
     _waits.append(f"{ours[-1].filename}:{ours[-1].lineno} {operation}" if ours else operation)
-
-
-def _indices_of(dtype):
-    """`InstanceData` tells indices by classes such as `torch.cuda.LongTensor`."""
-
-    class Kind(type):
-        def __instancecheck__(cls, value):
-            return isinstance(value, torch.Tensor) and value.dtype == dtype
-
-    return Kind("Indices", (), {})
 
 
 def install():
@@ -135,9 +130,6 @@ def install():
     _fallbacks = torch.library.Library("_", "IMPL")
     _fallbacks.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     mmengine.device.utils.DEVICE = NAME
-    masks, numbers = _indices_of(torch.bool), _indices_of(torch.int64)
-    instance_data.BoolTypeTensor = Union[masks, torch.BoolTensor]  # noqa: UP007
-    instance_data.IndexType = Union[instance_data.IndexType, masks, numbers]  # noqa: UP007
 
 
 def _on_the_stand_in(factory):

@@ -13,6 +13,7 @@ from mmengine.config import Config
 
 from mmhoi.apis import HOIInferencer
 from mmhoi.checkpoint.files import read_checkpoint
+from mmhoi.compat.devices import set_up_torch
 from mmhoi.perception.detectors.building import build_detector
 from mmhoi.perception.encoders import crops, siglip
 from mmhoi.registry import RUNNERS
@@ -136,7 +137,7 @@ def test_detect_and_explain_draw(on_device, name):
 
 
 def boxes_found(config, weights):
-    detector = build_detector(config, weights)[0].to(second_device.NAME)
+    detector = build_detector(config, weights)[0].to(set_up_torch(None))
     (found,) = detector([np.random.RandomState(0).randint(0, 256, (67, 101, 3), np.uint8)])
     features = found.maps["box"](torch.tensor([[5.0, 5, 40, 40]], device=second_device.NAME))
     return len(found.instances.boxes), features.device.type

@@ -39,7 +39,7 @@ class HOIInferencer:
     Args:
         model: ``default``, ``layout``, which judges from boxes and classes alone, a checkpoint,
             or a folder of `mmhoi export`. A model with no detector of its own gets the hub's DETR.
-        device: Such as ``cpu`` or ``cuda:1``; by default a GPU if there is one.
+        device: Such as ``cpu``, ``cuda:1`` or ``mps``; by default CUDA if there is a GPU for it.
     """
 
     def __init__(self, model: PathLike | None = None, device: str | None = None) -> None:

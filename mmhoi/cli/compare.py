@@ -77,8 +77,8 @@ def compare(args: argparse.Namespace) -> Comparison:
 
 
 def _load(config: str, args: argparse.Namespace) -> Config:
-    options = {"cfg_options": args.cfg_options, "launcher": "none", "local_rank": 0}
-    cfg = load_config(argparse.Namespace(config=config, work_dir=str(args.out), **options))
+    one_rank = {"config": config, "work_dir": str(args.out), "launcher": "none", "local_rank": 0}
+    cfg = load_config(argparse.Namespace(**vars(args), **one_rank))
     if cfg.get("test_dataloader") is None:
         raise InputError(f"{config}: has no test data")
     if not seeded_split_datasets(cfg):

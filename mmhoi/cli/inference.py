@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags for where to write, where to run, and whose boxes to use."""
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--device", metavar="D", help="such as cpu or cuda:1 (default: any GPU)")
+    parser.add_argument("--device", metavar="D", help="cpu, cuda:1, mps (default: cuda, else cpu)")
     parser.add_argument(
         "--boxes", metavar="FILE", help="a predictions file whose boxes replace the detector's"
     )

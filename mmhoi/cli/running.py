@@ -43,7 +43,8 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_overrides_argument(parser: argparse.ArgumentParser, summary: str) -> None:
-    """Add ``--cfg-options``."""
+    """Add ``--cfg-options`` and ``--device``."""
+    parser.add_argument("--device", metavar="D", help="cpu, cuda or mps (default: cuda, else cpu)")
     parser.add_argument(
         "--cfg-options", nargs="+", action=DictAction, default={}, metavar="KEY=VALUE", help=summary
     )
@@ -63,6 +64,8 @@ def load_config(args: argparse.Namespace) -> Config:
         from mmhoi.engine.overrides import resolve_data_overrides
 
         cfg = resolve_data_overrides(cfg, args.cfg_options)
+    if args.device:
+        cfg.merge_from_dict({"env_cfg.device": args.device})
     cfg.launcher = args.launcher
     cfg.work_dir = args.work_dir or cfg.get("work_dir") or str(Path("work_dirs", path.stem))
     return cfg

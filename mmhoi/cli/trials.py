@@ -17,6 +17,7 @@ from mmengine.config import Config
 from mmhoi.cli.running import running
 from mmhoi.config_files import MutableConfig
 from mmhoi.errors import InputError
+from mmhoi.hardware import usable_threads
 from mmhoi.io.outputs import output_path
 from mmhoi.notices import notify
 
@@ -145,4 +146,5 @@ def _start_worker(jobs: int) -> None:
     import torch
 
     set_start_method(None, force=True)  # The config chooses how its loaders start.
-    torch.set_num_threads(max(torch.get_num_threads() // jobs, 1))
+    threads = min(torch.get_num_threads(), usable_threads())
+    torch.set_num_threads(max(threads // jobs, 1))

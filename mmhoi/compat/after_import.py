@@ -15,6 +15,11 @@ def after_import(name: str, patch: Callable[[], None]) -> None:
         sys.meta_path.insert(0, _PatchingFinder(name, patch))
 
 
+def replace_global(module: str, name: str, value: object) -> None:
+    """Set a name in a module, once that has been imported."""
+    after_import(module, lambda: setattr(sys.modules[module], name, value))
+
+
 class _PatchingFinder:
     """An import hook that runs a patch right after one module is executed."""
 

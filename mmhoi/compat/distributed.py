@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from unittest.mock import patch
 
 import torch
+from mmengine.device import get_device
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -35,7 +36,7 @@ SYNC_BUFFERS = (
 @contextmanager
 def backend_for_this_machine(env_cfg: Config) -> Iterator[Config]:
     """Yield the settings for `Runner.setup_env`: unchanged with a GPU, else with gloo."""
-    if torch.cuda.is_available():
+    if get_device() == "cuda":
         yield env_cfg
         return
     with patch("torch.cuda.set_device"):
@@ -62,6 +63,6 @@ def wrapper_options(model_wrapper_cfg: Config | None, config: Config) -> Mutable
 
 def replicate(module: nn.Module, wrapper: type[Wrapper], **options: Any) -> Wrapper:
     """Wrap a module for data-parallel training on this rank's device."""
-    devices = [torch.cuda.current_device()] if torch.cuda.is_available() else None
+    devices = [torch.cuda.current_device()] if get_device() == "cuda" else None
     defaults = {} if "broadcast_buffers" in options else {SYNC_BUFFERS: False}
     return wrapper(module=module, device_ids=devices, **{**defaults, **options})

@@ -16,7 +16,7 @@ import torch.nn.functional as F
 import torchvision
 from torch import Tensor
 
-from mmhoi.compat.after_import import after_import
+from mmhoi.compat.after_import import replace_global
 from mmhoi.errors import InputError
 
 AVERAGE_POOLING = 1
@@ -36,8 +36,8 @@ def supply_mmcv_ops() -> None:
 
 def use_pytorch_fallbacks() -> None:
     """Make `FocalLoss` and deformable attention use their pure PyTorch code on a GPU too."""
-    _replace_global(FOCAL_LOSS, "sigmoid_focal_loss", _focal_loss)
-    _replace_global(DEFORMABLE_ATTENTION, "IS_CUDA_AVAILABLE", False)
+    replace_global(FOCAL_LOSS, "sigmoid_focal_loss", _focal_loss)
+    replace_global(DEFORMABLE_ATTENTION, "IS_CUDA_AVAILABLE", False)
 
 
 class StandInOps(ModuleType):
@@ -118,7 +118,3 @@ def _focal_loss(logits: Tensor, labels: Tensor, *args: object, **kwargs: object)
     """Take (N, C) logits and (N,) labels, in which C is the background."""
     targets = F.one_hot(labels, logits.shape[1] + 1)[:, :-1]
     return sys.modules[FOCAL_LOSS].py_sigmoid_focal_loss(logits, targets, *args, **kwargs)
-
-
-def _replace_global(module: str, name: str, value: object) -> None:
-    after_import(module, lambda: setattr(sys.modules[module], name, value))

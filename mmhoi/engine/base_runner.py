@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import mmengine
+from mmengine.device import get_device
 from mmengine.dist import master_only
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper, revert_sync_batchnorm
@@ -18,6 +18,7 @@ from mmhoi.checkpoint.files import FORMAT, Checkpoint, read_checkpoint, write_ch
 from mmhoi.checkpoint.safety import check_embedded
 from mmhoi.checkpoint.weights import load_weights
 from mmhoi.compat.amp import with_safe_amp
+from mmhoi.compat.devices import set_up_runner
 from mmhoi.compat.distributed import backend_for_this_machine, replicate, wrapper_options
 from mmhoi.config_files import Config, MutableConfig
 from mmhoi.engine.logs import describe_setup, is_informative
@@ -78,6 +79,7 @@ class BaseRunner(Runner):
         return Path(self.log_dir, "config.py")
 
     def setup_env(self, env_cfg: Config) -> None:
+        set_up_runner(env_cfg.get("device"), self.distributed)
         with backend_for_this_machine(env_cfg) as settings:
             super().setup_env(settings)
         # Runs that start within a second would share their log, and in one process their state.
@@ -110,7 +112,7 @@ class BaseRunner(Runner):
         self.register_hook(WorkFolderHook())
 
     def wrap_model(self, model_wrapper_cfg: Config | None, model: Any) -> nn.Module:
-        if not self.distributed or mmengine.device.is_cuda_available():
+        if not self.distributed or get_device() == "cuda":
             return super().wrap_model(model_wrapper_cfg, model)
         options = wrapper_options(model_wrapper_cfg, self.cfg)
         return replicate(revert_sync_batchnorm(model), MMDistributedDataParallel, **options)

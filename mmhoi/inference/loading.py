@@ -26,21 +26,14 @@ def load_checkpoint(model: PathLike | None, device: str | None) -> "HOIDetector"
     """Return a PyTorch model. One with no detector of its own gets the hub's DETR."""
     if exported_folder(model):
         raise InputError(f"{model}: this takes default, layout or a checkpoint, not a folder")
-    import torch
-    from mmengine.device import get_device
-
     from mmhoi.checkpoint.files import read_checkpoint
+    from mmhoi.compat.devices import set_up_torch
     from mmhoi.models.checkpoint import model_from_checkpoint
     from mmhoi.perception.detectors.building import default_detector
 
     source = checkpoint_path(model)
-    device = device or get_device()
+    device = set_up_torch(device)
     checkpoint = read_checkpoint(source)
-    try:
-        torch.zeros(1, device=device)
-    except (RuntimeError, AssertionError) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"cannot use the device {device!r}: {cause}") from None
     loaded = model_from_checkpoint(checkpoint, source)
     loaded.detector = loaded.detector or default_detector()
     return loaded.to(device)

@@ -1,15 +1,18 @@
 """One ONNX graph, as a function of named arrays."""
 
 import os
+import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from onnxruntime.datasets import get_example
 
 from mmhoi.errors import InputError
 from mmhoi.files import file_stamp
+from mmhoi.hardware import asked_threads, choose_device, usable_threads
 
 Provider = tuple[str, dict[str, str]]
 CPU: Provider = ("CPUExecutionProvider", {})
@@ -31,13 +34,8 @@ class Graph:
     @cached_property
     def session(self) -> onnxruntime.InferenceSession:
         """The loaded graph."""
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = FATAL_ONLY
-        options.intra_op_num_threads = _thread_count()
-        # The graphs take turns, so the threads of one must not spin while another runs.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
         try:
-            return onnxruntime.InferenceSession(self.path, options, [self.provider])
+            return _load(self.path, self.provider)
         except Exception as error:  # ONNX Runtime's errors share no other base.
             raise InputError(f"{self.path}: ONNX Runtime cannot load it: {error}") from None
 
@@ -54,22 +52,41 @@ class Graph:
 
 def provider_of(device: str | None) -> Provider:
     """Return what runs on ``cpu``, ``cuda`` or ``cuda:1``; by default a GPU if there is one."""
-    has_cuda = CUDA in onnxruntime.get_available_providers()
-    kind, _, index = str(device or ("cuda" if has_cuda else "cpu")).partition(":")
-    if kind == "cpu":
-        return CPU
-    if kind == "cuda" and has_cuda and (index or "0").isdecimal():
-        return CUDA, {"device_id": index or "0"}
-    raise InputError(
-        f"cannot use the device {device!r}: an exported model runs on cpu, or with the package "
-        "onnxruntime-gpu on cuda"
-    )
+    default = "cuda" if CUDA in onnxruntime.get_available_providers() else "cpu"
+    return _provider(choose_device(device, default, _problem_with))
 
 
-def _thread_count() -> int:
-    """Heed what PyTorch heeds: ``OMP_NUM_THREADS``, or the cores that this process may use."""
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    if asked.isdecimal():
-        return int(asked)
-    mine = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return 0 if mine == os.cpu_count() else mine or 0  # 0: one for each physical core.
+def _provider(device: str) -> Provider:
+    return CPU if device == "cpu" else (CUDA, {"device_id": device.partition(":")[2] or "0"})
+
+
+def _problem_with(device: str) -> str | None:
+    if (
+        not re.fullmatch(r"cuda(:\d+)?", device)
+        or CUDA not in onnxruntime.get_available_providers()
+    ):
+        return "an exported model runs on cpu, or with the package onnxruntime-gpu on cuda"
+    try:
+        _load(Path(get_example("sigmoid.onnx")), _provider(device))
+    except Exception as error:
+        return str(error).strip()
+    return None
+
+
+def _load(path: Path, provider: Provider) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = FATAL_ONLY
+    threads = usable_threads()
+    # With the whole machine to itself, ONNX Runtime's 0 is better: one for each physical core.
+    has_whole_machine = threads == os.cpu_count() and not asked_threads()
+    options.intra_op_num_threads = 0 if has_whole_machine else threads
+    # The graphs take turns, so the threads of one must not spin while another runs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(path, options, [provider])
+    # Where CUDA fails, ONNX Runtime goes on with the CPU, both in loading and in running.
+    if provider[0] not in session.get_providers():
+        raise RuntimeError(
+            "CUDA did not start. Do the driver, CUDA and cuDNN fit this onnxruntime-gpu?"
+        )
+    session.disable_fallback()
+    return session

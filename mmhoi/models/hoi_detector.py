@@ -8,6 +8,7 @@ from mmengine.model import BaseDataPreprocessor, BaseModel
 from mmengine.optim import OptimWrapperDict
 from torch import Tensor, nn
 
+from mmhoi.compat.devices import copy_to
 from mmhoi.models.building import build_parts
 from mmhoi.models.heads import HeadOutput
 from mmhoi.models.losses import averaged_over_ranks, mean
@@ -26,9 +27,7 @@ class HOIPreprocessor(BaseDataPreprocessor):
     def forward(self, data: Data, training: bool = False) -> Data:
         samples = data["data_samples"]
         return {
-            "inputs": [
-                image.to(self.device, non_blocking=True) for image in data.get("inputs", [])
-            ],
+            "inputs": [copy_to(image, self.device) for image in data.get("inputs", [])],
             "batch": (data.get("batch") or batch_of(samples)).to(self.device),
             "data_samples": samples,
         }

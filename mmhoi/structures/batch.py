@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from mmhoi.compat.devices import copy_to
 from mmhoi.structures.joining import FEATURE, FEATURE_IMAGES
 
 
@@ -125,7 +126,7 @@ class HOIBatch:
 
     def to(self, device: torch.device | str) -> "HOIBatch":
         """Return the batch on a device."""
-        return self._with_tensors(lambda tensor: tensor.to(device, non_blocking=True))
+        return self._with_tensors(lambda tensor: copy_to(tensor, device))
 
     def pin_memory(self) -> "HOIBatch":
         """Return the batch in pinned memory. A `DataLoader` calls this."""
