@@ -88,4 +88,5 @@ def serving(parts, length=None):
 
 
 def files_in(folder):
-    return sorted(path.name for path in Path(folder).iterdir())
+    """Return the names in a folder, but for those of mmhoi's record and lock."""
+    return sorted(path.name for path in Path(folder).iterdir() if path.name[:7] != ".mmhoi-")

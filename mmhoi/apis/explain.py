@@ -54,7 +54,7 @@ def explain(
         raise InputError(f"top is {top}; explain one pair or more")
     source, *others = list_sources(image)
     if others or source.is_video:
-        raise InputError(f"{image}: give one picture")
+        raise InputError(f"give one picture, not {'several' if others else 'a video'}")
     pixels = read_still(source)
     given = None if boxes is None else GivenBoxes(boxes, [source])
     prompts = predictor.prompts(find, given.join(predictor.vocabulary).objects if given else ())

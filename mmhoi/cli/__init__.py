@@ -1,9 +1,11 @@
 """The `mmhoi` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from mmhoi.errors import InputError
 
@@ -48,8 +50,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Hide the URLs among the arguments that the message repeats."""
+        super().error(re.sub(r"\S*(://|:\S*@|[/?]\S*=).*", "<URL> ...", message, flags=re.DOTALL))
+
+
 def _run(argv: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(prog="mmhoi", description="Human-object interactions.")
+    parser = _Parser(prog="mmhoi", description="Human-object interactions.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         description = summary[0].upper() + summary[1:]

@@ -89,7 +89,7 @@ def _records(paths: Sequence[PathLike]) -> np.ndarray:
 
 def _folder_records(folder: Path, files: list[Path]) -> np.ndarray:
     """The cache has one entry for each folder, with one record for each name in it."""
-    entry = cache_dir() / "fingerprints" / f"{_hash(os.fsencode(folder)) % 2**64:016x}.npy"
+    entry = cache_dir() / "image_fingerprints" / f"{_hash(os.fsencode(folder)) % 2**64:016x}.npy"
     known = {}
     with suppress(OSError, ValueError, EOFError):  # Missing or damaged.
         known = {record[0]: record for record in np.load(entry).astype(_RECORD).tolist()}
@@ -112,7 +112,7 @@ def _cache_key(file: Path) -> tuple[int, int]:
 
 
 def _hash_and_thumbnail(file: Path) -> tuple[int, np.ndarray]:
-    image = read_image(file)
+    image = read_image(file, apply_profile=False)  # A copy may have lost its colour profile.
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     thumbnail = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     return _hash(repr(image.shape).encode() + image.tobytes()), thumbnail.ravel()

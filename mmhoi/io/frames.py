@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Generator, Iterable, Iterator
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,9 @@ from PIL import Image
 
 from mmhoi.errors import InputError
 from mmhoi.io.cuts import mark_cuts
-from mmhoi.io.images import check_pixels, from_pil, read_image
+from mmhoi.io.images import check_pixels, flatten_alpha, from_pil, read_first_page
 from mmhoi.io.live import camera_frames, newest
+from mmhoi.io.remote import Remote
 from mmhoi.io.sources import Source, Video
 from mmhoi.io.video_reader import VideoFrame, VideoReader
 
@@ -19,9 +21,10 @@ MAX_ASPECT = 100  # Of the long side to the short one, which a detector would sh
 
 def read_still(source: Source) -> np.ndarray:
     """Return the (H, W, 3) BGR pixels of a source that is no video."""
-    if isinstance(source.content, Path):
-        return _as_bgr(read_image(source.content), source.content)
-    return _as_bgr(source.content, source.name)
+    content = source.content
+    if isinstance(content, Remote):
+        content = content.read_image(source.name)
+    return _as_bgr(content, content if isinstance(content, Path) else source.name)
 
 
 def frame_count(sources: Iterable[Source], every: int) -> int | None:
@@ -75,10 +78,11 @@ class Playback:
             return _own_frames(content), content.live
         if isinstance(content, int):
             return camera_frames(content), True
-        assert isinstance(content, Path | str)
-        reader = VideoReader(
-            content, str(content if isinstance(content, Path) else self.source.name)
-        )
+        if isinstance(content, Remote):
+            reader = VideoReader(content.open_video(self.source.name), self.source.name)
+        else:
+            assert isinstance(content, Path)
+            reader = VideoReader(content, str(content))
         return reader, reader.is_live
 
     def _taken(self, frames: Iterable[VideoFrame]) -> Iterator[VideoFrame]:
@@ -106,6 +110,8 @@ def _own_frames(video: Video) -> Iterator[VideoFrame]:
 
 def _as_bgr(image: object, name: object) -> np.ndarray:
     """Return an image of any kind as (H, W, 3) BGR."""
+    if isinstance(image, Path | bytes | bytearray | memoryview):
+        image = read_first_page(image if isinstance(image, Path) else BytesIO(image), name)
     if isinstance(image, Image.Image):
         image = from_pil(image, name)
     if not isinstance(image, np.ndarray):
@@ -120,7 +126,10 @@ def _as_bgr(image: object, name: object) -> np.ndarray:
         raise InputError(f"{name}: {image.dtype} {image.shape} is no uint8 (H, W, 3) BGR picture")
     check_pixels(image.shape[1], image.shape[0], name)
     _check_aspect(image, name)
-    if channels != (3,):
+    # Screen grabbers fill a fourth channel with zeros, as padding.
+    if channels == (4,) and image[..., 3].any():
+        image = flatten_alpha(image)
+    elif channels != (3,):
         image = np.broadcast_to(np.atleast_3d(image)[..., :3], (*image.shape[:2], 3))
     return np.ascontiguousarray(image)
 

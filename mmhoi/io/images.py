@@ -6,19 +6,24 @@ In memory, an image is an (H, W, 3) BGR array, as in OpenCV and MMDetection.
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from importlib import import_module
+from io import BytesIO
+from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 from warnings import filterwarnings
 
 import cv2
 import numpy as np
 from pi_heif import register_heif_opener
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.io.outputs import output_path
 from mmhoi.limits import MAX_PIXELS
+from mmhoi.notices import notify
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".gif", ".bmp", ".dib"),
@@ -27,7 +32,10 @@ IMAGE_SUFFIXES = (
 )
 _END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xae\x42\x60\x82"}
 _QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap width and height.
+_SAMPLE_COLOURS = np.array([list(product(range(0, 256, 51), repeat=3))], np.uint8)
 
+# AVIF's opener must come first: that of HEIF would claim some AVIF files, and cannot decode them.
+import_module("PIL.AvifImagePlugin")
 register_heif_opener()
 
 
@@ -53,21 +61,50 @@ class ImageFile(NamedTuple):
         return image_problem(self.path, self.shape, self.apply_exif)
 
 
-def read_image(path: PathLike, apply_exif: bool = True) -> np.ndarray:
-    """Read an image of any colour mode; of an animation, the first frame."""
-    with _open_image(path) as image:
-        return from_pil(image, path, apply_exif)
+def read_image(path: PathLike, apply_exif: bool = True, apply_profile: bool = True) -> np.ndarray:
+    """Read an image of any colour mode; of several pages or frames, the first."""
+    with _open_image(path, path) as image:
+        return from_pil(image, path, apply_exif, apply_profile)
 
 
-def from_pil(image: Image.Image, source: object, apply_exif: bool = True) -> np.ndarray:
-    """Return the pixels of a PIL image, which is not modified."""
+def read_first_page(file: Path | BinaryIO, name: object) -> np.ndarray:
+    """Read an image, and tell the user if it has further pages or frames."""
+    with _open_image(file, name) as image:
+        pixels = from_pil(image, name)
+        # The further images of an MPO file are previews and depth maps.
+        if image.format != "MPO" and (count := _page_count(image)) > 1:
+            notify(f"{name}: has {count:,} pages or frames; only the first is read")
+        return pixels
+
+
+def from_pil(
+    image: Image.Image, source: object, apply_exif: bool = True, apply_profile: bool = True
+) -> np.ndarray:
+    """Return a PIL image as a viewer shows it: upright, in sRGB, and on white."""
     check_pixels(*image.size, source)
     image.load()  # Loading turns a TIFF upright, and drops its tag.
+    profile = image.info.get("icc_profile") if apply_profile else None
     if apply_exif and image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         image = ImageOps.exif_transpose(image)
+    alpha = None
     if image.mode.startswith(("I", "F")):  # Pillow would clip these instead of scaling them.
-        return cv2.cvtColor(_to_uint8(np.asarray(image)), cv2.COLOR_GRAY2BGR)
-    return cv2.cvtColor(np.asarray(image.convert("RGB")), cv2.COLOR_RGB2BGR)
+        grey = np.asarray(image)
+        if "transparency" in image.info:
+            alpha = np.where(grey == image.info["transparency"], 0, 255).astype(np.uint8)
+        image = Image.fromarray(_to_uint8(grey))
+    elif image.has_transparency_data:
+        image = image.convert("LA" if image.mode in ("1", "L", "LA", "La") else "RGBA")
+        alpha = np.asarray(image.getchannel("A"))
+    pixels = cv2.cvtColor(np.asarray(_in_srgb(image, profile)), cv2.COLOR_RGB2BGR)
+    return pixels if alpha is None else flatten_alpha(np.dstack([pixels, alpha]))
+
+
+def flatten_alpha(pixels: np.ndarray) -> np.ndarray:
+    """Return (H, W, 4) pixels, whose last channel is the opacity, as (H, W, 3) on white."""
+    image = Image.fromarray(np.ascontiguousarray(pixels))
+    background = Image.new("RGB", image.size, "white")
+    background.paste(image, mask=image)
+    return np.array(background)
 
 
 def image_size(path: PathLike, apply_exif: bool = True) -> tuple[int, int]:
@@ -75,7 +112,7 @@ def image_size(path: PathLike, apply_exif: bool = True) -> tuple[int, int]:
 
     A JPEG or PNG with a valid header and end marker is not decoded.
     """
-    with _open_image(path) as image, Path(path).open("rb") as file:
+    with _open_image(path, path) as image, Path(path).open("rb") as file:
         end_marker = _END_MARKERS.get(image.format or "")
         file.seek(-len(end_marker or b""), os.SEEK_END)
         if file.read() == end_marker:
@@ -119,6 +156,35 @@ def check_size(found: tuple[int, ...], annotated: tuple[int, ...], source: objec
         )
 
 
+def _page_count(image: Image.Image) -> int:
+    try:
+        return getattr(image, "n_frames", 1)
+    except (OSError, SyntaxError, ValueError, EOFError, TypeError):
+        return 1  # A further page is damaged, but the first was read.
+
+
+def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    """Return the colours as an RGB image, converted from their ICC profile if they have one."""
+    mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    if profile and (transform := _srgb_transform(bytes(profile), mode)):
+        return transform.apply(image.convert(mode))
+    return image.convert("RGB")
+
+
+@lru_cache(maxsize=16)
+def _srgb_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """Return None for sRGB itself, and for a damaged or unfitting profile, which viewers ignore."""
+    try:
+        srgb = ImageCms.createProfile("sRGB")
+        transform = ImageCms.buildTransform(BytesIO(profile), srgb, mode, "RGB")
+    except ImageCms.PyCMSError:
+        return None
+    # The many sRGB profiles differ by rounding. Skipping them keeps most photographs fast.
+    sample = Image.fromarray(_SAMPLE_COLOURS).convert(mode)
+    change = np.asarray(transform.apply(sample), int) - np.asarray(sample.convert("RGB"))
+    return transform if np.abs(change).max() > 2 else None
+
+
 def _to_uint8(grey: np.ndarray) -> np.ndarray:
     """Scale high-bit-depth grey. The dtype does not give the white level, so the values must."""
     values = np.nan_to_num(grey.astype(np.float64), posinf=0, neginf=0)
@@ -131,18 +197,20 @@ def _to_uint8(grey: np.ndarray) -> np.ndarray:
 
 
 @contextmanager
-def _open_image(path: PathLike) -> Iterator[Image.Image]:
+def _open_image(file: PathLike | BinaryIO, name: object) -> Iterator[Image.Image]:
     # We check a lower limit ourselves. `catch_warnings` would be tidier, but is not thread-safe.
     filterwarnings("ignore", category=Image.DecompressionBombWarning)
     try:
-        with Image.open(path) as image:
-            check_pixels(*image.size, path)
+        with Image.open(file) as image:
+            check_pixels(*image.size, name)
             yield image
     except InputError:
         raise
     except Image.DecompressionBombError:
-        raise InputError(f"{path}: past the limit of {MAX_PIXELS:,} pixels") from None
+        raise InputError(f"{name}: past the limit of {MAX_PIXELS:,} pixels") from None
     except FileNotFoundError:
-        raise InputError(f"{path}: no such picture") from None
+        raise InputError(f"{name}: no such picture") from None
+    except Image.UnidentifiedImageError:
+        raise InputError(f"{name}: not a readable picture (its format is unknown)") from None
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
-        raise InputError(f"{path}: not a readable picture ({str(error).strip()})") from None
+        raise InputError(f"{name}: not a readable picture ({str(error).strip()})") from None

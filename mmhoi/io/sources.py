@@ -1,30 +1,30 @@
 """Turning a user's inputs into a list of named images and videos."""
 
+import io
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
 
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
+from mmhoi.io.address import Address, may_be_address
 from mmhoi.io.images import IMAGE_SUFFIXES
 from mmhoi.io.outputs import is_output
-from mmhoi.io.video_reader import DEFAULT_FPS
+from mmhoi.io.remote import Remote
+from mmhoi.io.video_reader import DEFAULT_FPS, VIDEO_SUFFIXES
 from mmhoi.notices import notify
 
-VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
-    *(".wmv", ".asf", ".flv", ".3gp", ".ogv", ".mxf", ".vob", ".h264", ".h265", ".mjpeg", ".y4m"),
-)
-STREAM_SCHEMES = ("http", "https", "rtsp", "rtsps", "rtmp", "rtmps", "rtp", "srt", "tcp", "udp")
+MAX_CAMERAS = 16  # A longer list of URLs that end in .jpg is taken for images without asking.
 
-InMemoryImage = np.ndarray | Image.Image
+# An array, a PIL image, or the bytes of an image file.
+InMemoryImage = np.ndarray | Image.Image | bytes | bytearray | memoryview
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Video:
             raise InputError(f"fps must be above 0, not {self.fps}")
 
 
-Input = PathLike | InMemoryImage | Video | int
+Input = PathLike | InMemoryImage | BinaryIO | Video | int
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,17 +56,17 @@ class Source:
     """One image or video, and the name under which its results appear.
 
     Attributes:
-        content: A file, an image, a camera's number, a stream's URL, or the caller's frames.
+        content: A file, an image, a camera's number, what a URL gives, or the caller's frames.
     """
 
     name: str
-    content: Path | InMemoryImage | int | str | Video
+    content: Path | InMemoryImage | int | Remote | Video
     is_video: bool = False
 
     @property
     def is_endless(self) -> bool:
         """Whether it may go on until it is stopped."""
-        return isinstance(self.content, int | str | Video)
+        return self.is_video and not isinstance(self.content, Path)
 
 
 def list_sources(inputs: Input | Iterable[Input], out_dir: Path | None = None) -> list[Source]:
@@ -75,23 +75,28 @@ def list_sources(inputs: Input | Iterable[Input], out_dir: Path | None = None) -
     A file is named by its base name, and one in a folder by its path relative to that folder. If
     two names would clash, all files are named by their paths from their common parent folder.
     """
-    items = _items(inputs)
+    items = [_with_address(item, number) for number, item in enumerate(_items(inputs), 1)]
+    many_urls = sum(isinstance(item, Address) for item in items) > MAX_CAMERAS
     input_paths = {os.path.realpath(item) for item in items if isinstance(item, str | os.PathLike)}
     scanner = _FolderScanner(input_paths, out_dir)
     sources = []
     for number, item in enumerate(items):
         if isinstance(item, str | os.PathLike) and Path(item).is_dir():
             sources += scanner.sources(Path(item))
+        elif isinstance(item, Address):
+            remote = Remote(item, trust_suffix=many_urls)
+            sources.append(Source(item.name, remote, remote.is_video))
         else:
             sources.append(_source(item, number))
     scanner.report_skipped()
     return _with_unique_names(sources)
 
 
-def _items(inputs: Input | Iterable[Input]) -> Sequence[Input]:
+def _items(inputs: object) -> Sequence[object]:
     if isinstance(inputs, np.ndarray):
         return list(inputs) if inputs.ndim == 4 else [inputs]
-    if isinstance(inputs, str | os.PathLike) or not isinstance(inputs, Iterable):
+    is_single = isinstance(inputs, str | os.PathLike | InMemoryImage | io.IOBase)
+    if is_single or not isinstance(inputs, Iterable):
         return [inputs]
     if not isinstance(inputs, Iterator):
         return list(inputs)
@@ -101,8 +106,20 @@ def _items(inputs: Input | Iterable[Input]) -> Sequence[Input]:
     return [Video(chain(first, inputs))]
 
 
+def _with_address(item: object, number: int) -> object:
+    """Turn a URL into an `Address`. A mistyped one may hold a password, so it is not quoted."""
+    if not (isinstance(item, str | os.PathLike) and may_be_address(os.fsdecode(item))):
+        return item
+    try:
+        return Address(os.fsdecode(item))
+    except InputError as error:
+        raise InputError(f"input number {number}: no such file, and {error}") from None
+
+
 def _source(item: object, number: int) -> Source:
-    if isinstance(item, np.ndarray | Image.Image):
+    if isinstance(item, io.RawIOBase | io.BufferedIOBase):
+        item = item.read()
+    if isinstance(item, InMemoryImage):
         prefix = "array" if isinstance(item, np.ndarray) else "image"
         return Source(f"{prefix}_{number}", item)
     if isinstance(item, Iterator):
@@ -116,8 +133,6 @@ def _source(item: object, number: int) -> Source:
             "an input is a path, a URL, a picture, a camera's number or an iterator of frames, "
             f"not a {type(item).__name__}"
         )
-    if isinstance(item, str) and item.partition("://")[0] in STREAM_SCHEMES and "://" in item:
-        return Source(_stream_name(item), item, is_video=True)
     return _file_source(Path(item).name, Path(item))
 
 
@@ -135,16 +150,6 @@ def _is_animated_gif(path: Path) -> bool:
         return False  # Reading it will report the error.
 
 
-def _stream_name(url: str) -> str:
-    """Name a stream by its host and path. The user name and the query may hold secrets."""
-    try:
-        parts = urlsplit(url)
-    except ValueError as error:
-        raise InputError(f"not a valid URL: {error}") from None
-    words = [parts.netloc.rpartition("@")[2].replace(":", "_"), *parts.path.split("/")]
-    return "_".join(filter(None, words))[:150]
-
-
 def _with_unique_names(sources: list[Source]) -> list[Source]:
     """Give different inputs different names. A file that was given twice keeps one name."""
     paths = {s: os.path.abspath(s.content) for s in sources if isinstance(s.content, Path)}  # noqa: PTH100
@@ -157,7 +162,7 @@ def _with_unique_names(sources: list[Source]) -> list[Source]:
     seen = Counter[str]()
     for number, source in enumerate(sources):
         seen[source.name] += 1
-        if source.is_endless and seen[source.name] > 1:
+        if not isinstance(source.content, Path) and seen[source.name] > 1:
             sources[number] = replace(source, name=f"{source.name}_{seen[source.name]}")
     return sources
 

@@ -12,8 +12,13 @@ from av.video.reformatter import VideoReformatter
 
 from mmhoi.compat.pyav import ANY_TAGS
 from mmhoi.errors import InputError
-from mmhoi.io.images import check_pixels
+from mmhoi.io.address import Address
+from mmhoi.io.images import check_pixels, flatten_alpha
 
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
+    *(".wmv", ".asf", ".flv", ".3gp", ".ogv", ".mxf", ".vob", ".h264", ".h265", ".mjpeg", ".y4m"),
+)
 DEFAULT_FPS = 25.0
 NO_TIMESTAMPS = av.format.Flags.no_timestamps
 TIMEOUT = 10.0  # Seconds of silence after which a stream counts as broken off.
@@ -48,15 +53,15 @@ class VideoReader:
     """Yields every frame that decodes, and only then raises an error about any damage.
 
     Args:
-        place: A file, or a URL.
-        name: What errors call it. The URL is not used, as it may hold a password.
+        video: A file, or a stream that `open_container` has opened.
+        name: What errors call it.
     """
 
-    def __init__(self, location: Path | str, name: str) -> None:
+    def __init__(self, video: Path | InputContainer, name: str) -> None:
         self.name = name
-        self.container = _open(location, name)
+        self.container = open_container(video, name) if isinstance(video, Path) else video
         self.stream = self.container.streams.video[0]
-        self.is_live = isinstance(location, str) and not self.container.duration
+        self.is_live = not isinstance(video, Path) and not self.container.duration
         self.period = 1 / float(self.stream.average_rate or self.stream.guessed_rate or DEFAULT_FPS)
         self.decoded = 0
         self.is_damaged = False
@@ -72,7 +77,7 @@ class VideoReader:
         with self.container:
             for index, frame in self._decode():
                 check_pixels(frame.width, frame.height, self.name)
-                decoded = converter.reformat(frame, format="bgr24", threads=1).to_ndarray()
+                decoded = _as_bgr(frame, converter)
                 image = np.ascontiguousarray(np.rot90(decoded, round(frame.rotation / 90)))
                 duration = float((frame.duration or 0) * (frame.time_base or 0)) or self.period
                 timestamp = time.monotonic() - opened if untimed else frame.time
@@ -155,22 +160,40 @@ class _Timeline:
         return round(now, 6)
 
 
-def _open(location: Path | str, name: str) -> InputContainer:
+def open_container(location: Path | Address, name: str, as_bytes: bool = False) -> InputContainer:
+    """Open a video, or with ``as_bytes`` any file as undecoded packets."""
+    container = None
     try:
         if isinstance(location, Path):
             # An absolute path cannot be mistaken for one of FFmpeg's protocols.
             container = av.open(str(location.absolute()), **ANY_TAGS)
         else:
             container = av.open(
-                location, container_options=STREAM_OPTIONS, timeout=TIMEOUT, **ANY_TAGS
+                location.reveal(),
+                "r",
+                format="data" if as_bytes else None,
+                container_options=STREAM_OPTIONS,
+                timeout=TIMEOUT,
+                **ANY_TAGS,
             )
-    except av.FFmpegError as error:  # Its own text would repeat the URL.
+    except av.FFmpegError as error:
         cause = "no answer came in time" if _timed_out(error) else error.strerror
-        raise InputError(f"{name}: missing, or not a readable video ({cause})") from None
-    if not container.streams.video or container.streams.video[0].codec_context is None:
+    if (
+        container is None
+    ):  # Raised here, since FFmpeg's error holds the URL and must not be chained.
+        kind = "picture" if as_bytes else "video"
+        raise InputError(f"{name}: missing, or not a readable {kind} ({cause})")
+    videos = container.streams.video
+    if not as_bytes and (not videos or videos[0].codec_context is None):
         container.close()
         raise InputError(f"{name}: holds no video that can be decoded")
     return container
+
+
+def _as_bgr(frame: av.VideoFrame, converter: VideoReformatter) -> np.ndarray:
+    if frame.format.has_palette or any(part.is_alpha for part in frame.format.components):
+        return flatten_alpha(converter.reformat(frame, format="bgra", threads=1).to_ndarray())
+    return converter.reformat(frame, format="bgr24", threads=1).to_ndarray()
 
 
 def _timed_out(error: av.FFmpegError) -> bool:

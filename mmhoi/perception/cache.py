@@ -89,7 +89,7 @@ class FeatureCache:
         weights = [part.fingerprint() for part in (*parts, stage.encoder, stage.crops) if part]
         classes = stage.vocabulary.objects, stage.vocabulary.subjects
         selection = stage.selection if detects else None
-        return digest(repr(["named arrays", self.settings, weights, classes, selection])).decode()
+        return digest(repr(["sRGB on white", self.settings, weights, classes, selection])).decode()
 
     def _perceive(
         self, images: Sequence[ImageFile], given: Sequence[Instances] | None, wanted: list[int]

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from mmhoi.inference.results import HOIResult
-from mmhoi.io.images import write_image
+from mmhoi.io.images import IMAGE_SUFFIXES, write_image
 from mmhoi.io.outputs import check_outputs, output_path
 from mmhoi.io.sources import Source
 from mmhoi.io.video_reader import VideoFrame
@@ -101,12 +101,7 @@ def _timeline_path(video: Path) -> Path:
 
 def _drawing_names(sources: Sequence[Source]) -> dict[Source, str]:
     """Name a drawing after its source: with the old suffix, then a number, where two clash."""
-    stems = {
-        source: source.name.replace("/", "_")
-        if source.is_endless
-        else str(PurePosixPath(source.name).with_suffix(""))
-        for source in sources
-    }
+    stems = {source: _stem(source) for source in sources}
     # A video's partial name must be free too.
     kinds = {
         (s.name, s.is_video, stem.casefold().removesuffix(".partial")) for s, stem in stems.items()
@@ -124,3 +119,12 @@ def _drawing_names(sources: Sequence[Source]) -> dict[Source, str]:
         taken[name.casefold()] += 1
         names[source] = name
     return names
+
+
+def _stem(source: Source) -> str:
+    if source.is_endless:
+        return source.name.replace("/", "_")
+    name = PurePosixPath(source.name)
+    # What follows the last dot of a host's name is no suffix.
+    is_file_name = isinstance(source.content, Path) or name.suffix.lower() in IMAGE_SUFFIXES
+    return str(name.with_suffix("") if is_file_name else name)

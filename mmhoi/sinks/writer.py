@@ -11,6 +11,7 @@ import numpy as np
 from mmhoi.errors import InputError
 from mmhoi.inference.results import FrameUpdate, HOIResult
 from mmhoi.io.outputs import check_outputs, output_path, remove_output, set_aside
+from mmhoi.io.remote import Remote
 from mmhoi.io.sources import Source
 from mmhoi.io.video_reader import VideoFrame
 from mmhoi.sinks.drawings import Drawings
@@ -90,7 +91,7 @@ class ResultWriter(Sink):
         self.tables: dict[str, Table] = {}
         self.stack = ExitStack()
         self.lines: TextIO | None = None
-        live = [source for source in sources if isinstance(source.content, int | str)]
+        live = [source for source in sources if isinstance(source.content, int | Remote)]
         # What a camera or a stream once showed cannot be had again.
         self.to_keep = [folder / PREDICTIONS, *tables] if live else []
         self.to_keep += [path for s in live if self.drawings for path in self.drawings.files_of(s)]

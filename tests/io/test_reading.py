@@ -5,8 +5,9 @@ import pytest
 
 from mmhoi.errors import InputError
 from mmhoi.io import video_reader
+from mmhoi.io.address import Address
 from mmhoi.io.cuts import mark_cuts
-from mmhoi.io.video_reader import VideoFrame, VideoReader
+from mmhoi.io.video_reader import VideoFrame, VideoReader, open_container
 from mmhoi.io.video_writer import VideoWriter
 from tests.video_makers import damage, decoded, picture, serving, transport_stream, write_video
 
@@ -15,7 +16,8 @@ def read(place):
     """Return the frames, and the error that came after them."""
     frames = []
     try:
-        frames.extend(mark_cuts(VideoReader(place, "clip")))
+        video = open_container(Address(place), "clip") if isinstance(place, str) else place
+        frames.extend(mark_cuts(VideoReader(video, "clip")))
     except InputError as error:
         return frames, str(error)
     return frames, None
