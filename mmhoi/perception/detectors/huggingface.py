@@ -1,18 +1,21 @@
 """Any object-detection model of the `transformers` package."""
 
-import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import torch
 import transformers
+from msgspec import Meta
 
 from mmhoi.checkpoint.hub import model_file
+from mmhoi.checkpoint.safety import MAX_COUNT
 from mmhoi.checkpoint.weights import check_finite
 from mmhoi.errors import InputError
+from mmhoi.formats.parsing import JsonObject, parse_json, reading, typed
 from mmhoi.perception.detectors.base import BoxDetector, query_map
 from mmhoi.perception.interfaces import Detections
 from mmhoi.registry import MODELS, Config
@@ -29,6 +32,15 @@ COCO_SPELLINGS |= {"tvmonitor": "tv"}
 # Settings that would have `transformers` fetch code or weights, or open a file.
 UNSAFE_SETTING = re.compile(r"^_|auto_map|implementation|kernels|quantization|pretrained|path")
 PLAIN_WORD = re.compile(r"[\w.+-]*")
+
+WEIGHTS = "model.safetensors"
+SHARD_INDEX = "model.safetensors.index.json"
+Shards = dict[str, Annotated[str, Meta(pattern=r"^[\w.-]+\.safetensors$")]]
+Labels = Annotated[dict[Annotated[int, Meta(ge=0, le=MAX_COUNT)], str], Meta(min_length=1)]
+
+DETR_FAMILY = ("conditional_detr", "dab-detr", "deformable_detr", "detr", "table-transformer")
+# With these set, RT-DETR computes its anchors and positions once, for one size of input.
+FIXED_INPUT_SIZES = ("anchor_image_size", "eval_size")
 
 
 @MODELS.register_module()
@@ -54,26 +66,33 @@ class TransformersDetector(BoxDetector):
         config, processor = _inert(config), _inert(processor)
         self.config = {"type": "TransformersDetector", "config": config, "processor": processor}
         self.classes = tuple(COCO_SPELLINGS.get(name, name) for name in classes)
-        settings = transformers.AutoConfig.for_model(**config, id2label=dict(enumerate(classes)))
+        if scale is not None:
+            config = {**config, **{key: None for key in FIXED_INPUT_SIZES if key in config}}
+        settings = transformers.AutoConfig.for_model(
+            **_with_backbone_config(config), id2label=dict(enumerate(classes))
+        )
         self.model = _model(settings, source)
-        self.processor = _processor(processor, scale)
+        self.processor = _processor(processor, scale, _side_multiple(settings))
 
     @classmethod
     def from_pretrained(
         cls, source: str, scale: Sequence[int] | None = None
     ) -> "TransformersDetector":
         """Load ``hf://owner/model``, or a folder that `save_pretrained` wrote."""
-        config, processor = (
-            json.loads(model_file(source, name).read_bytes())
-            for name in ("config.json", "preprocessor_config.json")
-        )
+        config = _read_json(source, "config.json")
+        processor = _read_json(source, "preprocessor_config.json")
         if "id2label" not in config:
             raise InputError(f"{source}: its config.json names no classes (id2label)")
-        names = {int(label): name for label, name in config.pop("id2label").items()}
+        names = typed(config.pop("id2label"), Labels, f"{source}: id2label")
         classes = [names.get(label, "") for label in range(max(names) + 1)]
-        config.pop("label2id", None)
-        folder = model_file(source, "model.safetensors").parent
-        return cls(config, processor, classes, scale, folder)
+        folder = _weights_folder(source)
+        try:
+            return cls(config, processor, classes, scale, folder)
+        except InputError:
+            raise
+        except Exception as error:  # `transformers` has no errors of its own.
+            cause = f"{type(error).__name__}: {error}".splitlines()[0][:300]
+            raise InputError(f"{source}: transformers cannot load it ({cause})") from None
 
     @property
     def architecture(self) -> str:
@@ -118,20 +137,69 @@ class TransformersDetector(BoxDetector):
         ]
 
 
+def _read_json(source: str, name: str) -> JsonObject:
+    with reading(model_file(source, name)) as path:
+        return typed(parse_json(path.read_bytes()), JsonObject)
+
+
+def _weights_folder(source: str) -> Path:
+    """Return the folder with a model's weights, which are one file or several shards."""
+    try:
+        return model_file(source, WEIGHTS).parent
+    except InputError as no_single_file:
+        try:
+            folder = model_file(source, SHARD_INDEX).parent
+        except InputError:
+            raise no_single_file from None
+    shards = _read_json(source, SHARD_INDEX).get("weight_map")
+    for shard in sorted(set(typed(shards, Shards, f"{source}: {SHARD_INDEX}").values())):
+        model_file(source, shard)
+    return folder
+
+
+def _with_backbone_config(config: Config) -> Config:
+    """Spell out a timm backbone. `transformers` would ask the hub whether it has that name."""
+    config = {
+        key: _with_backbone_config(value) if isinstance(value, Mapping) else value
+        for key, value in config.items()
+    }
+    model_type = config.get("model_type")
+    if model_type in (None, "timm_backbone") or config.get("backbone_config"):
+        return config
+    arguments = config.pop("backbone_kwargs", None) or {}
+    if model_type in DETR_FAMILY and config.get("use_timm_backbone", True) and not arguments:
+        return config  # These have arguments of their own for timm.
+    if name := config.pop("backbone", None) or (model_type in DETR_FAMILY and "resnet50"):
+        config["backbone_config"] = {**arguments, "model_type": "timm_backbone", "backbone": name}
+    return config
+
+
+def _side_multiple(settings: "PreTrainedConfig") -> int:
+    """Return the number by which the sides of a model's input must divide."""
+    if strides := getattr(settings, "feat_strides", None):  # RT-DETR and its successors.
+        return max(strides)
+    backbone = getattr(settings, "backbone_config", None)
+    if settings.model_type == "rf_detr" and backbone is not None:
+        return backbone.patch_size * backbone.num_windows
+    return 1
+
+
 def _model(settings: "PreTrainedConfig", folder: Path | None) -> "PreTrainedModel":
     kind: Any = transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING.get(type(settings), None)
     if kind is None:
         raise InputError(f"{folder}: a {settings.model_type} model is no object detector")
     if folder is None:
-        return kind(settings)
-    model, report = kind.from_pretrained(folder, config=settings, output_loading_info=True)
+        return kind(settings).float()
+    model, report = kind.from_pretrained(
+        folder, config=settings, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+    )
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{folder}: {len(missing)} weights are missing (such as {missing[0]})")
     check_finite(model.state_dict(), folder)
     return model
 
 
-def _processor(settings: Config, scale: Sequence[int] | None) -> Any:
+def _processor(settings: Config, scale: Sequence[int] | None, multiple: int) -> Any:
     name = settings.get("image_processor_type") or settings.get("feature_extractor_type", "")
     name = name.replace("FeatureExtractor", "ImageProcessor").removesuffix("Fast")
     if not name.endswith("ImageProcessor") or not hasattr(transformers, name):
@@ -139,8 +207,10 @@ def _processor(settings: Config, scale: Sequence[int] | None) -> Any:
     processor = getattr(transformers, name).from_dict(dict(settings))
     if scale is None:
         return processor
-    sides = ("width", "height") if processor.size.height else ("longest_edge", "shortest_edge")
-    size = dict(zip(sides, scale, strict=True))
+    is_fixed = processor.size.height or multiple > 1
+    sides = ("width", "height") if is_fixed else ("longest_edge", "shortest_edge")
+    lengths = (math.ceil(length / multiple) * multiple for length in scale)
+    size = dict(zip(sides, lengths, strict=True))
     return type(processor).from_dict({**settings, "size": size, "max_size": None})
 
 
