@@ -39,6 +39,7 @@ Shards = dict[str, Annotated[str, Meta(pattern=r"^[\w.-]+\.safetensors$")]]
 Labels = Annotated[dict[Annotated[int, Meta(ge=0, le=MAX_COUNT)], str], Meta(min_length=1)]
 
 DETR_FAMILY = ("conditional_detr", "dab-detr", "deformable_detr", "detr", "table-transformer")
+WINDOWS_PER_SIDE = {"lw_detr": "num_windows_side", "rf_detr": "num_windows"}
 # With these set, RT-DETR computes its anchors and positions once, for one size of input.
 FIXED_INPUT_SIZES = ("anchor_image_size", "eval_size")
 
@@ -179,8 +180,8 @@ def _side_multiple(settings: "PreTrainedConfig") -> int:
     if strides := getattr(settings, "feat_strides", None):  # RT-DETR and its successors.
         return max(strides)
     backbone = getattr(settings, "backbone_config", None)
-    if settings.model_type == "rf_detr" and backbone is not None:
-        return backbone.patch_size * backbone.num_windows
+    if settings.model_type in WINDOWS_PER_SIDE and backbone is not None:
+        return backbone.patch_size * getattr(backbone, WINDOWS_PER_SIDE[settings.model_type])
     return 1
 
 
