@@ -1,12 +1,14 @@
 """Building `Annotations` one image at a time. Every layout's checks happen here."""
 
 from collections.abc import Sequence
+from itertools import compress, count
 from typing import TypeVar
 
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.formats.parsing import typed
+from mmhoi.formats.blemishes import WRONG_BOXES, WRONG_SIZES, are_few, wrong_sizes
+from mmhoi.formats.parsing import LeftOut, typed
 from mmhoi.limits import MAX_COORDINATE
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.conventions import find_convention_problem
@@ -60,11 +62,18 @@ class AnnotationBuilder:
 
     Args:
         from_xywh: The file holds x, y, width, height. Only the check of the convention uses it.
+        blemishes: Where to count a few wrong boxes and sizes, which are then left out. Without
+            it, each is an error.
     """
 
     def __init__(
-        self, vocabulary: Vocabulary = EMPTY, apply_exif: bool = True, from_xywh: bool = False
+        self,
+        vocabulary: Vocabulary = EMPTY,
+        apply_exif: bool = True,
+        from_xywh: bool = False,
+        blemishes: LeftOut | None = None,
     ) -> None:
+        self._blemishes = blemishes
         self._vocabulary = vocabulary
         self._apply_exif = apply_exif
         self._from_xywh = from_xywh
@@ -107,7 +116,10 @@ class AnnotationBuilder:
         if name in self._sizes:
             raise self.error("file name", "occurs twice")
         if not (0 <= width <= MAX_COORDINATE and 0 <= height <= MAX_COORDINATE):
-            raise self.error("width, height", f"{width} x {height} is no image size")
+            if self._blemishes is None:
+                raise self.error("width, height", f"{width} x {height} is no image size")
+            self._blemishes[WRONG_SIZES] += 1
+            width = height = 0
         self._sizes[name] = (round(width), round(height))
         self._shared.clear()
 
@@ -149,6 +161,8 @@ class AnnotationBuilder:
 
     def build(self) -> Annotations:
         """Return all that was added, with the subjects and combinations that occur."""
+        if self._blemishes is not None:
+            self._leave_out_blemishes(self._blemishes)
         labels, box_images, crowd, unlabelled = _columns(self._box_attributes)
         subjects, objects, verbs, ignored = _columns(self._interactions)
         sizes = np.array(list(self._sizes.values()), dtype=np.int64).reshape(-1, 2)
@@ -177,31 +191,68 @@ class AnnotationBuilder:
             apply_exif=self._apply_exif,
         )
 
+    def _leave_out_blemishes(self, left_out: LeftOut) -> None:
+        """Forget the wrong sizes, and drop the wrong boxes with their interactions, if few."""
+        boxes = np.array(self._boxes, dtype=np.float64).reshape(-1, 4)
+        box_images = _columns(self._box_attributes)[1]
+        sizes = np.array(list(self._sizes.values()), dtype=np.int64).reshape(-1, 2)
+        if are_few(unfit := wrong_sizes(boxes, box_images, sizes)):
+            left_out[WRONG_SIZES] += int(unfit.sum())
+            sizes[unfit] = 0
+            self._sizes |= dict.fromkeys(compress(self._sizes, unfit), (0, 0))
+        wrong = np.any(list(_box_problems(boxes, sizes[box_images]).values()), axis=0)
+        if wrong.any() and are_few(wrong):
+            left_out[WRONG_BOXES] += self._drop_boxes(wrong)
+
+    def _drop_boxes(self, dropped: np.ndarray) -> int:
+        """Drop the boxes of a (B,) mask, and return how many interactions go with them."""
+        new_index = dict(zip(np.flatnonzero(~dropped).tolist(), count(), strict=False))
+        new_index[NO_OBJECT] = NO_OBJECT
+        self._boxes = list(compress(self._boxes, ~dropped))
+        self._box_fields = list(compress(self._box_fields, ~dropped))
+        self._box_attributes = list(compress(self._box_attributes, ~dropped))
+        before = len(self._interactions)
+        self._interactions = [
+            (new_index[subject], new_index[obj], verb, ignored)
+            for subject, obj, verb, ignored in self._interactions
+            if subject in new_index and obj in new_index
+        ]
+        return before - len(self._interactions)
+
     def _checked_boxes(self, sizes: np.ndarray) -> np.ndarray:
         """Return the boxes, each clipped to its image's (B, 2) size."""
         boxes = np.array(self._boxes, dtype=np.float64).reshape(-1, 4)
-        clipped = boxes.clip(0, np.tile(np.where(sizes > 0, sizes, MAX_COORDINATE), 2))
-        checks = {
-            f"is NaN, or past the limit of {MAX_COORDINATE:,}": ~(np.abs(boxes) <= MAX_COORDINATE),
-            "is inverted or has no area": boxes[:, :2] >= boxes[:, 2:],
-            "lies outside the image of {} x {}": clipped[:, :2] >= clipped[:, 2:],
-        }
         convention_problem = find_convention_problem(boxes, sizes, self._from_xywh)
-        for problem, wrong in checks.items():
+        for problem, wrong in _box_problems(boxes, sizes).items():
             if wrong.any():
-                row = int(wrong.any(axis=1).argmax())
+                row = int(wrong.argmax())
                 cause = f"; {convention_problem.cause}" if convention_problem else ""
                 raise self._box_error(row, f" {problem.format(*sizes[row])}{cause}")
         if convention_problem:
             raise self._box_error(
                 convention_problem.row, f" is one sign that {convention_problem.cause}"
             )
-        return clipped
+        return _clipped(boxes, sizes)
 
     def _box_error(self, row: int, problem: str) -> InputError:
         self._name = list(self._sizes)[self._box_attributes[row][1]]
         box = "the box from ({:g}, {:g}) to ({:g}, {:g})".format(*self._boxes[row])
         return self.error(self._box_fields[row], box + problem)
+
+
+def _clipped(boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return boxes.clip(0, np.tile(np.where(sizes > 0, sizes, MAX_COORDINATE), 2))
+
+
+def _box_problems(boxes: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
+    """Return what a box can have wrong, each with the (B,) mask of those that do."""
+    clipped = _clipped(boxes, sizes)
+    problems = {
+        f"is NaN, or past the limit of {MAX_COORDINATE:,}": ~(np.abs(boxes) <= MAX_COORDINATE),
+        "is inverted or has no area": boxes[:, :2] >= boxes[:, 2:],
+        "lies outside the image of {} x {}": clipped[:, :2] >= clipped[:, 2:],
+    }
+    return {problem: wrong.any(axis=1) for problem, wrong in problems.items()}
 
 
 def _columns(rows: Sequence[tuple[int, int, int, int]]) -> np.ndarray:

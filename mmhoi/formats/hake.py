@@ -2,8 +2,9 @@
 
 from msgspec import Struct
 
+from mmhoi.formats.blemishes import is_hico_det
 from mmhoi.formats.builder import AnnotationBuilder, Box, to_continuous
-from mmhoi.formats.parsing import JsonObject, typed
+from mmhoi.formats.parsing import JsonObject, LeftOut, typed
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import hico_vocabulary
 
@@ -20,9 +21,10 @@ class _Image(Struct):
     labels: list[_Label]
 
 
-def read_hake(data: JsonObject) -> Annotations:
+def read_hake(data: JsonObject, left_out: LeftOut) -> Annotations:
     """Read parsed JSON with 1-based classes and boxes."""
-    builder = AnnotationBuilder(hico_vocabulary(), apply_exif=False)
+    blemishes = left_out if is_hico_det(data) else None
+    builder = AnnotationBuilder(hico_vocabulary(), apply_exif=False, blemishes=blemishes)
     classes = hico_vocabulary().combination_names()
     for name, record in data.items():
         pairs = typed(record, _Image, f"image {name}").labels

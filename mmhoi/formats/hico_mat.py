@@ -16,14 +16,14 @@ def read_hico_mat(
     if actions is not None and {"vname", "nname"} <= set(actions.dtype.names or ()):
         with matlab_layout("list_action"):
             classes = [(str(a["vname"].item()), str(a["nname"].item())) for a in actions.flat]
-    builder = AnnotationBuilder(vocabulary_of(classes), apply_exif=False)
+    builder = AnnotationBuilder(vocabulary_of(classes), apply_exif=False, blemishes=left_out)
     images = (image for subset in subsets for image in subset.flat)
     for number, image in enumerate(images, 1):
         with matlab_layout(f"image number {number}"):
             name = str(image["filename"].item())
         with matlab_layout(f"image {name}"):
             size = image["size"].flat[0]
-            builder.add_image(name, size["width"].item(), size["height"].item())
+            builder.add_image(name, _number(size["width"]), _number(size["height"]))
             for hoi in image["hoi"].flat:
                 if hoi["invis"].any():
                     left_out["interactions marked invisible, which have no boxes"] += 1
@@ -43,8 +43,12 @@ def _add_pairs(builder: AnnotationBuilder, hoi: np.void, classes: list[tuple[str
 
 
 def _boxes(structs: np.ndarray) -> list[Box]:
-    # item() gives Python numbers. In the file's uint8, 0 - 1 would be 255.
     return [
-        to_continuous([box[side].item() for side in ("x1", "y1", "x2", "y2")])
+        to_continuous([_number(box[side]) for side in ("x1", "y1", "x2", "y2")])
         for box in structs.flat
     ]
+
+
+def _number(value: np.ndarray) -> float:
+    """Return a Python number, since in the file's uint8, 0 - 1 would be 255. Empty is NaN."""
+    return value.item() if value.size else np.nan

@@ -3,8 +3,9 @@
 from msgspec import Struct
 
 from mmhoi.errors import InputError
+from mmhoi.formats.blemishes import is_hico_det
 from mmhoi.formats.builder import AnnotationBuilder, Box, to_continuous, vocabulary_of
-from mmhoi.formats.parsing import typed
+from mmhoi.formats.parsing import LeftOut, typed
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import hico_vocabulary
 
@@ -24,13 +25,14 @@ class _Pairs(Struct):
     hoi: list[int]  # `object` is in COCO's order in an older release, so only this is read.
 
 
-def read_hicodet(data: object) -> Annotations:
+def read_hicodet(data: object, left_out: LeftOut) -> Annotations:
     """Read parsed JSON with 0-based classes and 1-based boxes."""
     file = typed(data, _File)
     if not len(file.annotation) == len(file.filenames) == len(file.size):
         raise InputError("annotation, filenames and size differ in length")
     classes = _classes(file)
-    builder = AnnotationBuilder(vocabulary_of(classes), apply_exif=False)
+    blemishes = left_out if is_hico_det(file.filenames) else None
+    builder = AnnotationBuilder(vocabulary_of(classes), apply_exif=False, blemishes=blemishes)
     for name, size, record in zip(file.filenames, file.size, file.annotation, strict=True):
         builder.add_image(name, *size)
         pairs = builder.typed(record, _Pairs, "annotation")

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from mmhoi.errors import InputError
+from mmhoi.formats.blemishes import is_hico_det
 from mmhoi.formats.builder import AnnotationBuilder, Box, to_continuous
 from mmhoi.formats.numbering import ASK_FOR_NAMES, Numbering, numbering_of
 from mmhoi.formats.options import ReadOptions
-from mmhoi.formats.parsing import typed
+from mmhoi.formats.parsing import LeftOut, typed
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import hico_class_ids
 from mmhoi.structures.vocabulary import NO_OBJECT
@@ -31,14 +32,15 @@ class _Image(Struct):
     hoi_annotation: list[_Interaction]
 
 
-def read_ppdm(data: object, options: ReadOptions) -> Annotations:
+def read_ppdm(data: object, options: ReadOptions, left_out: LeftOut) -> Annotations:
     """Read parsed JSON. Unless the options name the classes, the image names decide."""
     images = [
         typed(record, _Image, f"image {record.get('file_name', f'number {number}')}")
         for number, record in enumerate(typed(data, list[dict]), 1)
     ]
     numbering = numbering_of([image.file_name for image in images], options)
-    builder = AnnotationBuilder(numbering.vocabulary(), apply_exif=False)
+    blemishes = left_out if is_hico_det(image.file_name for image in images) else None
+    builder = AnnotationBuilder(numbering.vocabulary(), apply_exif=False, blemishes=blemishes)
     for image in images:
         _add_image(builder, image, numbering, options.box_base)
     annotations = builder.build()

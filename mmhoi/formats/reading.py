@@ -144,15 +144,15 @@ def _read_json(
         if {"images", "interactions"} <= data.keys():
             return read_native(data, left_out)
         if {"annotation", "filenames"} <= data.keys():
-            return read_hicodet(data)
+            return read_hicodet(data, left_out)
         if {"annotations", "classes"} <= data.keys():
             return read_vcoco_pairs(data)
         if {"images", "annotations"} <= data.keys():
             raise InputError(f"is a COCO file with no list of interactions. {_EXPORT_HINT}")
         if "labels" in record_keys:
-            return read_hake(data)
+            return read_hake(data, left_out)
     if "hoi_annotation" in record_keys:
-        return read_ppdm(data, options)
+        return read_ppdm(data, options, left_out)
     if "action_name" in record_keys:
         return read_vcoco(data, options.coco, left_out)
     if "data" in record_keys and isinstance(data, list):

@@ -7,7 +7,7 @@ import numpy as np
 from mmhoi.errors import InputError
 
 # Where a box ends, as a multiple of the image's side.
-_OUTSIDE = 1.1
+OUTSIDE = 1.1
 _FAR_OUTSIDE = 1.25
 
 
@@ -52,7 +52,7 @@ def find_convention_problem(
 
     limits = np.where(sizes > 0, sizes, np.inf)
     extent = (ends / limits).max(axis=1)
-    outside = extent > _OUTSIDE
+    outside = extent > OUTSIDE
     worst = int(extent.argmax())
     if from_xywh and outside.mean() >= 0.05:
         convention = _guess_convention(starts, ends - starts, limits)
