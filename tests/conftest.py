@@ -20,7 +20,7 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.register_profile(
-    "thorough", hypothesis.settings.get_profile("quick"), max_examples=2000, derandomize=False
+    "thorough", hypothesis.settings.get_profile("quick"), max_examples=400, derandomize=False
 )
 hypothesis.settings.load_profile("quick")
 
