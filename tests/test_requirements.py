@@ -36,8 +36,9 @@ def test_every_package_that_mmhoi_imports_is_declared():
     providers = packages_distributions()
     names = declared().keys()
     modules = set(imported()) - sys.stdlib_module_names - {"mmhoi"}
-    undeclared = [m for m in modules if not names & set(map(canonicalize_name, providers[m]))]
-    assert undeclared == []
+    for module in modules:
+        # Python 3.10 does not know the provider of every module.
+        assert names & set(map(canonicalize_name, providers.get(module, [module]))), module
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def test_a_setting_that_cannot_take_effect_is_refused(mmhoi, box_run, option, me
 
 def test_an_option_beats_data_even_if_it_repeats_the_files_own_value(box_run):
     options = {"test_dataloader.dataset.split": "novel"}  # The file's `data` says None.
-    where = dict(config=str(box_run()), work_dir=None, launcher="none", local_rank=0)
+    where = dict(config=str(box_run()), work_dir=None, launcher="none", local_rank=0, device=None)
     cfg = load_config(Namespace(cfg_options=options, **where))
     assert "split" not in cfg.data and cfg.train_dataloader.dataset.split is None
     assert cfg.test_dataloader.dataset.split == "novel"
