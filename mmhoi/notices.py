@@ -1,11 +1,13 @@
 """Messages to the user that are not errors."""
 
 import sys
+from contextlib import suppress
 
 
 def notify(message: str) -> None:
     """Print one line to standard error, so that it does not mix with the results."""
-    print(printable(message), file=sys.stderr)
+    with suppress(OSError):  # The terminal has closed, and the files must still be finished.
+        print(printable(message), file=sys.stderr)
 
 
 def printable(text: str) -> str:

@@ -1,5 +1,6 @@
 """Parts that a package outside mmhoi might register, and hooks that watch or spoil a run."""
 
+import multiprocessing
 import os
 import signal
 import time
@@ -131,3 +132,23 @@ class BreakImage(BaseTransform):
 
 def die():
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+@HOOKS.register_module()
+class SendSignal(Hook):
+    """At one iteration, the last rank gets a signal, and so do its loader's workers."""
+
+    def __init__(self, name, iteration, stage="train"):
+        self.number, self.iteration, self.stage = signal.Signals[name], iteration, stage
+
+    def before_train_iter(self, runner, batch_idx, data_batch=None):
+        self.send(runner, self.stage == "train" and runner.iter + 1 == self.iteration)
+
+    def before_val(self, runner):
+        self.send(runner, self.stage == "val" and runner.iter == self.iteration)
+
+    def send(self, runner, is_due):
+        if is_due and runner.rank == runner.world_size - 1:
+            for process in [*multiprocessing.active_children(), multiprocessing.current_process()]:
+                os.kill(process.pid, self.number)
+                time.sleep(0.1)

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mmhoi.apis.run import Run
-from mmhoi.checkpoint.paths import model_stamp
+from mmhoi.checkpoint.paths import model_checksum, model_stamp
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.inference.given_boxes import Boxes, GivenBoxes
@@ -45,7 +46,14 @@ class HOIInferencer:
     def __init__(self, model: PathLike | None = None, device: str | None = None) -> None:
         self.predictor = load_predictor(model, device)
         self.vocabulary = self.predictor.vocabulary
+        self._source = model
         self._stamp = model_stamp(model)
+
+    @cached_property
+    def _model_ids(self) -> list[str]:
+        """The checksum holds on any machine, unless the file has changed since it was loaded."""
+        is_unchanged = model_stamp(self._source) == self._stamp
+        return [model_checksum(self._source), self._stamp] if is_unchanged else [self._stamp]
 
     @property
     def model(self) -> "HOIDetector":
@@ -120,8 +128,8 @@ class HOIInferencer:
                 ],
                 vocabulary=prompts.vocabulary,
                 origin="given boxes" if given else perception.describe(),
+                model_ids=self._model_ids,
                 settings=[
-                    self._stamp,
                     verbs_of_phrases,
                     limits.to_list(),
                     int(every),

@@ -1,12 +1,10 @@
 """One run over some sources: each is read, predicted, written, and then handed to the caller."""
 
-import signal
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
-from threading import current_thread, main_thread
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,6 +19,7 @@ from mmhoi.inference.thresholds import Thresholds
 from mmhoi.io.frames import Playback, frame_count, read_still
 from mmhoi.io.sources import Source
 from mmhoi.io.video_reader import VideoFrame
+from mmhoi.signals import orderly_stops, uninterrupted
 from mmhoi.sinks.journal import Entry
 from mmhoi.sinks.writer import Sink
 from mmhoi.structures.episodes import Episode
@@ -58,20 +57,24 @@ class Run:
         """Yield results and episodes as they come."""
         total = frame_count(self.sources, self.every) if self.progress else None
         hidden = None if self.progress else True  # None hides it unless this is a terminal.
-        with tqdm(total=total, unit="frame", leave=False, disable=hidden) as bar:
+        with (
+            orderly_stops(),
+            self.sink.opened(),
+            tqdm(total=total, unit="frame", leave=False, disable=hidden) as bar,
+        ):
             try:
                 with closing(self._all_sources()) as events:
                     for event in events:
                         bar.update(isinstance(event, HOIResult))
                         yield event
             except BaseException as cause:
-                with _uninterrupted():
+                with uninterrupted():
                     self._stop(cause)
                 if isinstance(cause, KeyboardInterrupt):
                     yield from self._send()
                 raise
-        with _uninterrupted():
-            self.sink.close()
+            with uninterrupted():
+                self.sink.close()
 
     def _all_sources(self) -> Generator[Event, None, None]:
         for are_videos, sources in groupby(self.sources, lambda source: source.is_video):
@@ -110,7 +113,7 @@ class Run:
             found = entry.prediction or replace(next(predictions), file_name=source.name)
             found = confident(found, vocabulary.verbs, self.thresholds(found))
             result = HOIResult(found, vocabulary, image.shape[1::-1])
-            with _uninterrupted():
+            with uninterrupted():
                 self.sink.add_image(source, image, result, entry)
                 self._unsent.append(result)
             yield from self._send()
@@ -128,7 +131,7 @@ class Run:
                 yield from self._frame_batch(source, session, batch)
         if self.given:
             self.given.report(source)
-        with _uninterrupted():
+        with uninterrupted():
             self._end_episodes(playback.length)
             self.sink.end_video(playback.length)
         yield from self._send()
@@ -153,7 +156,7 @@ class Run:
             predictions += session.predict(frames[done:], _if_given(given[done:]))
         self._may_stop = source.is_endless and source is self.sources[-1]
         for frame, prediction, entry in zip(frames, predictions, entries, strict=True):
-            with _uninterrupted():
+            with uninterrupted():
                 update = session.advance(frame, prediction)
                 self.sink.add_frame(source, frame, update, entry)
                 self._unsent.extend([*update.ended, update.result])
@@ -196,20 +199,3 @@ class Run:
 def _if_given(boxes: Sequence[Instances | None]) -> list[Instances] | None:
     """Either every image has given boxes, or none has."""
     return [own for own in boxes if own is not None] or None
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Put Ctrl-C off until the block is done, so that all files hold the same frames."""
-    handler = signal.getsignal(signal.SIGINT)
-    if current_thread() is not main_thread() or not callable(handler):
-        yield
-        return
-    pressed = []
-    signal.signal(signal.SIGINT, lambda *arguments: pressed.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    if pressed:
-        handler(*pressed[0])

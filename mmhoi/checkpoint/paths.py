@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mmhoi.files import PathLike, file_stamp
+from mmhoi.files import PathLike, checksum_of, file_stamp
 
 DEFAULT_CHECKPOINT = Path(__file__).parents[1] / "apis" / "default.pth"
 LAYOUT_CHECKPOINT = Path(__file__).parents[1] / "apis" / "layout.pth"
@@ -38,8 +38,18 @@ def exported_folder(model: PathLike | None) -> Path | None:
     return path.parent if path.name == MANIFEST else None
 
 
+def model_checksum(model: PathLike | None) -> str:
+    """Return text that is the same for a model and its copies, on any machine."""
+    folder = exported_folder(model)
+    source = checkpoint_path(model)
+    files = [resolved(Path(source))]
+    if folder is not None:
+        files = [folder / MANIFEST, *sorted(folder.glob("*.onnx"))]
+    return " ".join(checksum_of(file) for file in files if file.is_file()) or str(source)
+
+
 def model_stamp(model: PathLike | None) -> str:
-    """Return text that changes whenever the model does."""
+    """Return text that changes whenever the model does, without reading it."""
     folder = exported_folder(model)
     source = checkpoint_path(model)
     file = resolved(Path(source)) if folder is None else folder / MANIFEST

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from mmhoi.errors import InputError
+from mmhoi.signals import exit_status, orderly_stops
 
 COMMANDS = {
     "train": "train a model from a config",
@@ -34,7 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand, and return the exit status."""
     argv = sys.argv[1:] if argv is None else argv
     try:
-        return _run(argv)
+        with orderly_stops():
+            return _run(argv)
     except (InputError, OSError) as error:
         problem = str(error)
     except ModuleNotFoundError as error:
@@ -44,8 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             f"this needs {error.name}, which the light install lacks. Name an exported folder as "
             "the --model, or install mmhoi with its dependencies"
         )
-    except KeyboardInterrupt:
-        return 130
+    except KeyboardInterrupt as stop:
+        return exit_status(stop)
     print(f"mmhoi {argv[0]}: error: {problem}", file=sys.stderr)
     return 1
 

@@ -11,7 +11,7 @@ from mmhoi.cli.tables import print_table
 from mmhoi.cli.trials import Result, Trial, run_trials, seeded_split_datasets
 from mmhoi.errors import InputError
 from mmhoi.evaluation.comparison import Comparison
-from mmhoi.io.outputs import check_outputs, output_path
+from mmhoi.io.outputs import check_outputs, holding, output_path
 from mmhoi.notices import notify, printable
 from mmhoi.visualization.comparison_plot import Curves, plot_comparison
 
@@ -60,19 +60,15 @@ def compare(args: argparse.Namespace) -> Comparison:
     check_outputs([args.out / name for name in TABLES], "table")
     check_outputs([args.out / PLOT], "drawing")
     seeds = range(args.first_seed, args.first_seed + args.seeds)
-    results = _results(configs, seeds, args.out, args.jobs)
-    scores = {name: [run["scores"] for run in runs] for name, runs in results.items()}
-    curves = {
-        name: [run["curve"] for run in runs if run["curve"]] for name, runs in results.items()
-    }
-    comparison = Comparison(scores, seeds, reference)
-    keys = _columns(comparison.keys(), args.metrics)
-    _report(
-        comparison,
-        {name: model_curves for name, model_curves in curves.items() if model_curves},
-        keys,
-        args.out,
-    )
+    with holding(args.out):
+        results = _results(configs, seeds, args.out, args.jobs)
+        scores = {name: [run["scores"] for run in runs] for name, runs in results.items()}
+        curves = {
+            name: [run["curve"] for run in runs if run["curve"]] for name, runs in results.items()
+        }
+        comparison = Comparison(scores, seeds, reference)
+        keys = _columns(comparison.keys(), args.metrics)
+        _report(comparison, {name: own for name, own in curves.items() if own}, keys, args.out)
     return comparison
 
 

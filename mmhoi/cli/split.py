@@ -20,7 +20,7 @@ from mmhoi.errors import InputError
 from mmhoi.formats import write_annotations
 from mmhoi.formats.parsing import prefix_errors
 from mmhoi.io.images import image_problem
-from mmhoi.io.outputs import check_outputs, output_path, remove_output
+from mmhoi.io.outputs import check_outputs, holding, output_path, remove_output
 from mmhoi.notices import notify
 from mmhoi.structures.annotations import Annotations
 
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
         else:
             parts = random_split(annotations, args.seed, args.group_by, duplicates)
     # No part is put in place until all are written: parts of two splits would share images.
-    with ExitStack() as stack:
+    with holding(args.out), ExitStack() as stack:
         for name, part in parts.items():
             write_annotations(part, stack.enter_context(output_path(paths[name], "annotations")))
         for name, path in paths.items():

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
-from multiprocessing import get_context, set_start_method
+from multiprocessing import active_children, get_context, set_start_method
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
@@ -138,6 +138,10 @@ def run_trials(trials: Sequence[Trial], jobs: int) -> Iterator[Trial]:
     try:
         for done in as_completed([pool.submit(trial.run) for trial in trials]):
             yield done.result()
+    except KeyboardInterrupt:
+        for worker in active_children():
+            worker.terminate()  # Each saves its last step.
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 

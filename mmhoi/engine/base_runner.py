@@ -1,7 +1,6 @@
 """The base of both runners: MMEngine's, with safe checkpoints and exact resuming."""
 
 import time
-from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from mmengine.dist import master_only
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper, revert_sync_batchnorm
 from mmengine.optim import OptimWrapper, OptimWrapperDict, _ParamScheduler
-from mmengine.runner import Runner
+from mmengine.runner import EpochBasedTrainLoop, Runner
 from torch import nn
 
 from mmhoi.checkpoint.files import FORMAT, Checkpoint, read_checkpoint, write_checkpoint
@@ -20,17 +19,23 @@ from mmhoi.checkpoint.weights import load_weights
 from mmhoi.compat.amp import with_safe_amp
 from mmhoi.compat.devices import set_up_runner
 from mmhoi.compat.distributed import backend_for_this_machine, replicate, wrapper_options
+from mmhoi.compat.epoch_loop import skip_finished_batches
 from mmhoi.config_files import Config, MutableConfig
 from mmhoi.engine.logs import describe_setup, is_informative
 from mmhoi.engine.resume import check_same_run, data_digest, resume_optimizer
 from mmhoi.engine.schedules import scale_rates
-from mmhoi.engine.work_folder import WorkFolderHook, with_atomic_checkpoints
+from mmhoi.engine.stop_hook import StopHook
+from mmhoi.engine.work_folder import (
+    WorkFolderHook,
+    holding_work_folder,
+    new_log_folder,
+    with_atomic_checkpoints,
+)
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 
 # Hooks keep their state in the message hub. These entries describe the run instead.
 RUN_INFO = ("cfg", "dataset_meta", "experiment_name", "loop_stage", "max_epochs", "max_iters")
-_starts: Counter[str] = Counter()  # How many runs this process has started in each second.
 
 
 def starting_checkpoint(
@@ -82,10 +87,7 @@ class BaseRunner(Runner):
         set_up_runner(env_cfg.get("device"), self.distributed)
         with backend_for_this_machine(env_cfg) as settings:
             super().setup_env(settings)
-        # Runs that start within a second would share their log, and in one process their state.
-        _starts[self._timestamp] += 1
-        if _starts[self._timestamp] > 1:
-            self._timestamp += f"_{_starts[self._timestamp]}"
+        self._timestamp = new_log_folder(self.work_dir, self._timestamp)
 
     def build_logger(
         self, log_level: int | str = "INFO", *args: object, **kwargs: object
@@ -110,6 +112,8 @@ class BaseRunner(Runner):
     def register_default_hooks(self, hooks: Config | None = None) -> None:
         super().register_default_hooks(with_atomic_checkpoints(hooks or {}))
         self.register_hook(WorkFolderHook())
+        self.stop_hook = StopHook()
+        self.register_hook(self.stop_hook)
 
     def wrap_model(self, model_wrapper_cfg: Config | None, model: Any) -> nn.Module:
         if not self.distributed or get_device() == "cuda":
@@ -132,7 +136,8 @@ class BaseRunner(Runner):
             stored = self.describe_model()
             embedded_config = {key: stored.get(key) for key in ("model", "pipeline")}
             check_embedded(embedded_config, "the checkpoint that this run would write")
-        return super().train()
+        with holding_work_folder(self), self.stop_hook.guarding(self):
+            return super().train()
 
     def load_or_resume(self) -> None:
         if self._has_loaded:
@@ -163,6 +168,8 @@ class BaseRunner(Runner):
         check_same_run(meta, self._describe_run(), filename)
         self.train_loop._epoch = meta["epoch"]
         self.train_loop._iter = meta["iter"]
+        if isinstance(self.train_loop, EpochBasedTrainLoop):
+            skip_finished_batches(self.train_loop)
         self._restore_seed(meta["seed"])
         self.message_hub.update_info_dict(checkpoint["message_hub"]["runtime_info"])
         if set(checkpoint["optimizer"]) != set(self._optimizers()):

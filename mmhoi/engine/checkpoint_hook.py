@@ -51,9 +51,6 @@ class AtomicCheckpointHook(Hook):
         self._due = False
 
     def before_train(self, runner: Runner) -> None:
-        if runner.rank == 0:
-            for leftover in Path(runner.work_dir).glob(".partial-*"):
-                leftover.unlink()
         # Use the folder's best, which may be newer than the checkpoint that the run resumes from.
         pointer = Path(runner.work_dir, "best_checkpoint")
         info = {}
@@ -80,10 +77,14 @@ class AtomicCheckpointHook(Hook):
             self._save(runner, *self._progress(runner))
 
     def after_bad_input(self, runner: Runner) -> None:
-        """Save the last complete step, on the rank that failed: the others may be blocked."""
+        """Save on the rank that failed: the others may be blocked."""
+        self.save_last_step(runner, writer_rank=runner.rank)
+
+    def save_last_step(self, runner: Runner, writer_rank: int) -> None:
+        """Save the last complete step. Call it between two iterations."""
         unsaved = 0 if runner.iter == runner.max_iters else runner.iter % runner.accumulation
         if runner.iter > unsaved:
-            self._save(runner, "iter", runner.iter - unsaved, writer_rank=runner.rank)
+            self._save(runner, "iter", runner.iter - unsaved, writer_rank)
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float]) -> None:
         if self.save_best is None or isinstance(runner._train_loop, dict | None):

@@ -119,7 +119,9 @@ class HOITrainLoop(BaseLoop):
         self._seed_iteration()
         wrappers: PlayerOptimWrappers = self.runner.optim_wrapper
         logs = self.runner.model.train_step(data, optim_wrapper=wrappers)
-        logs = mean_logs(logs | wrappers.take_logs())
+        stop = self.runner.stop_hook
+        logs = mean_logs(logs | wrappers.take_logs(), stop_votes=bool(stop.received))
+        stop.count_votes(logs.pop("stop_votes"))
         self._divergence.check(logs, self._iter + 1, wrappers.skips_overflows)
         # A skipped step's infinities would spoil the means of the steps around it.
         logs = {name: value for name, value in logs.items() if math.isfinite(value)}

@@ -2,19 +2,26 @@
 
 import re
 import shutil
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
-from mmengine.dist import barrier
+from mmengine.dist import barrier, broadcast_object_list, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmhoi.checkpoint.paths import POINTERS, follow_pointer
 from mmhoi.config_files import Config, MutableConfig
+from mmhoi.errors import InputError
+from mmhoi.io.outputs import holding
 
 CHECKPOINT_NAME = re.compile(r"(best_.+_)?(iter|epoch)_\d+\.pth")
 LOG_FOLDER_NAME = re.compile(r"\d{8}_\d{6}(_\d+)?")
 STOCK_DEFAULTS = {"interval": -1, "by_epoch": True, "max_keep_ckpts": -1, "save_best": "auto"}
+# The last run that this process started in each second. MMEngine keeps state under a run's name.
+_starts: Counter[str] = Counter()
 
 
 def with_atomic_checkpoints(hooks: Config) -> MutableConfig:
@@ -27,6 +34,36 @@ def with_atomic_checkpoints(hooks: Config) -> MutableConfig:
         return dict(hooks)
     ours = {"_scope_": "mmhoi", "type": "AtomicCheckpointHook", **STOCK_DEFAULTS, **settings}
     return {**hooks, "checkpoint": ours}
+
+
+@contextmanager
+def holding_work_folder(runner: Runner) -> Iterator[None]:
+    """Keep other runs out of the work folder. If one is in it, every rank raises the error."""
+    with ExitStack() as stack:
+        problems: list[str | None] = [None]
+        if runner.rank == 0:
+            try:
+                stack.enter_context(holding(runner.work_dir))
+            except InputError as error:
+                problems = [str(error)]
+        broadcast_object_list(problems)
+        if problems[0]:
+            raise InputError(problems[0])
+        yield
+
+
+def new_log_folder(work_dir: str, timestamp: str) -> str:
+    """Create a log folder, and return its name. Runs that start in one second would share one."""
+    names = [timestamp]
+    if is_main_process():
+        for number in count(_starts[timestamp] + 1):
+            names = [timestamp if number == 1 else f"{timestamp}_{number}"]
+            with suppress(FileExistsError):
+                Path(work_dir, names[0]).mkdir(parents=True)
+                _starts[timestamp] = number
+                break
+    broadcast_object_list(names)
+    return names[0]
 
 
 class WorkFolderHook(Hook):

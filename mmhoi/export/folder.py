@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import get_args
 
 import numpy as np
@@ -12,12 +11,12 @@ from mmhoi.errors import InputError
 from mmhoi.export.check import check_float32, check_int8
 from mmhoi.export.graphs import GraphWriter
 from mmhoi.export.int8 import quantize
-from mmhoi.files import PathLike
+from mmhoi.files import PathLike, remove_leftovers, scratch_path
 from mmhoi.inference.loading import load_predictor
 from mmhoi.inference.manifest import MANIFEST, GraphName, graph_path, write_manifest
 from mmhoi.inference.predictor import Predictor
 from mmhoi.inference.torch_backend import TorchBackend
-from mmhoi.io.outputs import check_outputs, output_path, remove_output
+from mmhoi.io.outputs import check_outputs, holding, output_path, remove_output
 from mmhoi.models import HOIDetector
 
 INT8_TRIALS = 4  # Images on which int8 is held against PyTorch.
@@ -43,8 +42,9 @@ def export_model(
     predictor = Predictor(backend)
     prompts = predictor.prompts(find)
     nearest = next(folder for folder in (out, *out.absolute().parents) if folder.is_dir())
-    with TemporaryDirectory(prefix=".partial-", dir=nearest) as name:
-        scratch = Path(name)
+    remove_leftovers(nearest)
+    with scratch_path(nearest) as scratch:
+        scratch.mkdir()
         manifest = GraphWriter(backend, prompts, scratch).write()
         write_manifest(manifest, scratch)
         findings = [check_float32(predictor, prompts, load_predictor(scratch, "cpu"))]
@@ -52,7 +52,8 @@ def export_model(
             quantize(scratch, calibration)
             tried = calibration[:: -(-len(calibration) // INT8_TRIALS)]
             findings.append(check_int8(predictor, prompts, load_predictor(scratch, "cpu"), tried))
-        _move(scratch, out)
+        with holding(out):
+            _move(scratch, out)
     return findings
 
 

@@ -13,13 +13,14 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.formats.parsing import LeftOut
 from mmhoi.io.images import IMAGE_SUFFIXES, image_size
+from mmhoi.io.outputs import holds_outputs, is_drawing
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.conventions import find_convention_problem
 from mmhoi.structures.image_names import ImageIndex, match_tool_names
 
 
 class ImageFolder:
-    """The images in a folder and below it."""
+    """The images in a folder and below it, but for mmhoi's own drawings."""
 
     def __init__(self, folder: PathLike) -> None:
         if not Path(folder).is_dir():
@@ -82,12 +83,20 @@ class ImageFolder:
         return paths
 
     def _walk(self) -> Iterator[str]:
+        results: list[Path] = []  # The folders that mmhoi has written into.
         for parent, folders, names in os.walk(self.path, followlinks=True):
             here = Path(parent)
             # A link to a parent folder would be followed forever.
             above = {folder.resolve() for folder in (here, *here.parents)}
             folders[:] = [name for name in folders if (here / name).resolve() not in above]
             start = "".join(f"{part}/" for part in here.relative_to(self.path).parts)
+            if holds_outputs(names):
+                results.append(here)
+            if root := next(filter(here.is_relative_to, reversed(results)), None):
+                inner = here.relative_to(root)
+                images = (name for name in names if name.endswith((".jpg", ".png")))
+                drawings = {name for name in images if is_drawing(root, f"{inner}/{name}")}
+                names = [name for name in names if name not in drawings]
             yield from (start + name for name in names)
 
 
@@ -106,16 +115,18 @@ def _first_file(paths: Iterator[Path]) -> Path | None:
     return next((path for path in paths if path.is_file()), None)
 
 
+def _holds_any(folder: Path, names: Sequence[str]) -> bool:
+    """A drawing has the name of its photograph, but is not that image."""
+    readable = (name for name in names if os.access(f"{folder}/{name}", os.R_OK))
+    return any(not is_drawing(folder, name) for name in readable)
+
+
 def find_image_folders(files: Sequence[Path], names: Sequence[str]) -> list[Path]:
     """Return the folders that hold some of these images: beside ``files``, or else in the cwd."""
     sample = names[:: max(len(names) // 500, 1)]
     for start in dict.fromkeys([*(file.parent for file in files), Path()]):
         candidates = (start, *sorted(start.glob("*/")), *sorted(start.glob("images/*/")))
-        folders = [
-            folder
-            for folder in candidates
-            if any(os.access(f"{folder}/{name}", os.R_OK) for name in sample)
-        ]
+        folders = [folder for folder in candidates if _holds_any(folder, sample)]
         if folders:
             return folders
     return []

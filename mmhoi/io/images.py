@@ -135,9 +135,9 @@ def image_problem(
     return None
 
 
-def write_image(image: np.ndarray, path: PathLike) -> None:
+def write_image(image: np.ndarray, path: PathLike, irreplaceable: bool = False) -> None:
     """Write a drawing in the format that the suffix names."""
-    with output_path(path, "drawing") as temporary:
+    with output_path(path, "drawing", irreplaceable=irreplaceable) as temporary:
         Image.fromarray(image[:, :, ::-1]).save(temporary, quality=92)
 
 

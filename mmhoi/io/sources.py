@@ -16,7 +16,7 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.io.address import Address, may_be_address
 from mmhoi.io.images import IMAGE_SUFFIXES
-from mmhoi.io.outputs import is_output
+from mmhoi.io.outputs import BOOKKEEPING, is_output
 from mmhoi.io.remote import Remote
 from mmhoi.io.video_reader import DEFAULT_FPS, VIDEO_SUFFIXES
 from mmhoi.notices import notify
@@ -68,9 +68,16 @@ class Source:
         """Whether it may go on until it is stopped."""
         return self.is_video and not isinstance(self.content, Path)
 
+    @property
+    def is_fleeting(self) -> bool:
+        """Whether what it gives may never be had again, as with a camera, a URL or a generator."""
+        if isinstance(self.content, Video):
+            return not isinstance(self.content.frames, Sequence | np.ndarray)
+        return isinstance(self.content, int | Remote)
+
 
 def list_sources(inputs: Input | Iterable[Input], out_dir: Path | None = None) -> list[Source]:
-    """Name the inputs and expand the folders among them, skipping the outputs in ``out_dir``.
+    """Name the inputs and expand the folders among them, skipping mmhoi's own outputs.
 
     A file is named by its base name, and one in a folder by its path relative to that folder. If
     two names would clash, all files are named by their paths from their common parent folder.
@@ -171,7 +178,7 @@ class _FolderScanner:
     """Lists folders recursively, following links, and counts what it skips.
 
     Args:
-        named: The real paths of the inputs, which are not taken a second time from a folder.
+        input_paths: The real paths of the inputs, which are not taken a second time from a folder.
     """
 
     def __init__(self, input_paths: set[str], out_dir: Path | None) -> None:
@@ -198,7 +205,7 @@ class _FolderScanner:
             return
         self.searched.add(real)
         try:
-            entries = sorted(folder.iterdir())
+            entries = sorted(path for path in folder.iterdir() if path.name not in BOOKKEEPING)
         except PermissionError:
             self.skipped["folders that may not be read"] += 1
             return
@@ -220,7 +227,6 @@ class _FolderScanner:
             return path.suffix.lower() or "without a suffix"
         if path.exists() and not path.is_file():
             return "pipes or devices"
-        real = os.path.realpath(path)
-        if self.out_dir and Path(real).is_relative_to(self.out_dir) and is_output(path):
+        if is_output(path):
             return "drawings of an earlier run"
-        return "repeated" if real in self.input_paths else None
+        return "repeated" if os.path.realpath(path) in self.input_paths else None

@@ -12,6 +12,8 @@ from av.video.reformatter import VideoReformatter
 
 TICK = Fraction(1, 90_000)
 BT_601 = 6  # FFmpeg's number for the colour matrix by which it converts.
+# A fragment for each second, which `close` joins into an ordinary MP4 file.
+_FRAGMENTS = {"movflags": "hybrid_fragmented", "frag_duration": "1000000", "flush_packets": "1"}
 
 
 @contextmanager
@@ -24,10 +26,17 @@ def _as_os_errors() -> Iterator[None]:
 
 
 class VideoWriter:
-    """Encodes BGR images at the size of the first. Only `close` makes the file playable."""
+    """Encodes BGR images at the size of the first.
 
-    def __init__(self, path: Path, first: np.ndarray, period: float) -> None:
-        self.container = av.open(str(path.absolute()), "w", "mp4", {"movflags": "faststart"})
+    Args:
+        survives_kill: Keep the file playable while it grows. Otherwise only `close` makes it so.
+    """
+
+    def __init__(
+        self, path: Path, first: np.ndarray, period: float, survives_kill: bool = False
+    ) -> None:
+        layout = _FRAGMENTS if survives_kill else {"movflags": "faststart"}
+        self.container = av.open(str(path.absolute()), "w", "mp4", layout)
         # Without B-frames the last packet is the last frame, whose duration ends the video.
         options = {"preset": "veryfast", "bf": "0"}
         self.stream = self.container.add_stream("h264", max(round(1 / period), 1), options)

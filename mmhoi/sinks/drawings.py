@@ -9,11 +9,11 @@ import numpy as np
 
 from mmhoi.inference.results import HOIResult
 from mmhoi.io.images import IMAGE_SUFFIXES, write_image
-from mmhoi.io.outputs import check_outputs, output_path
+from mmhoi.io.outputs import check_outputs, move_output, output_path, record_output, remove_output
 from mmhoi.io.sources import Source
 from mmhoi.io.video_reader import VideoFrame
 from mmhoi.io.video_writer import VideoWriter
-from mmhoi.sinks.growing_file import complete, partial_path
+from mmhoi.sinks.growing_file import partial_path
 from mmhoi.structures.episodes import Episode
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import Vocabulary
@@ -47,11 +47,11 @@ class Drawings:
     def add_image(self, source: Source, image: np.ndarray, found: ImagePrediction) -> None:
         """Draw an image."""
         links = best_links(found, self.vocabulary.objects, self.vocabulary.verbs)
-        write_image(draw_links(image, found.boxes, links), self.paths[source])
+        write_image(draw_links(image, found.boxes, links), self.paths[source], source.is_fleeting)
 
     def add_frame(self, source: Source, frame: VideoFrame, result: HOIResult) -> None:
         """Draw the next frame of a video."""
-        self.video = self.video or _VideoDrawing(self.paths[source], source.name, self.vocabulary)
+        self.video = self.video or _VideoDrawing(self.paths[source], source, self.vocabulary)
         self.video.add(frame, result)
 
     def add_episode(self, episode: Episode) -> None:
@@ -68,10 +68,11 @@ class Drawings:
 
 
 class _VideoDrawing:
-    def __init__(self, path: Path, title: str, vocabulary: Vocabulary) -> None:
+    def __init__(self, path: Path, source: Source, vocabulary: Vocabulary) -> None:
+        self.irreplaceable = source.is_fleeting
         self.path = path
         self.drawer = TrackDrawer(vocabulary)
-        self.timeline = Timeline(title)
+        self.timeline = Timeline(source.name)
         self.stack = ExitStack()
         self.writer: VideoWriter | None = None
 
@@ -79,10 +80,18 @@ class _VideoDrawing:
         actions = [episode.action for episode in result.ongoing]
         drawn = self.drawer.draw(frame, result.prediction, actions)
         if self.writer is None:
-            scratch = self.stack.enter_context(output_path(partial_path(self.path), "video"))
-            self.writer = VideoWriter(scratch, drawn, frame.duration)
+            self.writer = VideoWriter(self._new_file(), drawn, frame.duration, self.irreplaceable)
             self.start = frame.time  # The caller's own times need not start at 0.
         self.writer.write(drawn, frame.time - self.start)
+
+    def _new_file(self) -> Path:
+        """What cannot be drawn again grows under its partial name, where a kill leaves it."""
+        partial = partial_path(self.path)
+        if not self.irreplaceable:
+            return self.stack.enter_context(output_path(partial, "video"))
+        remove_output(partial, "video")
+        record_output(partial, "video", irreplaceable=True, grows=True)
+        return partial
 
     def close(self, time: float, is_whole: bool) -> None:
         with self.stack:
@@ -90,8 +99,9 @@ class _VideoDrawing:
                 return
             self.writer.close(time - self.start)
         if is_whole:
-            complete(self.path, "video")
-            with output_path(_timeline_path(self.path), "drawing") as scratch:
+            move_output(partial_path(self.path), self.path, "video", self.irreplaceable)
+            timeline = _timeline_path(self.path)
+            with output_path(timeline, "drawing", irreplaceable=self.irreplaceable) as scratch:
                 self.timeline.save(scratch, self.start, time)
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mmhoi.io.outputs import Kind, output_path, remove_output
+from mmhoi.files import open_to_append
 
 
 class GrowingFile:
@@ -11,7 +11,7 @@ class GrowingFile:
     def __init__(self, path: Path, keep: int = 0) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         self.path, self.size = path, keep
-        self.file = path.open("ab", buffering=0)
+        self.file = open_to_append(path)
         self.file.truncate(keep)
 
     def append(self, text: str) -> None:
@@ -35,10 +35,3 @@ class GrowingFile:
 def partial_path(path: Path) -> Path:
     """Return the name that a file has until it is whole."""
     return path.with_suffix(f".partial{path.suffix}")
-
-
-def complete(path: Path, kind: Kind) -> None:
-    """Give a partial file its final name."""
-    with output_path(path, kind) as scratch:
-        partial_path(path).replace(scratch)
-    remove_output(partial_path(path), kind)

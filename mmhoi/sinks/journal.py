@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,16 +35,24 @@ class Journal:
     another, and in a video the scores under the threshold, which its episodes need.
 
     Args:
-        settings: All else that a line depends on, as plain data.
+        settings: All else that a line depends on, as plain data, in one or more equivalent forms.
+            New lines get the first.
     """
 
-    def __init__(self, folder: Path, settings: object, vocabulary: Vocabulary) -> None:
+    def __init__(self, folder: Path, settings: Sequence[object], vocabulary: Vocabulary) -> None:
         self.path = folder / PARTIAL
-        self.settings = _digest(json.dumps([settings, vocabulary.to_dict()]).encode())
+        classes = vocabulary.to_dict()
+        self.settings = [_digest(json.dumps([form, classes]).encode()) for form in settings]
         self.labels = {name: index for index, name in enumerate(vocabulary.objects)}
         self.verbs = {name: index for index, name in enumerate(vocabulary.verbs)}
         self.file: GrowingFile | None = None
-        self.earlier, self.size = self._read_earlier()
+        self.earlier: dict[str, int] = {}
+        self.unused: set[str] = set()
+        self.size = 0
+
+    def read_earlier(self) -> None:
+        """Find the lines that a stopped run has left. Call it once the folder is held."""
+        self.earlier, self.size = self._finished_lines()
         self.unused = set(self.earlier)
         if not self.earlier:
             check_outputs([self.path], "predictions")
@@ -75,7 +83,7 @@ class Journal:
             if not self.earlier:
                 remove_output(self.path, "predictions")  # Another run's lines are set aside.
             self.file = GrowingFile(self.path, keep=self.size)
-        partial: dict[str, object] = {"settings": self.settings, "key": entry.key}
+        partial: dict[str, object] = {"settings": self.settings[0], "key": entry.key}
         if weak is not None:
             partial["weak"] = weak.to_dict()["interactions"]
         self.file.append(result.line(detector=origin, partial=partial))
@@ -91,7 +99,7 @@ class Journal:
         elif self.file or self.earlier:
             notify(f"Kept the finished lines in {self.path}; the same run will go on from them")
 
-    def _read_earlier(self) -> tuple[dict[str, int], int]:
+    def _finished_lines(self) -> tuple[dict[str, int], int]:
         """Return where each line of the same settings starts, and where the last of them ends."""
         starts = {}
         size = 0
@@ -109,7 +117,7 @@ class Journal:
     def _key_of(self, line: bytes) -> str | None:
         try:
             partial = json.loads(line)["partial"]
-            return partial["key"] if partial["settings"] == self.settings else None
+            return partial["key"] if partial["settings"] in self.settings else None
         except (ValueError, LookupError, TypeError):
             return None
 

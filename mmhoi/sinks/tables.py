@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from mmhoi.inference.results import HOIResult
-from mmhoi.io.outputs import record_output, remove_output
+from mmhoi.io.outputs import move_output, record_output, remove_output
 from mmhoi.io.spreadsheets import csv_row
-from mmhoi.sinks.growing_file import GrowingFile, complete, partial_path
+from mmhoi.sinks.growing_file import GrowingFile, partial_path
 from mmhoi.structures.episodes import Episode
 from mmhoi.structures.predictions import NO_TRACK
 
@@ -26,11 +26,14 @@ class Table:
 
     Args:
         names: The text that it may come to hold. Beyond ASCII, Excel needs a byte order mark.
+        irreplaceable: Its rows cannot be made again.
     """
 
-    def __init__(self, path: Path, names: Iterable[str]) -> None:
+    def __init__(self, path: Path, names: Iterable[str], irreplaceable: bool) -> None:
         self.path = path
+        self.irreplaceable = irreplaceable
         remove_output(partial_path(path), "table")
+        record_output(partial_path(path), "table", irreplaceable, grows=True)
         self.file = GrowingFile(partial_path(path))
         mark = "" if all(name.isascii() for name in names) else "\ufeff"
         self.file.append(mark + csv_row(COLUMNS[path.name]))
@@ -43,9 +46,9 @@ class Table:
         """Close the file, and give it its name if it is whole."""
         self.file.close()
         if is_whole:
-            complete(self.path, "table")
+            move_output(self.file.path, self.path, "table", self.irreplaceable)
         else:
-            record_output(self.file.path, "table")
+            record_output(self.file.path, "table", self.irreplaceable)
 
 
 def episode_row(episode: Episode) -> Row:

@@ -1,8 +1,9 @@
 """The files of a run. None gets its name before it is whole, and a stop loses nothing."""
 
 import json
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -10,10 +11,11 @@ import numpy as np
 
 from mmhoi.errors import InputError
 from mmhoi.inference.results import FrameUpdate, HOIResult
-from mmhoi.io.outputs import check_outputs, output_path, remove_output, set_aside
+from mmhoi.io.outputs import check_outputs, holding, output_path, remove_output, set_aside
+from mmhoi.io.records import entries_of
 from mmhoi.io.remote import Remote
 from mmhoi.io.sources import Source
-from mmhoi.io.video_reader import VideoFrame
+from mmhoi.io.video_reader import VIDEO_SUFFIXES, VideoFrame
 from mmhoi.sinks.drawings import Drawings
 from mmhoi.sinks.growing_file import partial_path
 from mmhoi.sinks.journal import PARTIAL, Entry, Journal
@@ -23,10 +25,17 @@ from mmhoi.structures.instances import Instances
 from mmhoi.structures.vocabulary import Vocabulary
 
 PREDICTIONS = "predictions.jsonl"
+_FRAME_LINE = re.compile(rb'\{"file_name": "(.*?)", "frame": ')
+_HOST_PREFIX = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+)_")
 
 
 class Sink:
     """Gets a run's results in order. This base class writes nothing."""
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Wrap the whole run: every other call comes within this block."""
+        yield
 
     def look_up(
         self, name: str, image: np.ndarray, given: Instances | None, frame: VideoFrame | None = None
@@ -61,7 +70,8 @@ class ResultWriter(Sink):
     Args:
         other_inputs: Files besides the sources that must not be overwritten.
         origin: Where the boxes come from; every line states it.
-        settings: All that a result depends on besides its frame, as plain data.
+        model_ids: Texts that each identify the model. A stopped run goes on under any of them.
+        settings: All else that a result depends on besides its frame, as plain data.
     """
 
     def __init__(
@@ -71,7 +81,8 @@ class ResultWriter(Sink):
         other_inputs: Sequence[Path],
         vocabulary: Vocabulary,
         origin: str,
-        settings: object,
+        model_ids: Sequence[str],
+        settings: Sequence[object],
         draw: bool,
         csv: bool,
     ) -> None:
@@ -85,24 +96,37 @@ class ResultWriter(Sink):
         check_outputs([folder / PREDICTIONS, folder / PARTIAL], "predictions", inputs)
         check_outputs([*tables, *map(partial_path, tables)], "table", inputs)
         self.drawings = Drawings(folder, sources, inputs, vocabulary) if draw else None
-        self.journal = Journal(folder, [origin, settings], vocabulary)
+        forms = [[origin, [model_id, *settings]] for model_id in model_ids]
+        self.journal = Journal(folder, forms, vocabulary)
+        self.irreplaceable = any(source.is_fleeting for source in sources)
         self.names = [*(source.name for source in sources), *vocabulary.objects, *vocabulary.verbs]
         self.names.append(json.dumps(settings, ensure_ascii=False))  # It has the typed phrases.
         self.tables: dict[str, Table] = {}
         self.stack = ExitStack()
         self.lines: TextIO | None = None
-        live = [source for source in sources if isinstance(source.content, int | Remote)]
-        # What a camera or a stream once showed cannot be had again.
+        # A run at a camera or a stream keeps all that it finds under its names.
+        live = [s for s in sources if s.is_video and isinstance(s.content, int | Remote)]
         self.to_keep = [folder / PREDICTIONS, *tables] if live else []
         self.to_keep += [path for s in live if self.drawings for path in self.drawings.files_of(s)]
 
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        with holding(self.folder):
+            self.journal.read_earlier()
+            yield
+
     def _open(self) -> TextIO:
         """Start the files. That waits for a result, so that a mistyped input replaces nothing."""
+        predictions = self.folder / PREDICTIONS
+        if _is_unmarked_live_run(predictions):
+            tables = (self.folder / name for name in (INTERACTIONS, EPISODES))
+            self.to_keep += [predictions, *tables]
         for path in filter(Path.exists, self.to_keep):
             set_aside(path)
-        scratch = self.stack.enter_context(output_path(self.folder / PREDICTIONS, "predictions"))
+        output = output_path(predictions, "predictions", irreplaceable=self.irreplaceable)
+        scratch = self.stack.enter_context(output)
         for name in self.table_names:
-            self.tables[name] = Table(self.folder / name, self.names)
+            self.tables[name] = Table(self.folder / name, self.names, self.irreplaceable)
         return self.stack.enter_context(scratch.open("w", encoding="utf-8"))
 
     def look_up(
@@ -156,7 +180,8 @@ class ResultWriter(Sink):
             if self.drawings:
                 self.drawings.end_video(time, is_whole=False)
         for table in self.tables.values():
-            table.close(is_whole=False)
+            with suppress(OSError):
+                table.close(is_whole=False)
         self.journal.close(is_whole=False)
 
     def _add_line(
@@ -166,3 +191,17 @@ class ResultWriter(Sink):
         lines.write(result.line(detector=self.origin))
         if INTERACTIONS in self.tables:
             self.tables[INTERACTIONS].add(interaction_rows(result))
+
+
+def _is_unmarked_live_run(predictions: Path) -> bool:
+    """Version 0.2.0 did not record what came from a camera or a stream, so go by the names."""
+    if not predictions.is_file() or entries_of(predictions):
+        return False
+    with predictions.open("rb") as lines:
+        videos = {
+            name[1].decode(errors="replace") for name in map(_FRAME_LINE.match, lines) if name
+        }
+    file_suffixes = (*VIDEO_SUFFIXES, ".gif")
+    return any(
+        _HOST_PREFIX.match(name) or not name.lower().endswith(file_suffixes) for name in videos
+    )

@@ -15,7 +15,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from mmhoi.errors import InputError
-from mmhoi.files import PathLike, file_stamp
+from mmhoi.files import PathLike, file_stamp, remove_leftovers
 from mmhoi.io.images import check_size, image_size, read_image
 from mmhoi.io.outputs import is_output, output_path, remove_output
 from mmhoi.notices import notify
@@ -40,6 +40,7 @@ class Page:
         self.path = Path(path)
         self.folder = self.path.with_name(f"{self.path.stem}_files")
         self._used: set[Path] = set()
+        remove_leftovers(self.folder)
 
     def add_pixels(self, pixels: np.ndarray) -> str:
         """Keep a copy of a BGR image, and return its relative URL."""

@@ -19,6 +19,7 @@ from tests.model_makers import (
     make_model,
     save_detector,
 )
+from tests.video_makers import files_in
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)
 
@@ -141,7 +142,7 @@ def test_files_of_one_name_keep_their_own_results(detect):
     cv2.imwrite("my photos/a.png", PICTURE)
     detect("a.png", "my photos/a.png", "--out", "o", "--no-pictures")
     assert [line["file_name"] for line in lines_of("o")] == ["a.png", "my photos/a.png"]
-    assert [path.name for path in Path("o").iterdir()] == ["predictions.jsonl"]
+    assert files_in("o") == ["predictions.jsonl"]
 
 
 def test_an_input_is_never_overwritten(detect):
@@ -202,9 +203,7 @@ def test_explain_draws_each_of_the_best_pairs(mmhoi, tmp_path, config, kinds):
     cv2.imwrite("a.png", PICTURE)
     model = save_model("m.pth", config, detector_checkpoint=detector)
     assert "person turn" in mmhoi("explain", model, "a.png", "--out", "o", "--verb", "turn")
-    assert sorted(path.name for path in Path("o").iterdir()) == [
-        f"a_{n}_{kind}.jpg" for n in (1, 2) for kind in kinds
-    ]
+    assert files_in("o") == [f"a_{n}_{kind}.jpg" for n in (1, 2) for kind in kinds]
 
 
 def test_the_default_model_sees_grace_hopper_wear_a_tie(mmhoi, hub):

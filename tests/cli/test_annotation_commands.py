@@ -13,6 +13,7 @@ from PIL import ExifTags, Image
 from mmhoi.cli import split
 from mmhoi.formats import read_annotations, write_annotations
 from tests.annotation_makers import LEFT, PREDICTIONS_FILE, RIGHT, TRUTH_FILE, make_truth
+from tests.video_makers import files_in
 
 EVALUATE = ("evaluate", TRUTH_FILE, PREDICTIONS_FILE, "--metric")
 
@@ -90,7 +91,7 @@ def test_no_input_is_overwritten(mmhoi, tmp_path, command):
 )
 def test_split_writes_its_parts_and_says_what_fell_short(mmhoi, tmp_path, protocol, parts):
     assert "too small" in mmhoi("split", TRUTH_FILE, "--out", "parts", "--protocol", protocol)
-    paths = sorted((tmp_path / "parts").iterdir())
+    paths = sorted((tmp_path / "parts").glob("*.json"))
     assert [path.stem for path in paths] == parts
     assert len(read_annotations(*paths).verbs) == 4
 
@@ -134,13 +135,13 @@ def test_evaluate_follows_a_tools_renaming(mmhoi, tmp_path):
 
 def test_a_full_disk_leaves_no_part_of_a_split(mmhoi, tmp_path, monkeypatch):
     def write_one(part, path):
-        if any(path.parent.iterdir()):
+        if any(path.parent.glob("*.json")):
             raise OSError(errno.ENOSPC, "No space left on device")
         write_annotations(part, path)
 
     monkeypatch.setattr(split, "write_annotations", write_one)
     assert "trainval.json" in mmhoi("split", TRUTH_FILE, "--out", "parts", status=1)
-    assert not list((tmp_path / "parts").iterdir())
+    assert not files_in(tmp_path / "parts")
 
 
 def test_these_commands_import_no_torch(tmp_path):

@@ -127,7 +127,7 @@ def test_test_and_evaluate_give_the_same_numbers(mmhoi, tmp_path, metric):
     )
     assert scores and all(f"{key}: {value:.4f}" in table for key, value in scores.items())
     assert re.search(r"^images +12\s+true_pairs +\d+", table, re.MULTILINE)
-    assert len(list(Path("shown").iterdir())) == 12
+    assert len(list(Path("shown").glob("*.jpg"))) == 12
 
 
 def test_one_test_run_prints_every_part_and_refuses_trained_images(mmhoi):

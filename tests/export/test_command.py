@@ -130,7 +130,7 @@ def test_an_export_replaces_only_an_earlier_one(made, mmhoi, tmp_path, tiny_sigl
     (out / "encoder.onnx").rename(out / "notes.txt")
     mmhoi("export", made / "model.pth", "--out", out)
     mmhoi("export", frequency, "--out", out)
-    left = {path.name for path in out.iterdir()}
+    left = {path.name for path in out.iterdir() if not path.name.startswith(".mmhoi-")}
     assert left == {"detector.onnx", "scorer.onnx", "model.json", "notes.txt"}
 
 

@@ -17,7 +17,7 @@ def write(path, text, kind="table", inputs=()):
 
 
 def contents(folder):
-    return {path.name: path.read_text() for path in folder.iterdir()}
+    return {path.name: path.read_text() for path in folder.glob("[!.]*")}
 
 
 def test_an_empty_file_and_an_own_one_are_replaced(tmp_path):

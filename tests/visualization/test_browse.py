@@ -48,6 +48,6 @@ def test_a_second_run_replaces_only_its_own_files(mmhoi, tmp_path, image_dir):
     copies = make_images(tmp_path / "seen" / "index_files", "mine.jpg")
     (image_dir / "b.tif").write_text("broken")
     mmhoi("browse", "own.json", "--out", "seen", "--images", image_dir)
-    assert len(list(copies.iterdir())) == 2 and (copies / "mine.jpg").exists()
+    assert len(list(copies.glob("*.jpg"))) == 2 and (copies / "mine.jpg").exists()
     (tmp_path / "index.html").write_text("my site")
     assert "not overwritten" in mmhoi("browse", "own.json", "--out", ".", status=1)
