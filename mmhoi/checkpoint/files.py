@@ -5,21 +5,18 @@ MMEngine pickles objects that `torch.load` refuses since 2.6, and writes in plac
 
 import pickle
 import re
-import shutil
 from collections.abc import Mapping
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
-from urllib.request import urlopen
 
 import numpy as np
 import torch
-from mmengine.logging import print_log
 
+from mmhoi.checkpoint.download import downloaded
 from mmhoi.checkpoint.paths import resolved
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike, atomic_path
+from mmhoi.io.address import Address
 
 FORMAT = 1
 SAFE_TORCH = "2.10"
@@ -75,13 +72,15 @@ def write_checkpoint(checkpoint: Mapping[str, object], path: PathLike) -> None:
 
 def read_checkpoint(source: PathLike) -> Checkpoint:
     """Open a checkpoint, ours or stock MMDetection's, from a URL, a path or a pointer file."""
-    is_url = urlparse(str(source)).scheme in ("http", "https")
-    path = resolved(_download(str(source)) if is_url else Path(source))
+    name = (
+        Address(str(source)) if str(source).lower().startswith(("http://", "https://")) else source
+    )
+    path = downloaded(name) if isinstance(name, Address) else resolved(Path(name))
     if not path.is_file():
         raise InputError(f"{path}: no such checkpoint")
     if torch.__version__ < SAFE_TORCH:  # pip sees to it, but not with --no-deps.
         raise InputError(
-            f"{source}: not opened, as PyTorch {torch.__version__} can be made to run code from a "
+            f"{name}: not opened, as PyTorch {torch.__version__} can be made to run code from a "
             f"checkpoint (CVE-2026-24747). Install PyTorch {SAFE_TORCH} or newer"
         )
     try:
@@ -90,33 +89,12 @@ def read_checkpoint(source: PathLike) -> Checkpoint:
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError, ValueError) as error:
         pickled = re.search(r"(?:GLOBAL|Unsupported class) (\S+)", str(error))
         cause = f"refused, as it would run {pickled[1]}" if pickled else "not a whole checkpoint"
-        raise InputError(f"{source}: {cause}") from None
+        raise InputError(f"{name}: {cause}") from None
     if not isinstance(checkpoint, dict):
-        raise InputError(f"{source}: not a checkpoint, but a {type(checkpoint).__name__}")
+        raise InputError(f"{name}: not a checkpoint, but a {type(checkpoint).__name__}")
     for key in ("meta", "state_dict"):
         if not isinstance(checkpoint.get(key, {}), dict):
-            raise InputError(f"{source}: not a checkpoint, as its {key} is no dict")
+            raise InputError(f"{name}: not a checkpoint, as its {key} is no dict")
     if checkpoint.get("meta", {}).get("mmhoi_format", FORMAT) != FORMAT:
-        raise InputError(f"{source}: written by a newer mmhoi; this one reads format {FORMAT}")
+        raise InputError(f"{name}: written by a newer mmhoi; this one reads format {FORMAT}")
     return checkpoint
-
-
-def _download(url: str) -> Path:
-    path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
-    if not path.exists():
-        try:
-            with (
-                atomic_path(path) as temporary,
-                urlopen(url) as reply,
-                temporary.open("wb") as file,
-            ):
-                print_log(f"Downloading {url}", "current")
-                shutil.copyfileobj(reply, file)
-                if reply.length:  # `torch.hub` would cache the truncated file.
-                    raise OSError(f"it broke off {reply.length:,} bytes before the end")
-        except (OSError, HTTPException) as error:
-            raise InputError(
-                f"cannot download {url} ({error}). Fetch it another way, and name the local file: "
-                "--cfg-options model.detector_checkpoint=FILE (load_from=FILE for a detector)"
-            ) from None
-    return path

@@ -10,8 +10,8 @@ from mmhoi.cli import sources
 from mmhoi.errors import InputError
 from mmhoi.formats import prelabels
 from mmhoi.formats.parsing import LeftOut, left_out_messages
-from mmhoi.formats.predictions import read_predictions, read_sizes
-from mmhoi.io.images import image_size
+from mmhoi.formats.predictions import read_predictions
+from mmhoi.io.images import check_size, image_size
 from mmhoi.io.outputs import check_outputs, output_path
 from mmhoi.notices import notify
 from mmhoi.structures.conventions import check_convention
@@ -77,7 +77,6 @@ def _proposals(
     args: argparse.Namespace, predictions: Predictions, paths: dict[str, Path | None]
 ) -> list[prelabels.Prelabel]:
     """Return each image's pre-labels, the least certain first."""
-    sizes = read_sizes(args.predictions)
     proposals = {}
     left_out = LeftOut()
     for number, name in enumerate(predictions.file_names):
@@ -87,7 +86,12 @@ def _proposals(
         if name in proposals:
             raise InputError(f"{args.predictions}: image {name}: has more than one line")
         path = paths[name]
-        size = sizes.get(name) or (image_size(path)[::-1] if path else (0, 0))
+        shape = predictions.stated_shape(number)
+        if path:
+            found = image_size(path)
+            check_size(found, shape, f"{args.predictions}: image {name}: {path}")
+            shape = found
+        size = shape[::-1]
         if not all(size) and args.tool == "label-studio":
             raise InputError(
                 f"{args.predictions}: image {name}: Label Studio needs its size, and its picture "

@@ -43,8 +43,8 @@ def add_reading_arguments(parser: argparse.ArgumentParser, subset: str | None = 
     )
     group.add_argument(
         "--verbs",
-        choices=("hico", "vcoco"),
-        help="whose verbs a PPDM or QPIC file numbers (default: from the images' names)",
+        choices=CHOICES["verbs"],
+        help="whose verbs a PPDM or QPIC file numbers (default: from its images and objects)",
     )
     group.add_argument(
         "--names",

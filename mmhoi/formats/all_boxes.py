@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.formats.parsing import load_mat, matlab_layout, reading
+from mmhoi.formats.image_order import check_image_order
+from mmhoi.formats.parsing import load_mat, matlab_layout, prefix_errors, reading
 from mmhoi.formats.predictions import PairRows, predictions_of_pairs
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.coco import COCO_OBJECTS
@@ -33,7 +34,10 @@ def read_all_boxes(path: Path, truth: Annotations) -> Predictions:
         verbs=verbs[classes],
         scores=rows[:, 8],
     )
-    return predictions_of_pairs(pairs, truth, vocabulary.objects, vocabulary.verbs, path)
+    predictions = predictions_of_pairs(pairs, truth, vocabulary.objects, vocabulary.verbs, path)
+    with prefix_errors(path):
+        check_image_order(predictions, truth)
+    return predictions
 
 
 def _files(path: Path, objects: np.ndarray) -> Iterator[tuple[Path, np.ndarray]]:

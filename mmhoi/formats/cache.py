@@ -17,7 +17,7 @@ from mmhoi.notices import notify
 from mmhoi.structures.annotations import ARRAY_FIELDS, Annotations
 from mmhoi.structures.vocabulary import Vocabulary
 
-_READERS_VERSION = 3  # Increase it whenever a reader's result changes.
+_READERS_VERSION = 4  # Increase it whenever a reader's result changes.
 
 
 def cached_annotations(

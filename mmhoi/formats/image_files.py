@@ -105,8 +105,15 @@ def find_images(names: Sequence[str], *folders: PathLike) -> list[Path | None]:
     paths = [_first_file(Path(folder, name) for folder in folders) for name in names]
     for folder in folders:
         if None in paths and Path(folder).is_dir():
-            for n, files in enumerate(ImageFolder(folder).find(names)):
-                if paths[n] is None and len(files) == 1:
+            matches = ImageFolder(folder).find(names)
+            # A file that fits two names, such as `a/1.jpg` and `b/1.jpg`, is neither's.
+            claims = Counter(
+                files[0]
+                for files in dict(zip(names, matches, strict=True)).values()
+                if len(files) == 1
+            )
+            for n, files in enumerate(matches):
+                if paths[n] is None and len(files) == 1 and claims[files[0]] == 1:
                     paths[n] = Path(folder, files[0])
     return paths
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from mmhoi.errors import InputError
 from mmhoi.formats.builder import AnnotationBuilder, Box, bounding_box, ellipse_bounds
@@ -106,17 +107,27 @@ def read_label_studio(data: object, folder: ImageFolder | None, left_out: LeftOu
 def _best_annotations(data: object, left_out: LeftOut) -> dict[_Names, _Annotation]:
     """Return each image's ground truth, or else its newest annotation."""
     submitted: dict[_Names, list[_Annotation]] = {}
-    for number, record in enumerate(typed(data, list[dict]), 1):
+    records = typed(data, list[dict])
+    tasks = [
+        _task(record, f"task number {number}: data") for number, record in enumerate(records, 1)
+    ]
+    tags = _tags(tasks)
+    for number, task in enumerate(tasks, 1):
         where = f"task number {number}: data"
-        task_data = typed(record.get("data"), dict, where)
-        names = _names(_image_url(task_data, where), where)
-        task = typed(record, _Task, f"image {names.short}")
-        names = names._replace(short=typed(task.data.get(FILE_NAME_KEY, names.short), str, where))
         kept = [annotation for annotation in task.annotations if not annotation.was_cancelled]
-        if kept:
-            submitted.setdefault(names, []).extend(kept)
-        else:
+        if not kept:
             left_out["tasks that were skipped or never submitted"] += 1
+            continue
+        urls = _image_urls(task, tags, where)
+        shown = list(dict.fromkeys(urls.values()))
+        for url in shown:
+            names = _names(url, where)
+            if len(shown) == 1:
+                names = names._replace(
+                    short=typed(task.data.get(FILE_NAME_KEY, names.short), str, where)
+                )
+            own = kept if len(shown) == 1 else [_on_image(a, url, urls, where) for a in kept]
+            submitted.setdefault(names, []).extend(own)
     left_out["further annotations of one picture"] += sum(map(len, submitted.values())) - len(
         submitted
     )
@@ -126,12 +137,84 @@ def _best_annotations(data: object, left_out: LeftOut) -> dict[_Names, _Annotati
     }
 
 
-def _image_url(data: JsonObject, where: str) -> str:
-    texts = [value for value in data.values() if isinstance(value, str)]
-    image_url = data.get("image") or next(filter(_IMAGE_SUFFIX.search, texts), None)
-    if not isinstance(image_url, str):
-        raise InputError(f"{where}: names no single image")
-    return image_url
+def _task(record: JsonObject, where: str) -> _Task:
+    fields = _image_fields(typed(record.get("data"), dict, where), where)
+    return typed(record, _Task, f"image {_names(next(iter(fields.values()))[0], where).short}")
+
+
+def _tags(tasks: list[_Task]) -> set[str]:
+    """Return the names of the Image tags that shapes were drawn on."""
+    results = (result for task in tasks for own in task.annotations for result in own.result)
+    shapes = (result for result in results if _labels(result) is not None)
+    return {str(shape["to_name"]) for shape in shapes if "to_name" in shape}
+
+
+def _image_fields(data: JsonObject, where: str) -> dict[str, list[str]]:
+    """Return the URLs under each key of a task's data that holds an image, or a list of them."""
+    fields = {}
+    for key, value in data.items():
+        values = value if isinstance(value, list) else [value]
+        urls = [url for url in values if isinstance(url, str) and url]
+        is_image = key == "image" or any(map(_IMAGE_SUFFIX.search, urls))
+        if urls and len(urls) == len(values) and is_image and key != FILE_NAME_KEY:
+            fields[key] = urls
+    if not fields:
+        raise InputError(f"{where}: names no image")
+    return fields
+
+
+def _image_urls(task: _Task, tags: set[str], where: str) -> dict[tuple[str, int], str]:
+    """Return the URL that each Image tag shows, by its name and by the position in its list.
+
+    The export does not say which key a tag shows, so among several a tag must have its key's name.
+    """
+    data = task.data
+    drawn_on = _tags([task])
+    fields = _image_fields(data, where)
+    fields |= {tag: [url] for tag in tags if isinstance(url := data.get(tag), str) and "/" in url}
+    urls: dict[tuple[str, int], str] = {}
+    for tag in sorted(tags) or ["image"]:
+        if tag in fields:
+            key = tag
+        elif drawn_on and tag not in drawn_on:
+            continue  # It is another task's.
+        elif len(drawn_on) <= 1 and (len(fields) == 1 or ("image" in fields and len(tags) <= 1)):
+            key = "image" if "image" in fields else next(iter(fields))
+        elif not drawn_on:
+            continue
+        else:
+            raise InputError(
+                f"{where}: has the images {', '.join(fields)}, and none is named as the "
+                f"to_name {tag!r} of its boxes. Give each key of data the name of its Image tag"
+            )
+        urls |= {(tag, item): url for item, url in enumerate(fields[key])}
+    if not urls:
+        raise InputError(f"{where}: has the images {', '.join(fields)}, and nothing tells which")
+    return urls
+
+
+def _on_image(
+    annotation: _Annotation, url: str, urls: dict[tuple[str, int], str], where: str
+) -> _Annotation:
+    """Return the part of an annotation that lies on one of its task's images."""
+    url_of_shape = {}
+    for result in annotation.result:
+        if _labels(result) is not None:
+            place = str(result.get("to_name")), typed(result.get("item_index") or 0, int, where)
+            if place not in urls:
+                raise InputError(f"{where}: has no image number {place[1]} for {place[0]!r}")
+            url_of_shape[str(result.get("id", id(result)))] = urls[place]
+    own = []
+    for result in annotation.result:
+        keys = ("from_id", "to_id") if result.get("type") == "relation" else ("id",)
+        ids = (str(result.get(key, id(result))) for key in keys)
+        images = {url_of_shape[shape] for shape in ids if shape in url_of_shape}
+        if len(images) > 1:
+            raise InputError(f"{where}: a relation joins the boxes of two images")
+        # What belongs to no shape goes with the first image, where it is counted or refused.
+        if url in (images or {next(iter(urls.values()))}):
+            own.append(result)
+    return replace(annotation, result=own)
 
 
 def _names(image_url: str, where: str) -> _Names:
@@ -140,8 +223,8 @@ def _names(image_url: str, where: str) -> _Names:
         query = {key: values[0] for key, values in parse_qs(url.query.replace("+", "%2B")).items()}
         if "fileuri" in query:  # Cloud storage, seen through Label Studio's proxy.
             return _names(urlsafe_b64decode(query["fileuri"]).decode(), where)
-    except ValueError as error:
-        raise InputError(f"{where}: {image_url!r}: {error}") from None
+    except ValueError:  # The URL is not repeated, as it may be signed.
+        raise InputError(f"{where}: its image has no valid URL") from None
     if "local-files" in url.path and "d" in query:
         return _Names(query["d"], query["d"])
     path = query.get("filepath") or unquote(url.path)
@@ -149,7 +232,7 @@ def _names(image_url: str, where: str) -> _Names:
         stored = path[upload.end() :]
         return _Names(UPLOAD_PREFIX.sub("", stored), stored)
     if url.netloc:
-        return _Names(path.lstrip("/"), url.netloc + path)
+        return _Names(path.lstrip("/"), url.netloc.rpartition("@")[2] + path)
     return _Names(image_url, image_url)
 
 

@@ -1,7 +1,7 @@
 """The class names behind the numeric ids in the files of PPDM and QPIC."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -10,7 +10,8 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.formats.options import ReadOptions
 from mmhoi.formats.parsing import parse_json, reading, typed
-from mmhoi.structures.coco import COCO_NAME_OF_ID, VCOCO_ROLES
+from mmhoi.formats.vcoco_numbering import ORDERS, VERBS, whose_order
+from mmhoi.structures.coco import COCO_NAME_OF_ID
 from mmhoi.structures.hico import hico_vocabulary
 from mmhoi.structures.names import NameTable
 from mmhoi.structures.vocabulary import Vocabulary
@@ -19,12 +20,6 @@ ASK_FOR_NAMES = (
     "Name its classes with --names FILE, a file such as "
     '{"objects": {"1": "person", "2": "cup"}, "verbs": {"1": "hold"}}, '
     "or say with --verbs hico or --verbs vcoco that they are a benchmark's"
-)
-# QPIC numbers one verb per role, and one for each action that has no role.
-_VCOCO_VERBS = tuple(
-    verb
-    for action, roles in VCOCO_ROLES.items()
-    for verb in [f"{action}_{role}" for role in roles] or [action]
 )
 _IMAGE_NAMES = {
     "hico": re.compile(r"HICO_(train|test)2015_\d", re.IGNORECASE),
@@ -54,8 +49,14 @@ class Numbering:
         return Vocabulary(tuple(objects), tuple(verbs), (), ())
 
 
-def numbering_of(file_names: Sequence[str], options: ReadOptions) -> Numbering:
-    """Return the numbering that the options name, or else that of the images' benchmark."""
+def numbering_of(
+    file_names: Sequence[str], options: ReadOptions, pairs: Iterable[tuple[int, int | None]]
+) -> Numbering:
+    """Return the numbering that the options name, or else that of the images' benchmark.
+
+    Args:
+        pairs: The numbers of verbs and of their objects' classes. They show whose V-COCO it is.
+    """
     if options.names:
         return _read_names(options.names)
     datasets = (
@@ -65,7 +66,10 @@ def numbering_of(file_names: Sequence[str], options: ReadOptions) -> Numbering:
         case "hico":
             return Numbering("hico", COCO_NAME_OF_ID, dict(enumerate(hico_vocabulary().verbs, 1)))
         case "vcoco":
-            return Numbering("vcoco", COCO_NAME_OF_ID, dict(enumerate(_VCOCO_VERBS)))
+            named = ((verb, COCO_NAME_OF_ID.get(obj or 0)) for verb, obj in pairs)
+            return _vcoco_numbering(whose_order(named))
+        case str(order):
+            return _vcoco_numbering(order)
     raise InputError(
         "has numbers for its classes, and images that are not all HICO-DET's or V-COCO's. "
         + ASK_FOR_NAMES
@@ -77,6 +81,10 @@ def contiguous(numbering: Numbering) -> Numbering:
     objects = dict(enumerate(numbering.objects.values()))
     verbs = dict(enumerate(numbering.verbs.values()))
     return Numbering(numbering.dataset, objects, verbs)
+
+
+def _vcoco_numbering(order: str) -> Numbering:
+    return Numbering("vcoco", COCO_NAME_OF_ID, {ORDERS[order].index(verb): verb for verb in VERBS})
 
 
 def _read_names(path: PathLike) -> Numbering:

@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 
-CHOICES = {"subset": ("train", "test"), "box_base": (0, 1), "verbs": ("hico", "vcoco")}
+CHOICES = {
+    "subset": ("train", "test"),
+    "box_base": (0, 1),
+    "verbs": ("hico", "vcoco", "vcoco-ppdm", "vcoco-qpic"),
+}
 
 
 @dataclass(frozen=True)

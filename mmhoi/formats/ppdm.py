@@ -1,6 +1,6 @@
 """The JSON annotations of PPDM and QPIC: HICO-DET, V-COCO, or any other numbered classes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
@@ -38,7 +38,7 @@ def read_ppdm(data: object, options: ReadOptions, left_out: LeftOut) -> Annotati
         typed(record, _Image, f"image {record.get('file_name', f'number {number}')}")
         for number, record in enumerate(typed(data, list[dict]), 1)
     ]
-    numbering = numbering_of([image.file_name for image in images], options)
+    numbering = numbering_of([image.file_name for image in images], options, _pairs(images))
     blemishes = left_out if is_hico_det(image.file_name for image in images) else None
     builder = AnnotationBuilder(numbering.vocabulary(), apply_exif=False, blemishes=blemishes)
     for image in images:
@@ -61,6 +61,14 @@ def convert_box(box: Box, file_name: str, numbering: Numbering, base: int | None
     if base is None:
         base = 0 if "train2015" in file_name else 1
     return to_continuous(box, base)
+
+
+def _pairs(images: list[_Image]) -> Iterator[tuple[int, int | None]]:
+    for image in images:
+        classes = dict(enumerate(box.category_id for box in image.annotations))
+        for pair in image.hoi_annotation:
+            has_object = pair.object_id != pair.subject_id
+            yield pair.category_id, classes.get(pair.object_id) if has_object else None
 
 
 def _add_image(

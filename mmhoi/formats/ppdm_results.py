@@ -1,7 +1,7 @@
 """The predictions of PPDM, QPIC and their forks: ``predictions`` and ``hoi_prediction``."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import TypeVar
@@ -11,11 +11,18 @@ from msgspec import Struct
 
 from mmhoi.errors import InputError
 from mmhoi.formats.builder import Box
+from mmhoi.formats.image_order import check_image_order
 from mmhoi.formats.numbering import Numbering, contiguous, numbering_of
 from mmhoi.formats.options import ReadOptions
 from mmhoi.formats.parsing import parse_json, typed
 from mmhoi.formats.ppdm import convert_box
-from mmhoi.formats.predictions import Instance, Interaction, Line, PredictionsBuilder
+from mmhoi.formats.predictions import (
+    Instance,
+    Interaction,
+    Line,
+    PredictionsBuilder,
+    check_predictions,
+)
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.hico import has_hico_classes, hico_vocabulary
 from mmhoi.structures.predictions import Predictions
@@ -58,13 +65,27 @@ def read_ppdm_results(data: object, truth: Annotations, options: ReadOptions) ->
     names = _file_names(images, truth)
     if has_hico_classes(truth.vocabulary) and not (options.verbs or options.names):
         options = replace(options, verbs="hico")
-    numbering = numbering_of(names, options)
-    if 0 in _subject_classes(images) and 0 not in numbering.objects:
+    is_qpic = 0 in _subject_classes(images)
+    # QPIC's objects are not COCO's ids, and say nothing; without pairs its order is taken.
+    numbering = numbering_of(names, options, () if is_qpic else _best_pairs(images))
+    if is_qpic and 0 not in numbering.objects:
         numbering = contiguous(numbering)
     builder = PredictionsBuilder()
     for name, image in zip(names, images, strict=True):
         builder.add(_line(name, image, numbering, options.box_base))
-    return builder.build()
+    predictions = builder.build()
+    check_predictions(predictions)
+    if not all(image.file_name or image.filename for image in images):
+        check_image_order(predictions, truth)
+    return predictions
+
+
+def _best_pairs(images: list[_Image]) -> Iterator[tuple[int, int | None]]:
+    """Yield the verb and the object of each image's best interaction: the others may be absurd."""
+    for image in images:
+        best = max(image.hoi_prediction, key=lambda pair: pair.score, default=None)
+        if best is not None and 0 <= best.object_id < len(image.predictions):
+            yield best.category_id, image.predictions[best.object_id].category_id
 
 
 def _file_names(images: list[_Image], truth: Annotations) -> list[str]:

@@ -45,12 +45,8 @@ class Line(Struct, gc=False):
     instances: list[Instance]
     interactions: list[Interaction] = []
     frame: _Index | None = None
-
-
-class _Size(Struct, gc=False):
-    file_name: str
-    width: _Index = 0
-    height: _Index = 0
+    width: float | None = None
+    height: float | None = None
 
 
 class PairRows(NamedTuple):
@@ -117,13 +113,6 @@ def read_predictions(path: PathLike) -> Predictions:
         predictions = builder.build()
         check_predictions(predictions)
     return predictions
-
-
-def read_sizes(path: PathLike) -> dict[str, tuple[int, int]]:
-    """Return the width and height of the images whose lines state them."""
-    with reading(path) as checked, checked.open("rb") as file:
-        lines = (typed(parse_json(line), _Size, f"line {n}") for n, line in _lines(file))
-        return {s.file_name: (s.width, s.height) for s in lines if s.width and s.height}
 
 
 def predictions_of_pairs(
@@ -205,6 +194,7 @@ class PredictionsBuilder:
         self.box_counts: list[int] = []
         self.interaction_counts: list[int] = []
         self.frames = array("q")
+        self.sizes = array("d")
         self.boxes = array("d")
         self.labels = array("q")
         self.box_scores = array("d")
@@ -223,6 +213,7 @@ class PredictionsBuilder:
         verb_names = self.verb_names
         self.file_names.append(line.file_name)
         self.frames.append(NO_FRAME if line.frame is None else line.frame)
+        self.sizes.fromlist([line.width or 0, line.height or 0])
         self.tracks.fromlist([NO_TRACK if box.track is None else box.track for box in instances])
         phrases = [interaction.phrase for interaction in interactions]
         if any(phrases):
@@ -248,6 +239,9 @@ class PredictionsBuilder:
         flat = ("labels", "box_scores", "subjects", "objects", "verbs", "scores")
         frames = np.asarray(self.frames)
         tracks = np.asarray(self.tracks)
+        sizes = np.asarray(self.sizes).reshape(-1, 2)
+        is_stated = ((sizes >= 1) & (sizes <= MAX_COORDINATE)).all(axis=1, keepdims=True)
+        sizes = np.where(is_stated, sizes, 0).round().astype(np.int64)
         phrases = None
         if self.phrases:
             phrases = np.array([self.phrases.get(n) for n in range(len(self.verbs))], object)
@@ -255,6 +249,7 @@ class PredictionsBuilder:
             frames=frames if (frames != NO_FRAME).any() else None,
             tracks=tracks if (tracks != NO_TRACK).any() else None,
             phrases=phrases,
+            sizes=sizes if sizes.any() else None,
             object_names=tuple(self.object_names.names),
             verb_names=tuple(self.verb_names.names),
             file_names=tuple(self.file_names),

@@ -19,6 +19,10 @@ from mmhoi.structures.names import name_key
 from mmhoi.structures.predictions import ImagePrediction, Predictions
 from mmhoi.structures.vocabulary import NO_OBJECT
 
+# Where a name matches none of its images, CVAT takes the id for a frame number. No task has these,
+# so it reports the name instead of putting the boxes on another image.
+FIRST_CVAT_ID = 10**9
+
 
 class Prelabel(NamedTuple):
     """The labels that are proposed for one image.
@@ -127,13 +131,10 @@ def cvat_annotations(prelabels: Sequence[Prelabel]) -> str:
     """Return "CVAT 1.1" XML, with a group for each subject and the verbs ticked on its objects."""
     root = Element("annotations")
     SubElement(root, "version").text = "1.1"
-    frames = {name: n for n, name in enumerate(sorted(prelabel.name for prelabel in prelabels))}
     groups = count(1)  # CVAT's group numbers hold for a whole job.
-    for prelabel in prelabels:
+    for number, prelabel in enumerate(prelabels, FIRST_CVAT_ID):
         size = {"width": str(prelabel.size[0]), "height": str(prelabel.size[1])}
-        image = SubElement(
-            root, "image", {"id": str(frames[prelabel.name]), "name": prelabel.name} | size
-        )
+        image = SubElement(root, "image", {"id": str(number), "name": prelabel.name} | size)
         _add_cvat_boxes(image, prelabel, groups)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + _to_xml(root)
 

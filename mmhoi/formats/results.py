@@ -8,7 +8,7 @@ from mmhoi.formats.all_boxes import read_all_boxes
 from mmhoi.formats.options import ReadOptions
 from mmhoi.formats.parsing import LeftOut, left_out_messages, parse_json, reading
 from mmhoi.formats.ppdm_results import read_ppdm_results
-from mmhoi.formats.predictions import check_predictions, read_predictions
+from mmhoi.formats.predictions import read_predictions
 from mmhoi.formats.vcoco_pickle import read_vcoco_pickle
 from mmhoi.notices import notify
 from mmhoi.structures.annotations import Annotations
@@ -59,7 +59,5 @@ def read_results(
             with reading(path) as file:
                 data = parse_json(file.read_bytes())
                 options = ReadOptions(box_base=box_base, verbs=verbs, names=names)
-                predictions = read_ppdm_results(data, truth, options)
-                check_predictions(predictions)
-            return predictions
+                return read_ppdm_results(data, truth, options)
     return read_predictions(path)

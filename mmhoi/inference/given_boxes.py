@@ -40,6 +40,7 @@ class _Given(NamedTuple):
     boxes: np.ndarray
     scores: np.ndarray
     tracks: np.ndarray
+    shape: tuple[int, int] = (0, 0)  # The height and width that they refer to, if stated.
 
 
 class GivenBoxes:
@@ -75,7 +76,12 @@ class GivenBoxes:
     def at(self, source: Source, image: np.ndarray, frame: int = NO_FRAME) -> Instances:
         """Return the boxes of an image, or of one frame of a video."""
         place = _place(source, frame)
-        names, boxes, scores, tracks = self.store.at(source, frame)
+        names, boxes, scores, tracks, shape = self.store.at(source, frame)
+        if all(shape) and shape != image.shape[:2]:
+            raise InputError(
+                f"{place}: is {image.shape[1]}x{image.shape[0]}, but its boxes are for a size of "
+                f"{shape[1]}x{shape[0]}"
+            )
         if len(boxes) > MAX_INSTANCES:
             raise InputError(f"{place}: {len(boxes)} boxes; the limit is {MAX_INSTANCES}")
         if not np.isfinite(scores).all():
@@ -123,6 +129,7 @@ class _File:
             self.lines.setdefault(name, {}).setdefault(frame, []).append(number)
         self.names = list(self.lines)
         self.index = ImageIndex(self.names)
+        self.owners: dict[int, str] = {}  # The input that each of those names stands for.
         self.own_lines = {source: self._lines_of(source) for source in sources}
         self.missing: dict[Source, int] = {}
 
@@ -132,10 +139,11 @@ class _File:
             self.missing[source] = self.missing.get(source, 0) + 1
             return _parsed([], source.name)
         # An input that is given twice takes its lines in turn.
-        line = self.found.record(numbers.pop(0) if len(numbers) > 1 else numbers[0])
+        number = numbers.pop(0) if len(numbers) > 1 else numbers[0]
+        line = self.found.record(number)
         names = [self.classes[label] for label in line.labels]
         tracks = np.full(len(names), NO_TRACK) if line.tracks is None else line.tracks
-        return _Given(names, line.boxes, line.box_scores, tracks)
+        return _Given(names, line.boxes, line.box_scores, tracks, self.found.stated_shape(number))
 
     def all_boxes(self, source: Source) -> list[np.ndarray]:
         numbers = [number for own in self.own_lines[source].values() for number in own]
@@ -147,7 +155,13 @@ class _File:
         if len(places) != 1:
             count = f"{len(places)} pictures that fit" if places else "no line for"
             raise InputError(f"{self.path}: has {count} {source.name}")
-        lines = self.lines[self.names[places[0]]]
+        name = self.names[places[0]]
+        if (owner := self.owners.setdefault(places[0], source.name)) != source.name:
+            raise InputError(
+                f"{self.path}: its {name} fits both {owner} and {source.name}. "
+                "Give each a line under its whole name"
+            )
+        lines = self.lines[name]
         if source.is_video and NO_FRAME in lines:
             raise InputError(f'{self.path}: each line for the video {source.name} needs a "frame"')
         if not source.is_video and NO_FRAME not in lines:

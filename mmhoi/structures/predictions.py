@@ -72,6 +72,7 @@ class Predictions:
         frames: (I,) each record's index in its video, or ``NO_FRAME``; None if none has one.
         tracks: None if no instance has a track.
         phrases: None if no interaction has a phrase; else None stands for a missing one.
+        sizes: (I, 2) the width and height that a file states, or zeros; None if it states none.
     """
 
     object_names: tuple[str, ...]
@@ -89,9 +90,15 @@ class Predictions:
     frames: np.ndarray | None = None
     tracks: np.ndarray | None = None
     phrases: np.ndarray | None = None
+    sizes: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.file_names)
+
+    def stated_shape(self, number: int) -> tuple[int, int]:
+        """Return the height and width of a record's image, or zeros."""
+        width, height = (0, 0) if self.sizes is None else self.sizes[number].tolist()
+        return height, width
 
     @classmethod
     def from_images(

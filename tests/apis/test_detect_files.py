@@ -306,3 +306,25 @@ def test_the_table_has_each_interaction_and_names_stay_text(detect):
 
 def test_only_text_that_looks_like_a_formula_is_marked():
     assert csv_row(["@a", "\t-b", "+c", "d=", -1.5, None]) == "'@a,'\t-b,'+c,d=,-1.5,\r\n"
+
+
+@pytest.mark.parametrize(
+    ("names", "stated"),
+    [
+        (["a.png", "day/a.png"], "a.png"),
+        (["x/a.png", "y/a.png"], "a.png"),
+        (["a.png", "x/a.png"], "z/x/a.png"),
+    ],
+)
+def test_one_line_of_boxes_never_serves_two_images(detect, names, stated):
+    album(*names)
+    give_boxes({stated: RIDING})
+    assert f"fits both {names[0]} and {names[1]}" in detect("album", status=1)
+
+
+def test_boxes_for_an_image_of_another_size_are_refused(detect):
+    album("a.png")
+    Path("boxes.jsonl").write_text(
+        json.dumps(dict(file_name="a.png", width=64, height=64, instances=RIDING))
+    )
+    assert "a.png: is 96x64, but its boxes are for a size of 64x64" in detect("album", status=1)

@@ -38,6 +38,16 @@ def test_it_varies_the_seeds_resumes_and_writes_tables(mmhoi, configs, monkeypat
     mmhoi(*COMMAND)
     assert again == [Path("c/runs/blind/seed_1")] and Path("c/table.md").read_text() == table
 
+    # Moved, with another cache; then also without its records, as version 0.2.0 wrote it.
+    monkeypatch.setenv("MMHOI_CACHE", str(Path("other_cache").absolute()))
+    Path("c").rename("moved")
+    mmhoi(*COMMAND, "--out", "moved", "--reference", "blind")
+    assert not list(Path("moved").rglob("*~"))
+    for record in Path("moved").rename("c").rglob(".mmhoi-*"):
+        record.unlink()
+    Path("c/runs/blind/seed_1/result.json").unlink()
+    mmhoi(*COMMAND)
+
     assert "from blind" in mmhoi(*COMMAND, "--reference", "blind", "--metrics", "predcls/mR@1")
     assert "no run has the metric 'R'" in mmhoi(*COMMAND, "--metrics", "R", status=1)
     assert "other settings" in mmhoi(*COMMAND, "--cfg-options", "train_cfg.max_epochs=2", status=1)

@@ -77,3 +77,16 @@ def test_a_missing_size_and_an_output_on_the_input_are_refused(mmhoi, tmp_path):
     assert "is an input" in mmhoi(*command, "found.jsonl", status=1)
     (tmp_path / "photos" / "day 1" / "é+.jpg").unlink()
     assert "needs its size" in mmhoi(*command, "tasks.json", status=1)
+
+
+def test_no_id_for_cvat_is_the_number_of_a_frame(mmhoi):
+    """CVAT takes the id for one where it has no image of that name."""
+    mmhoi("prelabel", "found.jsonl", "--for", "cvat", "--out", "draft.xml")
+    ids = {int(image.get("id")) for image in ElementTree.parse("draft.xml").iter("image")}
+    assert len(ids) == 2 and min(ids) > 10**8
+
+
+def test_an_image_of_another_size_than_its_line_states_is_refused(mmhoi, tmp_path):
+    make_images(tmp_path / "photos", "sure.jpg", size=(400, 300))
+    errors = mmhoi("prelabel", "found.jsonl", "--for", "cvat", "--out", "draft.xml", status=1)
+    assert "is 400x300, but its annotation says 200x100" in errors

@@ -8,7 +8,7 @@ import torch
 
 from mmhoi.checkpoint.files import read_checkpoint
 from tests.commands import finish, run_ranks, start_ranks
-from tests.model_makers import weights_of
+from tests.model_makers import weights_of, write_config
 
 SIX_STEPS = {
     "train_cfg": dict(max_epochs=None, max_iters=6, val_interval=2),
@@ -59,3 +59,18 @@ def test_a_second_run_in_a_work_folder_is_refused_until_the_first_is_killed(box_
     assert "another run is writing into it" in log.read_text()
     assert (folder / "iter_2.pth").exists() and not list(folder.glob("before_*"))
     run_ranks(1, *second, "--resume", log=log)
+
+
+def test_a_detector_stops_within_an_epoch_and_repeats_no_batch(tmp_path):
+    hooks = [dict(_scope_="mmhoi", type="SendSignal", name="SIGTERM", iteration=1)]
+    plugin = dict(imports=["tests.plugin"])
+    config = write_config(
+        tmp_path / "c.py", "scenes/detector.py", custom_imports=plugin, custom_hooks=hooks
+    )
+    options = ("data.count=40", "train_dataloader.batch_size=8", "train_cfg.max_epochs=1")
+    train = ("train", config, "--resume", "--work-dir", tmp_path / "w", "--cfg-options", *options)
+    log = tmp_path / "log"
+    assert finish(start_ranks(2, *train, log=log)) == [143, 143], log.read_text()
+    assert read_checkpoint(tmp_path / "w/last_checkpoint")["meta"]["iter"] == 1
+    run_ranks(2, *train, log=log)
+    assert read_checkpoint(tmp_path / "w/last_checkpoint")["meta"]["iter"] == 2

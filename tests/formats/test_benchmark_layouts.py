@@ -240,3 +240,33 @@ def test_three_real_layouts_give_the_same_triplets(real_data):
     )
     assert (len(official), sum(map(len, official.values()))) == (9_658, 33_405)
     assert others == [official, dict(list(official.items())[:100])]
+
+
+def numbered_vcoco(*pairs):
+    """One image for each number of a verb and COCO id of its object."""
+    return [
+        {
+            "file_name": f"COCO_val2014_{number:012d}.jpg",
+            "annotations": [dict(bbox=PERSON, category_id=1), dict(bbox=SIGN, category_id=obj)],
+            "hoi_annotation": [dict(subject_id=0, object_id=1, category_id=verb)],
+        }
+        for number, (verb, obj) in enumerate(pairs)
+    ]
+
+
+def verbs_of(truth):
+    return [rows[0][0] for rows in rows_of(truth).values()]
+
+
+@pytest.mark.parametrize("numbers", [(5, 24, 25), (3, 27, 0)], ids=["PPDM", "QPIC"])
+def test_vcoco_verbs_are_read_in_the_order_that_their_objects_fit(tmp_path, numbers):
+    truth = read_json(tmp_path, numbered_vcoco(*zip(numbers, (2, 84, 44), strict=True)))
+    assert verbs_of(truth) == ["ride_instr", "read_obj", "hold_obj"]
+
+
+def test_vcoco_verbs_that_fit_both_orders_are_asked_about(tmp_path):
+    data = numbered_vcoco((5, 2))
+    with pytest.raises(InputError, match="--verbs vcoco-ppdm or --verbs vcoco-qpic"):
+        read_json(tmp_path, data)
+    assert verbs_of(read_json(tmp_path, data, verbs="vcoco-ppdm")) == ["ride_instr"]
+    assert verbs_of(read_json(tmp_path, data, verbs="vcoco-qpic")) == ["look_obj"]

@@ -233,3 +233,47 @@ def test_a_cvat_project_may_repeat_names(tmp_path, key, folders):
 def test_cvat_errors(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_xml(tmp_path, text)
+
+
+def two_image_task(data, first, second):
+    """The robot turns the gear in the second image, and stands idle in the first."""
+    record = task()
+    relation, *boxes = record["annotations"][0]["result"]
+    idle = rectangle("i", "robot", 0, 0, 10, 10) | first
+    return {
+        "data": data,
+        "annotations": [{"result": [idle, relation, *(b | second for b in boxes)]}],
+    }
+
+
+@pytest.mark.parametrize(
+    ("data", "first", "second"),
+    [
+        (dict(image="a.jpg", side="b.jpg"), dict(to_name="image"), dict(to_name="side")),
+        (dict(right="b.jpg", left="a.jpg"), dict(to_name="left"), dict(to_name="right")),
+        (
+            dict(pages=["a.jpg", "b.jpg"]),
+            dict(to_name="p", item_index=0),
+            dict(to_name="p", item_index=1),
+        ),
+    ],
+)
+def test_label_studio_boxes_follow_their_image(tmp_path, data, first, second):
+    truth = read_json(tmp_path, [two_image_task(data, first, second)])
+    assert rows_of(truth) == {"a.jpg": [], "b.jpg": [TURN]} and len(truth.boxes) == 3
+
+
+def test_label_studio_images_that_cannot_be_told_apart_are_refused(tmp_path):
+    data = dict(image="a.jpg", side="b.jpg")
+    with pytest.raises(InputError, match="to_name 'one'"):
+        read_json(tmp_path, [two_image_task(data, dict(to_name="one"), dict(to_name="two"))])
+    across = two_image_task(data, dict(to_name="image"), dict(to_name="side"))
+    across["annotations"][0]["result"][1]["from_id"] = "i"
+    with pytest.raises(InputError, match="joins the boxes of two images"):
+        read_json(tmp_path, [across])
+
+
+def test_label_studio_ignores_an_image_that_no_tag_shows(tmp_path):
+    tag = dict(to_name="img")
+    record = two_image_task(dict(thumbnail="small.jpg", image="a.jpg"), tag, tag)
+    assert rows_of(read_json(tmp_path, [record])) == {"a.jpg": [TURN]}

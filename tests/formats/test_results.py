@@ -167,3 +167,66 @@ def test_a_pickle_is_only_data(tmp_path, monkeypatch, content):
     with pytest.raises(InputError, match=r"cache\.pkl: (holds|is not)"):
         read_results("cache.pkl", V_TRUTH)
     assert not Path("ran").exists()
+
+
+def test_ppdms_vcoco_results_have_its_own_verbs(tmp_path):
+    boxes = [dict(bbox=[0, 0, 9, 9], category_id=1), dict(bbox=[9, 9, 20, 20], category_id=84)]
+    links = [dict(subject_id=0, object_id=1, category_id=24, score=0.9)]
+    record = dict(
+        file_name="COCO_val2014_000000000001.jpg", predictions=boxes, hoi_prediction=links
+    )
+    (tmp_path / "results.json").write_text(json.dumps([record]))
+    assert read_results(tmp_path / "results.json", V_TRUTH).verb_names == ("read_obj",)
+
+
+def scattered_pairs(seed, count):
+    """For each image, the corners of a person and a cup."""
+    random = np.random.default_rng(seed)
+    corners = random.uniform(0, 60, (count, 2, 2))
+    return np.concatenate([corners, corners + random.uniform(15, 40, corners.shape)], axis=2)
+
+
+def read_unnamed(tmp_path, layout, true_pairs, found_pairs):
+    rows = ([("hold", "cup", tuple(person), tuple(cup))] for person, cup in true_pairs)
+    truth = make_truth({f"{n:03d}.jpg": own for n, own in enumerate(rows)}, HICO)
+    if layout == "all_boxes":
+        cells = np.empty((600, len(found_pairs)), object)
+        cells.fill(np.zeros((0, 0)))
+        for column, pair in enumerate(found_pairs):
+            cells[CLASSES.index(("hold", "cup")), column] = np.append(pair, 0.9)[None]
+        savemat(tmp_path / "results", {"all_boxes": cells}, appendmat=False)
+    else:
+        link = dict(subject_id=0, object_id=1, category_id=HICO.verbs.index("hold"), score=0.9)
+        classes = (0, COCO_NAMES.index("cup"))
+        records = [
+            dict(
+                predictions=[
+                    dict(bbox=b, category_id=c) for b, c in zip(pair, classes, strict=True)
+                ],
+                hoi_prediction=[link],
+            )
+            for pair in found_pairs.tolist()
+        ]
+        (tmp_path / "results").write_text(json.dumps(records))
+    return read_results(tmp_path / "results", truth)
+
+
+@pytest.mark.parametrize("layout", ["qpic", "all_boxes"])
+@pytest.mark.parametrize(
+    ("order", "noise"),
+    [([1, 0], 0), (np.arange(60)[::-1], 2), ([*range(30), *range(31, 60), 30], 0.3)],
+    ids=["swapped", "reversed", "shifted from the middle"],
+)
+def test_unnamed_results_in_another_order_are_refused(tmp_path, layout, order, noise):
+    pairs = scattered_pairs(0, len(order))
+    found = pairs + np.random.default_rng(1).normal(0, noise, pairs.shape)
+    assert len(read_unnamed(tmp_path, layout, pairs, found)) == len(order)
+    with pytest.raises(InputError, match="not in the order of the truth"):
+        read_unnamed(tmp_path, layout, pairs, found[order])
+
+
+@pytest.mark.parametrize("right", [0, 12])
+def test_a_poor_model_is_no_wrong_order(tmp_path, right):
+    pairs = scattered_pairs(0, 60)
+    found = np.concatenate([pairs[:right], scattered_pairs(1, 60 - right)])
+    assert len(read_unnamed(tmp_path, "qpic", pairs, found)) == 60
