@@ -108,7 +108,8 @@ class Trial:
         # MMEngine never frees these, and hundreds of runs may share this process.
         runner.message_hub.runtime_info.clear()
         runner.message_hub.log_scalars.clear()
-        for handler in runner.logger.handlers:
+        for handler in list(runner.logger.handlers):
+            runner.logger.removeHandler(handler)  # A later model would write to the closed file.
             handler.close()
 
     def _settings(self) -> bytes:

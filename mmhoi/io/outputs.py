@@ -68,18 +68,21 @@ def holding(folder: PathLike) -> Iterator[None]:
         raise InputError(f"{folder}: is a file; name a folder to write into")
     folder.mkdir(parents=True, exist_ok=True)
     lock = shared_lock(folder / LOCK)
-    try:
+    with suppress(Timeout):
         lock.acquire(timeout=0)
-    except Timeout:
+    # A run that was just ending may have deleted the file between our opening and locking it.
+    if not (lock.is_locked and (folder / LOCK).exists()):
+        lock.release()
         raise InputError(
             f"{folder}: another run is writing into it. Wait for its end, or choose another folder"
-        ) from None
+        )
     try:
         remove_leftovers(folder)
         yield
     finally:
-        with suppress(OSError):  # An untidy record is as valid.
+        with suppress(OSError):  # An untidy record is as valid, and an unlocked file does no harm.
             tidy_records(folder)
+            (folder / LOCK).unlink()
         lock.release()
 
 

@@ -99,13 +99,13 @@ def test_split_writes_its_parts_and_says_what_fell_short(mmhoi, tmp_path, protoc
 def test_a_split_leaves_no_part_of_another(mmhoi, tmp_path):
     mmhoi("split", TRUTH_FILE, "--out", "parts", "--protocol", "random")
     mmhoi("split", TRUTH_FILE, "--out", "parts")
-    before = {path.stem: path.read_bytes() for path in tmp_path.glob("parts/*")}
+    before = {path.stem: path.read_bytes() for path in tmp_path.glob("parts/*.json")}
     assert sorted(before) == ["test", "testval", "train", "trainval"]
     before["testval"] += b" "
     (tmp_path / "parts" / "testval.json").write_bytes(before["testval"])
     message = mmhoi("split", TRUTH_FILE, "--out", "parts", "--protocol", "random", status=1)
     assert "testval.json: has changed" in message
-    assert {path.stem: path.read_bytes() for path in tmp_path.glob("parts/*")} == before
+    assert {path.stem: path.read_bytes() for path in tmp_path.glob("parts/*.json")} == before
 
 
 @pytest.mark.parametrize("protocol", ["random", "novel"])
@@ -122,7 +122,7 @@ def test_duplicates_stay_in_one_part(mmhoi, tmp_path, protocol):
             images[f"{n}-{end}"] = [(f"verb{n % 3}", f"thing{n % 7}", LEFT, RIGHT)]
     write_annotations(make_truth(images), tmp_path / "own.json")
     mmhoi("split", "own.json", "--out", "parts", "--protocol", protocol)
-    parts = [read_annotations(path).file_names.tolist() for path in tmp_path.glob("parts/*")]
+    parts = [read_annotations(path).file_names.tolist() for path in tmp_path.glob("parts/*.json")]
     photographs = [{name.split("-")[0] for name in part} for part in parts]
     assert sum(map(len, photographs)) == 40 and all(photographs)
 
