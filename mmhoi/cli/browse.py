@@ -6,7 +6,7 @@ from pathlib import Path
 from mmhoi.cli import sources
 from mmhoi.datasets.splits import PARTS
 from mmhoi.errors import InputError
-from mmhoi.io.outputs import check_outputs
+from mmhoi.io.outputs import check_outputs, holding
 from mmhoi.notices import notify
 from mmhoi.visualization.browse import annotated_scenes, evenly_spaced, write_browser
 from mmhoi.visualization.pages import Page
@@ -41,19 +41,20 @@ def run(args: argparse.Namespace) -> None:
     _check_arguments(args, is_config)
     page = Page(args.out / "index.html")
     check_outputs([page.path], "page", [args.source, *sources.auxiliary_files(args)])
-    if is_config:
-        from mmhoi.cli.browse_config import browse_config
+    with holding(args.out):
+        if is_config:
+            from mmhoi.cli.browse_config import browse_config
 
-        browse_config(
-            page,
-            args.source.as_posix(),
-            args.cfg_options,
-            stage=args.stage or "train",
-            limit=args.limit or _CONFIG_SAMPLES,
-            seed=args.seed or 0,
-        )
-    else:
-        _browse_annotations(args, page)
+            browse_config(
+                page,
+                args.source.as_posix(),
+                args.cfg_options,
+                stage=args.stage or "train",
+                limit=args.limit or _CONFIG_SAMPLES,
+                seed=args.seed or 0,
+            )
+        else:
+            _browse_annotations(args, page)
     print(f"Wrote {page.path}")
 
 

@@ -16,6 +16,7 @@ class ResizeLongSide:
     size: int = 640
 
     def __call__(self, results: Results) -> Results:
+        results.setdefault("ori_shape", results["img_shape"])
         old = np.array(results["img_shape"][::-1])
         new = np.maximum(np.rint(old * self.size / old.max()), 1).astype(int)
         # Bilinear sampling alone aliases when it shrinks a large photograph.

@@ -5,7 +5,7 @@ They pass a dict with ``img`` (BGR, once loaded), ``img_shape``, ``instances``, 
 colour transforms, which touch only ``img``, fit in between.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -57,15 +57,26 @@ class LoadDetectorImage(BaseTransform):
 @TRANSFORMS.register_module()
 @dataclass
 class RandomMirror(BaseTransform):
-    """Flip the boxes, and the image if there is one, from left to right."""
+    """Flip the boxes, and the image if there is one, from left to right.
+
+    Cached crops move with their boxes: an embedding stands for a caption, which a mirror does not
+    change. Other cached features cannot be flipped, and are refused.
+    """
 
     prob: float = 0.5
 
     def transform(self, results: Results) -> Results:
+        instances = results["instances"]
+        if self.prob and "region" not in instances.features:
+            _refuse_features(self, instances)
         if np.random.rand() < self.prob:
-            width = results["img_shape"][1]
-            swapped = results["bboxes"][:, [2, 1, 0, 3]]
-            results["bboxes"] = swapped * (-1, 1, -1, 1) + (width, 0, width, 0)
+            results["bboxes"] = _mirrored(results["bboxes"], results["img_shape"][1])
+            if "region" in instances.features:
+                width = (results.get("ori_shape") or results["img_shape"])[1]
+                regions = {"region": _mirrored(instances.features["region"], width)}
+                results["instances"] = replace(
+                    instances, features={**instances.features, **regions}
+                )
             if "img" in results:
                 results["img"] = results["img"][:, ::-1]
         return results
@@ -145,6 +156,7 @@ class AddBystanders(BaseTransform):
     def transform(self, results: Results) -> Results:
         pairs = results["pairs"]
         labels = results["instances"].labels
+        _refuse_features(self, results["instances"])
         originals, copies = self._copies(results)
         # Repeat each pair of an original, with the copy on the original's side.
         copy, rows, side = np.nonzero(originals[:, None, None] == pairs)
@@ -157,8 +169,9 @@ class AddBystanders(BaseTransform):
         ignored = results["ignored"]
         boxes = np.concatenate([results["bboxes"], copies])
         labels = np.concatenate([labels, labels[originals]])
+        scores = results["instances"].scores
         return results | {
-            "instances": Instances.from_boxes(boxes, labels),
+            "instances": Instances.from_boxes(boxes, labels, np.append(scores, scores[originals])),
             "bboxes": boxes,
             "pairs": pairs[kept],
             "positive": np.concatenate([positive, np.zeros_like(positive[rows])])[kept],
@@ -186,6 +199,18 @@ class AddBystanders(BaseTransform):
         same_class = labels[originals, None] == labels
         is_distinct = ~(same_class & (box_iou(copies, boxes) >= MAX_COPY_IOU)).any(axis=1)
         return originals[is_distinct], copies[is_distinct]
+
+
+def _mirrored(boxes: np.ndarray, width: int) -> np.ndarray:
+    return boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0)
+
+
+def _refuse_features(step: BaseTransform, instances: Instances) -> None:
+    if instances.features:
+        raise InputError(
+            f"{type(step).__name__} changes the boxes, but cannot change their cached features "
+            f"({', '.join(instances.features)}). Take it out of the pipeline"
+        )
 
 
 def _with_pairs(results: Results, kept: np.ndarray) -> Results:

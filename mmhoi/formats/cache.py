@@ -32,13 +32,13 @@ def cached_annotations(
     entry = cache_dir() / "annotations" / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npz"
     cached = _load(entry)
     if cached is None:
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(entry.with_suffix(".lock")):  # One rank parses; the others then load.
+        # One rank parses; the others then load. A cache that cannot be written is done without.
+        with suppress(OSError), FileLock(entry.with_suffix(".lock")):
             cached = _load(entry)
             if cached is None:
                 cached = read_with_notes(paths, settings)
                 _save(*cached, entry)
-    annotations, notes = cached
+    annotations, notes = cached or read_with_notes(paths, settings)
     for note in notes:
         notify(note)
     return annotations

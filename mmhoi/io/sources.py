@@ -213,8 +213,7 @@ class _FolderScanner:
             if reason := self._reason_to_skip(path):
                 self.skipped[reason] += 1
             elif path.is_dir():
-                if os.path.realpath(path) != self.out_dir:
-                    yield from self._search(path)
+                yield from self._search(path)
             else:
                 yield path
 
@@ -222,7 +221,7 @@ class _FolderScanner:
         if path.name.startswith("."):
             return "hidden"
         if path.is_dir():
-            return None
+            return "output folder" if os.path.realpath(path) == self.out_dir else None
         if path.suffix.lower() not in IMAGE_SUFFIXES + VIDEO_SUFFIXES:
             return path.suffix.lower() or "without a suffix"
         if path.exists() and not path.is_file():

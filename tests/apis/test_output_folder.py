@@ -303,3 +303,8 @@ def check_any_stop(folder):
 
 def test_a_stop_at_any_point_and_a_resume_give_the_files_of_a_straight_run(tmp_path):
     assert in_a_process(check_any_stop, tmp_path) == 0
+
+
+def test_an_output_folder_among_the_inputs_is_not_left_out_in_silence(layout, capsys):
+    assert len(layout("photos", boxes=RIDING, out_dir="photos/sub")) == 1
+    assert "1 output folder" in capsys.readouterr().err

@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 
-from mmhoi.datasets.transforms import AddBystanders
+from mmhoi.datasets.transforms import AddBystanders, RandomMirror
+from mmhoi.errors import InputError
 from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.instances import Instances
 
@@ -31,3 +33,26 @@ def test_an_original_may_be_replaced_and_an_idle_image_stays():
     np.random.seed(0)
     assert not AddBystanders(count=20, replace=1)(results(True))["positive"].any()
     assert len(AddBystanders(count=20)(results(False))["pairs"]) == 1
+
+
+def with_features(**features):
+    instances = Instances(BOXES, np.array([0, 1]), np.float32([0.9, 0.4]), features)
+    return results(True) | dict(instances=instances, img_shape=(400, 1000))
+
+
+def test_a_copy_has_its_originals_score():
+    np.random.seed(0)
+    added = AddBystanders(count=9)(with_features())["instances"]
+    assert len(added.scores) > 2 and (added.scores == np.float32([0.9, 0.4])[added.labels]).all()
+
+
+@pytest.mark.parametrize("step", [AddBystanders(), RandomMirror()])
+def test_cached_features_that_cannot_follow_the_boxes_are_refused(step):
+    with pytest.raises(InputError, match=r"cached features \(box\)"):
+        step(with_features(box=np.ones((2, 4))))
+
+
+def test_cached_crops_are_mirrored_with_the_boxes():
+    mirrored = RandomMirror(prob=1)(with_features(region=BOXES[:1], crop=np.ones((1, 4))))
+    region = mirrored["instances"].features["region"]
+    assert region.tolist() == mirrored["bboxes"][:1].tolist() == [[800, 100, 900, 300]]

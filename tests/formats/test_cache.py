@@ -42,3 +42,9 @@ def test_a_damaged_entry_is_made_again(reader, tmp_path):
 def test_a_missing_file_is_named(reader, tmp_path):
     with pytest.raises(InputError, match=r"absent\.mat: no such file"):
         cached_annotations(tmp_path / "absent.mat")
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("MMHOI_CACHE", str(tmp_path / "file" / "cache"))
+    assert len(cached_annotations(TRUTH_FILE))
