@@ -1,6 +1,6 @@
 # A config: the three-branch model on folds of V-COCO photographs' combinations. It is
 # detr/cadg_jsd_small.py with no adversary, RoIs of 8x8 cells, and the ResNet's last stage training.
-# 8 images a step; 5 epochs.
+# 8 images a step; 4 epochs.
 _base_ = [
     "../../configs/_base_/datasets/hico_novel.py",
     "../../configs/_base_/schedules/three_branch.py",
@@ -45,6 +45,6 @@ param_scheduler = [
     dict(type="LinearLR", start_factor=0.01, by_images=True, end=300),
     dict(type="CosineAnnealingLR", by_epoch=False),
 ]
-train_cfg = dict(max_epochs=5, val_interval=5)
+train_cfg = dict(max_epochs=4, val_interval=4)
 default_hooks = dict(logger=dict(interval=10), checkpoint=dict(save_best=None))
 custom_hooks = [dict(_scope_="mmhoi", type="LeakProbeHook")]
