@@ -29,7 +29,7 @@ ADVERSARIES: dict[str, MakeAdversary] = {
     "adg_kld": ADGKLD,
     "cadg_kld": CADGKLD,
     "cadg_jsd": CADGJSD,
-    "cadg_jsd_no_floor": partial(CADGJSD, weight=2),
+    "cadg_jsd_no_clipping": partial(CADGJSD, weight=2),
     "cadg_jsd_no_normalize": partial(CADGJSD, normalize=False),
     "cadg_jsd_no_norm_penalty": partial(CADGJSD, norm_penalty=0),
     "cadg_jsd_no_hidden": partial(CADGJSD, hidden=()),

@@ -79,7 +79,7 @@ def ladder(base: str, feature: str) -> dict[str, Model]:
     if feature in BRANCHES:
         hooks = [hook | {"feature": branch} for branch in BRANCHES]
         rungs["branches"] = Model(base, {"model": {"loss_hooks": hooks}})
-    # The last departure, the floor under a sample's leak, gives the study's own `cadg_jsd`.
+    # The last departure, clipping each sample's leak, gives the study's own `cadg_jsd`.
     return {f"ladder_{name}": model for name, model in rungs.items()}
 
 

@@ -13,10 +13,6 @@ from torch.func import functional_call
 
 from mmhoi.errors import InputError
 
-# In nats. The network earns nothing by making the discriminator more wrong than this on a sample.
-# Unbounded, it chases that reward instead of hiding the object, and training diverges.
-MIN_LEAK = -1.0
-
 Counts = Tensor | Sequence[Sequence[float]]
 
 
@@ -48,8 +44,8 @@ class Adversary(nn.Module):
         channels: The width D of the features.
         counts: (verbs, objects): how many training samples each combination has.
         weight: The paper's lambda: the network lowers ``weight * V``. By default it lowers the
-            leak instead, the nats that the discriminator gains from the feature, and a sample's
-            leak counts only down to `MIN_LEAK`.
+            leak instead, the nats that the discriminator gains from the feature, and each sample's
+            leak is clipped to `leak_range`.
         strength: Scales that default.
         hidden: The widths of the discriminator's hidden layers.
         normalize: Layer-normalise the discriminator's input, so that the network cannot win by
@@ -66,6 +62,8 @@ class Adversary(nn.Module):
     divergence_per_value = 1.0
     leak_per_value = 1.0
     leak_price = 1.0  # Nats of task loss that the network pays for one nat of leak.
+    # In nats. With no floor, the network gains without bound by misleading a slow discriminator.
+    leak_range = (-1.0, math.inf)
     conditional = True
 
     def __init__(
@@ -156,7 +154,7 @@ class Adversary(nn.Module):
         logits = _full_precision(functional_call(self.discriminator, frozen, inputs))
         gain = self.value(logits, verbs, objects) - self.blind_value(verbs, objects)
         if self.weight is None:
-            leak = (self.leak_per_value * gain).clamp(min=MIN_LEAK)
+            leak = (self.leak_per_value * gain).clamp(*self.leak_range)
             penalty = self.strength * self.leak_price * leak
         else:
             penalty = self.weight * gain

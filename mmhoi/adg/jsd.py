@@ -25,6 +25,8 @@ class CADGJSD(Adversary):
     shares: Tensor
     divergence_per_value = 0.5  # Theorem 3.
     leak_per_value = 2.0  # Between close distributions, the KLD is four times the JSD.
+    # A leak that grows past the ceiling in spite of its price is one that the labels need.
+    leak_range = (-1.0, 1.0)
 
     def __init__(
         self,

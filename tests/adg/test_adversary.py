@@ -83,7 +83,7 @@ def test_one_backward_pass_gives_the_two_gradients_of_the_printed_game(kind):
 @pytest.mark.parametrize(
     ("kind", "weight"), [(ADGKLD, 0.5), (CADGKLD, 1), (CADGJSD, 2), (DeepC, 1)]
 )
-def test_the_default_is_a_fixed_weight_but_for_samples_that_fool_the_discriminator(kind, weight):
+def test_the_default_is_a_fixed_weight_but_for_samples_whose_leak_is_clipped(kind, weight):
     _, verbs, objects = make_batch(200)
     features = torch.randn(200, 8, requires_grad=True)
     rows = {}
@@ -92,9 +92,10 @@ def test_the_default_is_a_fixed_weight_but_for_samples_that_fool_the_discriminat
         (rows[name],) = torch.autograd.grad(adversary(features, verbs, objects), features)
     logits = adversary.discriminator(F.layer_norm(features, [8]), verbs)
     gain = adversary.value(logits, verbs, objects) - adversary.blind_value(verbs, objects)
-    fooled = gain < (-0.5 if kind is CADGJSD else -1)
-    assert 0 < fooled.sum() < 200 and not rows["default"][fooled].any()
-    torch.testing.assert_close(rows["default"][~fooled], rows["fixed"][~fooled])
+    clipped = gain.abs() > 0.5 if kind is CADGJSD else gain < -1
+    assert kind is not CADGJSD or gain.max() > 0.5
+    assert 0 < clipped.sum() < 200 and not rows["default"][clipped].any()
+    torch.testing.assert_close(rows["default"][~clipped], rows["fixed"][~clipped])
 
 
 def test_strength_scales_only_the_networks_gradient():
