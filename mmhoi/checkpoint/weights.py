@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 
-from mmhoi.errors import InputError
+from mmhoi.errors import InputError, cause_of
 
 # Some parts are built whole and then trimmed, so a model may briefly exceed its checkpoint.
 SPARE_ELEMENTS = 200_000_000
@@ -38,8 +38,7 @@ def building(source: object, weights: Mapping[str, Tensor]) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        cause = f"{type(error).__name__}: {error}".splitlines()[0][:300]
-        raise InputError(f"{source}: its config cannot be built ({cause})") from None
+        raise InputError(f"{source}: its config cannot be built ({cause_of(error)})") from None
     finally:
         handle.remove()
 

@@ -13,7 +13,7 @@ from mmhoi.limits import MAX_COORDINATE
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.conventions import find_convention_problem
 from mmhoi.structures.hico import has_hico_classes, hico_vocabulary
-from mmhoi.structures.names import NameTable
+from mmhoi.structures.names import NameTable, name_key
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 Box = tuple[float, float, float, float]
@@ -113,6 +113,8 @@ class AnnotationBuilder:
         self._name = name
         if not name.strip():
             raise InputError(f"image number {len(self._sizes) + 1}: its file name is empty")
+        if "\0" in name:
+            raise InputError(f"image {name!r}: file name: holds a NUL, which no file's can")
         if name in self._sizes:
             raise self.error("file name", "occurs twice")
         if not (0 <= width <= MAX_COORDINATE and 0 <= height <= MAX_COORDINATE):
@@ -161,6 +163,9 @@ class AnnotationBuilder:
 
     def build(self) -> Annotations:
         """Return all that was added, with the subjects and combinations that occur."""
+        for name in (*self._objects.names, *self._verbs.names):
+            if not name_key(name):
+                raise InputError(f"a class or a verb has the name {name!r}, which counts as empty")
         if self._blemishes is not None:
             self._leave_out_blemishes(self._blemishes)
         labels, box_images, crowd, unlabelled = _columns(self._box_attributes)

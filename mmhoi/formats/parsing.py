@@ -13,6 +13,7 @@ import numpy as np
 
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
+from mmhoi.formats.mat_check import check_mat
 from mmhoi.limits import MAX_FILE_BYTES, MAX_NESTING
 
 LeftOut = Counter[str]  # How many items of each kind a reader skipped.
@@ -97,6 +98,8 @@ def load_mat(path: Path, names: list[str]) -> dict[str, np.ndarray]:
 
     with path.open("rb") as file:
         try:
+            check_mat(file.read())
+            file.seek(0)
             variables = loadmat(file, variable_names=names)
         except NotImplementedError:
             raise InputError("is a MATLAB 7.3 file; save it again with -v7") from None
@@ -112,5 +115,5 @@ def matlab_layout(where: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise InputError(f"{where}: does not follow the layout ({error})") from None

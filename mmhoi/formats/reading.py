@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from zipfile import BadZipFile, ZipFile
 
+import numpy as np
+
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.formats.cvat import read_cvat
@@ -67,7 +69,8 @@ def read_with_notes(
     notes = []
     for path in paths:
         left_out = LeftOut()
-        with reading(path) as file:
+        # An infinite coordinate becomes NaN on its way to the check that names it.
+        with reading(path) as file, np.errstate(invalid="ignore", over="ignore"):
             parts.append(_read_file(file, options, folder, left_out))
         notes += left_out_messages(path, left_out)
     annotations = parts[0] if len(parts) == 1 else _concatenate(parts, paths)
@@ -112,7 +115,7 @@ def _unzip(path: Path) -> tuple[str, bytes]:
             if members[0].file_size > MAX_FILE_BYTES:
                 raise InputError(f"unpacks to more than the limit of {MAX_FILE_BYTES:,} bytes")
             return members[0].filename, archive.read(members[0])
-    except (BadZipFile, EOFError, RuntimeError, zlib.error) as error:
+    except (BadZipFile, EOFError, OSError, RuntimeError, ValueError, zlib.error) as error:
         raise InputError(f"is not a zip file, or is cut off or locked ({error})") from None
 
 

@@ -1,6 +1,6 @@
 """From the ``model`` section of a config to the parts of an `HOIDetector`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from mmengine.dataset import Compose
 from torch import Tensor
 
 from mmhoi.checkpoint.safety import without_training_keys
-from mmhoi.errors import InputError
+from mmhoi.errors import InputError, running_config
 from mmhoi.files import PathLike
 from mmhoi.models.adversaries import Adversaries
 from mmhoi.models.backbone import Backbone
@@ -21,6 +21,7 @@ from mmhoi.perception.detectors.building import build_detector
 from mmhoi.perception.encoders import DetectorFeatures, Encoder
 from mmhoi.perception.selection import InstanceSelection
 from mmhoi.registry import TRANSFORMS, Config, build_with, takes
+from mmhoi.structures.data_sample import Data
 from mmhoi.structures.vocabulary import Vocabulary
 
 
@@ -146,9 +147,18 @@ def build_head(
     )
 
 
-def build_pipeline(steps: Sequence[Config]) -> Compose:
+def build_pipeline(steps: Sequence[Config]) -> Callable[[Data], Data]:
     """Build the transforms used at inference."""
-    return Compose([TRANSFORMS.build({**step, "_scope_": "mmhoi"}) for step in steps])
+    pipeline = Compose([TRANSFORMS.build({**step, "_scope_": "mmhoi"}) for step in steps])
+
+    def run(results: Data) -> Data:
+        with running_config("the model's test pipeline"):
+            packed = pipeline(results)
+        if "data_samples" not in packed:
+            raise InputError("the model's test pipeline does not end in PackHOIInputs")
+        return packed
+
+    return run
 
 
 def word_vectors_for(

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 from torch import Tensor
 
 from mmhoi.checkpoint.hub import is_pinned
@@ -15,7 +16,7 @@ from mmhoi.models.hoi_detector import HOIDetector
 from mmhoi.models.scorer import Scorer
 from mmhoi.models.transfer import same_classes, transferred_head
 from mmhoi.registry import Config
-from mmhoi.structures.vocabulary import Vocabulary
+from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 Checkpoint = dict[str, Any]
 
@@ -27,6 +28,22 @@ SETTINGS = ("vocabulary", "head", "instances", "encoder", "backbone", "word_chan
 HEAD = "network.head."
 
 
+class _Selection(msgspec.Struct):
+    subject_threshold: float = 0
+    object_threshold: float = 0
+    nms_iou: float = 0
+    max_per_class: float = 0
+    max_per_image: int | None = None
+
+
+class _Settings(msgspec.Struct):
+    """The types of the stored settings that no constructor would find fault with."""
+
+    vocabulary: Vocabulary
+    instances: _Selection | None = None
+    detector_classes: list[str] | None = None
+
+
 def stored_model(checkpoint: Checkpoint, source: object) -> Config:
     """Return the `HOIDetector.inference_config` that a checkpoint holds, if it is safe to build."""
     stored = checkpoint.get("meta", {}).get("model")
@@ -34,12 +51,27 @@ def stored_model(checkpoint: Checkpoint, source: object) -> Config:
         raise InputError(f"{source}: not a checkpoint of an mmhoi model (a detector's, perhaps?)")
     stored = {key: stored[key] for key in (*SETTINGS, *DETECTOR, *SCORER) if key in stored}
     check_embedded({"model": stored}, source)
+    _check_types(stored, source)
     detector, weights = stored.get("detector"), stored.get("detector_checkpoint")
     if not isinstance(detector, dict | None) or not (weights is None or is_pinned(weights)):
         raise InputError(f"{source}: refused, as it names a file for its detector")
     if detector and not (weights or stored.get("detector_classes")):
         raise InputError(f"{source}: its detector has no class names")
     return stored
+
+
+def _check_types(stored: Config, source: object) -> None:
+    try:
+        vocabulary = msgspec.convert(stored, _Settings).vocabulary
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(f"{source}: its config is damaged ({error})") from None
+    objects = range(len(vocabulary.objects))
+    verbs = range(len(vocabulary.verbs))
+    if not all(subject in objects for subject in vocabulary.subjects) or not all(
+        verb in verbs and (obj in objects or obj == NO_OBJECT)
+        for verb, obj in vocabulary.combinations
+    ):
+        raise InputError(f"{source}: its vocabulary refers to a class or a verb that it lacks")
 
 
 def model_from_checkpoint(checkpoint: Checkpoint, source: object) -> HOIDetector:

@@ -14,7 +14,7 @@ from msgspec import Meta
 from mmhoi.checkpoint.hub import model_file
 from mmhoi.checkpoint.safety import MAX_COUNT
 from mmhoi.checkpoint.weights import check_finite
-from mmhoi.errors import InputError
+from mmhoi.errors import InputError, cause_of, running_config
 from mmhoi.formats.parsing import JsonObject, parse_json, reading, typed
 from mmhoi.perception.detectors.base import BoxDetector, query_map
 from mmhoi.perception.interfaces import Detections
@@ -92,8 +92,7 @@ class TransformersDetector(BoxDetector):
         except InputError:
             raise
         except Exception as error:  # `transformers` has no errors of its own.
-            cause = f"{type(error).__name__}: {error}".splitlines()[0][:300]
-            raise InputError(f"{source}: transformers cannot load it ({cause})") from None
+            raise InputError(f"{source}: transformers cannot load it ({cause_of(error)})") from None
 
     @property
     def architecture(self) -> str:
@@ -107,7 +106,8 @@ class TransformersDetector(BoxDetector):
     @torch.no_grad()
     def forward(self, images: Sequence[np.ndarray]) -> list[Detections]:
         # Padding shifts boxes, so only images of one shape share a pass.
-        return map_by_key(self._detect, images, key=lambda image: image.shape)
+        with running_config("the detector"):
+            return map_by_key(self._detect, images, key=lambda image: image.shape)
 
     def _prepare(self, images: list[np.ndarray]) -> "BatchFeature":
         rgb = [np.ascontiguousarray(image[:, :, ::-1]) for image in images]

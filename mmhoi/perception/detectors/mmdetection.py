@@ -16,7 +16,7 @@ from mmengine.model import revert_sync_batchnorm
 
 from mmhoi.checkpoint.safety import without_training_keys
 from mmhoi.compat.ssd import repair_ssd
-from mmhoi.errors import InputError
+from mmhoi.errors import InputError, running_config
 from mmhoi.perception.detectors.base import BoxDetector
 from mmhoi.perception.detectors.mmdet_maps import best_features
 from mmhoi.perception.interfaces import Detections
@@ -64,9 +64,10 @@ class MMDetDetector(BoxDetector):
     def forward(self, images: Sequence[np.ndarray]) -> list[Detections]:
         # `nn.Module.to` moves a preprocessor's buffers, and not the device that it sends to.
         self.model.data_preprocessor.to(self.device)
-        prepared = [self._prepare(image) for image in images]
-        # Padding shifts boxes, so only images of one shape share a pass.
-        return map_by_key(self._detect, prepared, key=lambda one: one["inputs"].shape)
+        with running_config("the detector"):
+            prepared = [self._prepare(image) for image in images]
+            # Padding shifts boxes, so only images of one shape share a pass.
+            return map_by_key(self._detect, prepared, key=lambda one: one["inputs"].shape)
 
     def _prepare(self, image: np.ndarray) -> Data:
         try:
