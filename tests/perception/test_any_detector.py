@@ -127,7 +127,7 @@ def test_on_20_photographs_detrs_boxes_are_those_of_mmdetection(real_data, hub):
     for path in paths:
         (ours,) = detector([read_image(path)])
         with DefaultScope.overwrite_default_scope("mmdet"):
-            theirs = inference_detector(model, str(path)).pred_instances.numpy()
+            theirs = inference_detector(model, read_image(path)).pred_instances.numpy()
         assert_same_boxes(ours, theirs.bboxes, theirs.labels, theirs.scores)
 
 
