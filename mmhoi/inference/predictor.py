@@ -9,6 +9,7 @@ from mmhoi.inference.backend import Backend
 from mmhoi.inference.prompts import Prompts, make_prompts
 from mmhoi.perception import Perception
 from mmhoi.structures.instances import Instances, Pairing
+from mmhoi.structures.neighbourhoods import is_crowd, join_predictions, neighbourhoods
 from mmhoi.structures.predictions import ImagePrediction
 
 MIN_TYPED_CROPS = 8  # Minimum crops per image for typed phrases.
@@ -66,5 +67,24 @@ class Predictor:
         """Pair each image's encoded instances, and score the pairs against the prompts."""
         pairing = Pairing(prompts.vocabulary)
         pairs = [pairing(found.labels) for found in instances]
-        predictions = self.backend.score(images, instances, pairs, prompts.queries)
+        if any(map(is_crowd, instances)):
+            each = zip(images, instances, pairs, strict=True)
+            predictions = [self._score_in_parts(*image, prompts) for image in each]
+        else:
+            predictions = self.backend.score(images, instances, pairs, prompts.queries)
         return [prompts.answers(prediction) for prediction in predictions]
+
+    def _score_in_parts(
+        self, image: np.ndarray, found: Instances, pairs: np.ndarray, prompts: Prompts
+    ) -> ImagePrediction:
+        """Score one image; a crowd, one neighbourhood at a time."""
+
+        def score(instances: Instances, own_pairs: np.ndarray) -> ImagePrediction:
+            return self.backend.score([image], [instances], [own_pairs], prompts.queries)[0]
+
+        if not is_crowd(found):
+            return score(found, pairs)
+        parts = neighbourhoods(found, pairs)
+        return join_predictions(
+            found, ((part, score(part.of(found), part.pairs)) for part in parts)
+        )

@@ -10,6 +10,7 @@ from PIL import Image
 from mmhoi.structures.boxes import aligned_iou, box_iou
 from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.joining import PairedImage
+from mmhoi.structures.neighbourhoods import is_crowd, neighbourhoods
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 MARGIN = 0.12  # On each side, as a share of the pair's size.
@@ -109,13 +110,29 @@ class CropSelection:
         if self.ranker is None:
             interacts = _nearness(boxes[subjects], boxes[objects])
         else:
-            image = PairedImage(shape, boxes, instances.labels, instances.scores, pairs, {})
-            interacts = self.ranker.rank(image)
+            interacts = _ranked(self.ranker, instances, pairs, shape)
         sizes = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))[subjects]
         priority = np.where(
             objects == NO_OBJECT, sizes / sizes.max(), interacts * instances.scores[objects]
         )
         return instances.scores[subjects] * priority
+
+
+def _ranked(
+    ranker: PairRanker, instances: Instances, pairs: np.ndarray, shape: Sequence[int]
+) -> np.ndarray:
+    """Return (P,) how likely each pair is to interact. In a crowd, distant pairs get 0."""
+
+    def rank(some: Instances, own_pairs: np.ndarray) -> np.ndarray:
+        return ranker.rank(PairedImage(shape, some.boxes, some.labels, some.scores, own_pairs, {}))
+
+    if not is_crowd(instances):
+        return rank(instances, pairs)
+    interacts = np.zeros(len(pairs), np.float32)
+    for part in neighbourhoods(instances, pairs):
+        is_own = part.is_own[part.pairs[:, 0], part.pairs[:, 1]]
+        interacts[part.pair_rows[is_own]] = rank(part.of(instances), part.pairs)[is_own]
+    return interacts
 
 
 def choose_regions(
