@@ -2,17 +2,21 @@
 
 import io
 import json
+import os
 import pickle
+import shutil
 from functools import partial
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 from scipy.io import savemat
 
+from mmhoi.apis import HOIInferencer
 from mmhoi.errors import InputError
 from mmhoi.evaluation.scoring import evaluate
 from mmhoi.formats import read_annotations, write_annotations
 from mmhoi.formats.results import read_results
+from mmhoi.io.address import Address, may_be_address
 from mmhoi.structures.hico import hico_vocabulary
 from tests.annotation_makers import PREDICTIONS_FILE, TRUTH_FILE, make_images, make_truth
 from tests.formats import test_benchmark_layouts as layouts
@@ -20,9 +24,12 @@ from tests.formats import test_labelling_tools as tools
 from tests.fuzz.mutations import mutated_bytes, mutated_text, mutated_tree
 
 PERSON = [1, 11, 50, 90]
-THING = [61, 1, 80, 20]
+OBJECT = [61, 1, 80, 20]
 HICO_NAME = "HICO_test2015_00000001.jpg"
 COCO_NAME = "COCO_val2014_000000000007.jpg"
+EXPORT = TRUTH_FILE.parents[1] / "release_0.2.0" / "export"
+IMAGE = np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8)
+BOXES = [[{"label": "person", "bbox": PERSON}, {"label": "bicycle", "bbox": OBJECT}]]
 
 
 class Unwritable(Exception):
@@ -91,7 +98,7 @@ def annotations(name, valid, encode, folder, **options):
 
 
 def official_vcoco(folder):
-    boxes = [(1, PERSON), (1, [20, 0, 9, 9]), (90, THING)]
+    boxes = [(1, PERSON), (1, [20, 0, 9, 9]), (90, OBJECT)]
     coco = {
         "images": [{"id": 7, "file_name": COCO_NAME, "width": 200, "height": 120}],
         "categories": [{"id": 1, "name": "person"}, {"id": 90, "name": "toothbrush"}],
@@ -118,14 +125,14 @@ def hico_mat():
     def box(corners):
         return [dict(zip(("x1", "y1", "x2", "y2"), corners, strict=True))]
 
-    hoi = dict(id=1, bboxhuman=box(PERSON), bboxobject=box(THING), connection=[1, 1], invis=0)
+    hoi = dict(id=1, bboxhuman=box(PERSON), bboxobject=box(OBJECT), connection=[1, 1], invis=0)
     image = dict(filename=HICO_NAME, size=dict(width=100, height=90), hoi=[hoi, hoi | {"id": 2}])
     actions = [dict(vname=verb, nname="cup") for verb in ("hold", "wash")]
     return {"bbox_test": [image], "list_action": actions}
 
 
 def unrel():
-    link = {"sub": "dog", "obj": "sign", "sub_box": PERSON, "obj_box": THING, "rels": ["hold"]}
+    link = {"sub": "dog", "obj": "sign", "sub_box": PERSON, "obj_box": OBJECT, "rels": ["hold"]}
     objects = [{"category": "dog", "box": PERSON}]
     return {"annotations": [{"filename": "a.jpg", "objects": objects, "relationships": [link]}]}
 
@@ -173,12 +180,12 @@ def own_results(folder):
 
 
 def hico_truth():
-    rows = [("hold", "cup", tuple(PERSON), tuple(THING))]
+    rows = [("hold", "cup", tuple(PERSON), tuple(OBJECT))]
     return make_truth({HICO_NAME: rows}, hico_vocabulary())
 
 
 def ppdm_results(folder):
-    boxes = [dict(bbox=PERSON, category_id=1), dict(bbox=THING, category_id=47)]
+    boxes = [dict(bbox=PERSON, category_id=1), dict(bbox=OBJECT, category_id=47)]
     link = dict(subject_id=0, object_id=1, category_id=37, score=0.5)
     valid = [dict(file_name=HICO_NAME, predictions=boxes, hoi_prediction=[link])]
     return results("a.json", valid, as_json, hico_truth(), ["hico"], folder)
@@ -188,13 +195,13 @@ def all_boxes(folder):
     def encode(first_cells):
         return as_mat({"all_boxes": [*first_cells, *[None] * (600 - len(first_cells))]})
 
-    return results("a.mat", [[*PERSON, *THING, 0.5]], encode, hico_truth(), ["hico"], folder)
+    return results("a.mat", [[*PERSON, *OBJECT, 0.5]], encode, hico_truth(), ["hico"], folder)
 
 
 def vcoco_results(folder):
-    truth = make_truth({COCO_NAME: [("hold_obj", "cup", tuple(PERSON), tuple(THING))]})
+    truth = make_truth({COCO_NAME: [("hold_obj", "cup", tuple(PERSON), tuple(OBJECT))]})
     record = dict(image_id=7, person_box=np.float32(PERSON), hold_agent=np.float32(0.5))
-    valid = [record | dict(hold_obj=[*THING, 0.5]), dict(image_id=7, person_box=PERSON)]
+    valid = [record | dict(hold_obj=[*OBJECT, 0.5]), dict(image_id=7, person_box=PERSON)]
     return results("a.pkl", valid, partial(pickle.dumps, protocol=2), truth, ["vcoco"], folder)
 
 
@@ -202,21 +209,95 @@ def stored_config(folder):
     """What loads must also detect. These checkpoints hold their detectors."""
     import torch
 
-    from mmhoi.apis import HOIInferencer
-
     names = ("faster_rcnn_three_branch", "faster_rcnn_vsgat", "detr_vsgat", "retinanet_vsgat")
     checkpoints = [torch.load(TRUTH_FILE.with_name(f"{name}.pth")) for name in names]
-    image = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
 
     def try_one(random):
         checkpoint = random.choice(checkpoints)
         meta = mutated_tree(random, checkpoint["meta"])
         torch.save({"meta": meta, "state_dict": checkpoint["state_dict"]}, folder / "a.pth")
-        (result,) = HOIInferencer(folder / "a.pth", "cpu")(image, threshold=0)
-        assert np.isfinite(result.prediction.scores).all()
+        assert_finite(HOIInferencer(folder / "a.pth", "cpu")(IMAGE, threshold=0))
 
-    HOIInferencer(TRUTH_FILE.with_name(f"{names[0]}.pth"), "cpu")(image)
+    HOIInferencer(TRUTH_FILE.with_name(f"{names[0]}.pth"), "cpu")(IMAGE)
     return try_one
+
+
+def manifest(folder):
+    """What loads must also detect."""
+    export = shutil.copytree(EXPORT, folder / "export")
+    valid = json.loads((export / "model.json").read_bytes())
+    valid["picture_steps"] = [{"type": "ResizeLongSide", "size": 64}]
+
+    def try_one(random):
+        write_mutated(random, export / "model.json", valid, as_json)
+        boxes = random.choice([None, BOXES])
+        assert_finite(HOIInferencer(export, "cpu")(IMAGE, boxes=boxes, threshold=0))
+
+    HOIInferencer(export, "cpu")(IMAGE)
+    return try_one
+
+
+def thresholds(folder):
+    inferencer = HOIInferencer(EXPORT, "cpu")
+    valid = [
+        {"hold": 0.2, "Holding a gear": 0.5, "wave": 1},
+        {"verb/threshold/hold": 0.2, "a/b": 7},
+    ]
+
+    def try_one(random):
+        path = write_mutated(random, folder / "a.json", random.choice(valid), as_json)
+        given = random.choice([path, mutated_tree(random, valid[0])])
+        if not isinstance(given, str):  # That would name a file.
+            inferencer(IMAGE, boxes=[[]], thresholds=given)
+
+    return try_one
+
+
+def phrases(folder):
+    """The default model answers them, with a small random encoder."""
+    from mmhoi.perception.encoders import crops
+    from tests.tiny_siglip import write_tiny_siglip
+
+    siglip = write_tiny_siglip(folder)
+    crops.shared_siglip = lambda _: siglip
+    inferencers = [HOIInferencer(model, "cpu") for model in ("default", "layout", EXPORT)]
+    valid = [
+        "riding a red bicycle",
+        "a man who is not wearing a hat",
+        "sitting | standing | waving",
+    ]
+    valid += ["picking up a bottle", "without an umbrella", "hold_obj", "a photo of two knives"]
+    words = [word for phrase in valid for word in phrase.split()] + ["no", "isn't", "or", "person"]
+
+    def try_one(random):
+        count = random.choice([1, 1, 2])
+        find = [mutated_text(random, text, words) for text in random.choices(valid, k=count)]
+        (inferencer,) = random.choices(inferencers, [8, 1, 1])
+        assert_finite(inferencer(IMAGE, boxes=BOXES, find=find, threshold=0))
+
+    inferencers[0](IMAGE, boxes=BOXES, find=valid[0])
+    return try_one
+
+
+def addresses(_):
+    """They are only parsed, and never opened."""
+    valid = ["rtsp://admin:Summer#2024@camera.test:554/door?token=a", "rtmp://[::1]/live/key"]
+    valid += ["http://camera.test/user=admin&password=x&channel=1.sdp", "HTTPS://a.test/%C3%A9.jpg"]
+
+    def try_one(random):
+        text = mutated_text(random, random.choice(valid))
+        may_be_address(text)
+        address = Address(text)
+        assert address.name not in ("", ".", "..") and not set(address.name) & set("/\\\0")
+        assert len(os.fsencode(address.name)) < 255
+
+    return try_one
+
+
+def assert_finite(results):
+    for result in results:
+        assert np.isfinite(result.prediction.scores).all()
+        result.to_dict()
 
 
 TARGETS = {
@@ -236,4 +317,8 @@ TARGETS = {
     "all-boxes": all_boxes,
     "vcoco-results": vcoco_results,
     "config": stored_config,
+    "manifest": manifest,
+    "thresholds": thresholds,
+    "phrases": phrases,
+    "addresses": addresses,
 }
