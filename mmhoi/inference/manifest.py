@@ -16,6 +16,7 @@ FORMAT = 1
 GraphName = Literal["detector", "ranker", "encoder", "backbone", "scorer"]
 Side = Annotated[int, Meta(ge=1, le=2**14)]
 Count = Annotated[int, Meta(ge=0)]
+Float16 = Annotated[float, Meta(ge=-65504, le=65504)]
 
 
 class DetectorSettings(Struct, forbid_unknown_fields=True):
@@ -65,7 +66,7 @@ class Manifest(Struct, kw_only=True, forbid_unknown_fields=True):
     image_steps: list[dict[str, object]] = field(name="picture_steps")
     pairs_at_once: Side | None
     allowed_verbs: list[list[Count]]
-    text_vectors: list[list[float]]
+    text_vectors: list[list[Float16]]
 
 
 class _Header(Struct):

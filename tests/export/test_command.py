@@ -109,6 +109,7 @@ def changed(**fields):
         ("model.json", changed(mmhoi_export=2), "has format 2"),
         ("model.json", changed(graphs={"../other": 1}), "not as mmhoi export writes it"),
         ("model.json", changed(text_vectors=[[1.0]]), "do not fit together"),
+        ("model.json", changed(text_vectors=[[1e9]]), "Expected `float` <= 65504"),
         ("model.json", changed(picture_steps=[{"type": "Blur"}]), "no step that mmhoi knows"),
         ("scorer.onnx", lambda data: data[:-1], "scorer.onnx: is missing, cut off"),
         ("scorer.onnx", lambda data: bytes(len(data)), "scorer.onnx: ONNX Runtime cannot load"),
