@@ -1,6 +1,6 @@
 """From the ``model`` section of a config to the parts of an `HOIDetector`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
@@ -147,18 +147,20 @@ def build_head(
     )
 
 
-def build_pipeline(steps: Sequence[Config]) -> Callable[[Data], Data]:
-    """Build the transforms used at inference."""
-    pipeline = Compose([TRANSFORMS.build({**step, "_scope_": "mmhoi"}) for step in steps])
+class InferencePipeline(Compose):
+    """Names its settings as the cause of a failure, since a checkpoint supplies them."""
 
-    def run(results: Data) -> Data:
+    def __call__(self, results: Data) -> Data:
         with running_config("the model's test pipeline"):
-            packed = pipeline(results)
+            packed = super().__call__(results)
         if "data_samples" not in packed:
             raise InputError("the model's test pipeline does not end in PackHOIInputs")
         return packed
 
-    return run
+
+def build_pipeline(steps: Sequence[Config]) -> InferencePipeline:
+    """Build the transforms used at inference."""
+    return InferencePipeline([TRANSFORMS.build({**step, "_scope_": "mmhoi"}) for step in steps])
 
 
 def word_vectors_for(
