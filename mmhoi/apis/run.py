@@ -1,11 +1,13 @@
 """One run over some sources: each is read, predicted, written, and then handed to the caller."""
 
+import atexit
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 import numpy as np
 from tqdm import tqdm
@@ -32,6 +34,16 @@ if TYPE_CHECKING:
 
 Event = HOIResult | Episode
 
+_unfinished: WeakSet[Generator[Event, None, None]] = WeakSet()
+
+
+@atexit.register
+def _close_unfinished_runs() -> None:
+    """Python would close them only once it has unloaded the modules that finish their files."""
+    for events in list(_unfinished):
+        with suppress(ValueError):  # Another thread is running it.
+            events.close()
+
 
 @dataclass
 class Run:
@@ -55,6 +67,11 @@ class Run:
 
     def events(self) -> Generator[Event, None, None]:
         """Yield results and episodes as they come."""
+        events = self._events()
+        _unfinished.add(events)
+        return events
+
+    def _events(self) -> Generator[Event, None, None]:
         total = frame_count(self.sources, self.every) if self.progress else None
         hidden = None if self.progress else True  # None hides it unless this is a terminal.
         with (

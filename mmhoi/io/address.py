@@ -14,10 +14,13 @@ UNNAMED = "stream"  # The name of an address in which no part is certain to be p
 _URL = re.compile(rf"({'|'.join(SCHEMES)})://(.*)", re.IGNORECASE | re.ASCII | re.DOTALL)
 _HOST = re.compile(r"([\w.-]*|\[[\w:.%]+\])(:[0-9]{1,5})?")
 _PLAIN_SEGMENT = re.compile(r"(?:[\w .+()-]|%20|%[89a-f][0-9a-f])*", re.IGNORECASE)
-# A word that announces a secret, or a long run of letters and digits, as in a token or a UUID.
-_SECRET_SEGMENT = re.compile(
-    r"passw|(?<![a-z])(pass|pwd?|user(name)?|login|auth|(api)?key|token|secret)(?![a-z])"
-    r"|(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}",
+_SECRET_WORD = re.compile(
+    r"passw|(?<![a-z])(pass|pwd?|user(name)?|login|auth|(api)?key|token|secret)(?![a-z])",
+    re.IGNORECASE,
+)
+# A long run of letters and digits, or a UUID. One that is followed by a suffix is a file's name.
+_TOKEN = re.compile(
+    r"((?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3})[^.]*$",
     re.IGNORECASE,
 )
 _LOGIN = re.compile(r"(?![a-z]:[\\/])[^@]*:.*@", re.IGNORECASE | re.DOTALL)
@@ -109,7 +112,8 @@ def _public_segments(path: str, scheme: str) -> list[str]:
     """Return the path's parts up to the first that may be a secret: cameras put logins there."""
     segments = []
     for segment in filter(None, path.split("/")):
-        if not _PLAIN_SEGMENT.fullmatch(segment) or _SECRET_SEGMENT.search(segment):
+        is_plain = len(segment) <= MAX_NAME_LENGTH and _PLAIN_SEGMENT.fullmatch(segment)
+        if not is_plain or _SECRET_WORD.search(segment) or _TOKEN.search(segment):
             break
         segments.append(segment)
     # In RTMP, the stream's key follows the application's name.

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -21,7 +22,7 @@ from PIL import Image
 from mmhoi.apis import HOIInferencer, Video
 from mmhoi.checkpoint.paths import LAYOUT_CHECKPOINT
 from mmhoi.errors import InputError
-from tests.commands import finish, forking, run_command
+from tests.commands import ROOT, finish, forking, run_command
 from tests.video_makers import decoded, files_in, picture, write_video
 
 RIDING = [dict(label="person", bbox=[30, 4, 50, 44]), dict(label="bicycle", bbox=[24, 26, 58, 60])]
@@ -237,7 +238,7 @@ def test_drawings_are_never_taken_for_photographs(layout, mmhoi):
 
 # A stop at any point, followed by a resume.
 
-EXAMPLES = int(os.environ.get("MMHOI_TEST_STOPS", 10))
+EXAMPLES = 10
 CLIP_BOXES = [RIDING if n % 7 < 5 else [] for n in range(12)]
 MIXED = dict(boxes=[RIDING, CLIP_BOXES, RIDING], csv=True)
 
@@ -308,3 +309,26 @@ def test_a_stop_at_any_point_and_a_resume_give_the_files_of_a_straight_run(tmp_p
 def test_an_output_folder_among_the_inputs_is_not_left_out_in_silence(layout, capsys):
     assert len(layout("photos", boxes=RIDING, out_dir="photos/sub")) == 1
     assert "1 output folder" in capsys.readouterr().err
+
+
+SCRIPT = """
+import itertools, signal, sys, numpy
+from mmhoi.apis import HOIInferencer
+
+frames = itertools.repeat(numpy.zeros((64, 96, 3), "uint8"))
+stream = HOIInferencer(sys.argv[1], "cpu").stream(frames, boxes=itertools.repeat([]), out_dir="o")
+for result in stream:
+    signal.raise_signal(signal.SIGTERM)
+"""
+
+
+def test_a_script_that_dies_with_its_stream_open_leaves_whole_files():
+    export = ROOT / "tests/data/release_0.2.0/export"  # It starts without PyTorch.
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    subprocess.run([sys.executable, "-c", SCRIPT, export], env=environment, check=False)
+    assert files_in("o") == [
+        "episodes.csv",
+        "frames.mp4",
+        "frames.timeline.png",
+        "predictions.jsonl",
+    ]

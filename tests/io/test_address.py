@@ -89,6 +89,7 @@ def test_any_text_is_an_address_or_an_input_error(start, text):
             "localhost_COCO_val2014_000000000101.jpg",
         ),
         ("rtsps://localhost/5nPr7RCmueGTKMP7?enableSrtp", "localhost"),
+        ("http://localhost/VID20240101123456.mp4", "localhost_VID20240101123456.mp4"),
         ("rtmp://localhost/live/abcd-efgh", "localhost_live"),
         ("udp://@:1234", "_1234"),
     ],
