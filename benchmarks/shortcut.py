@@ -49,7 +49,7 @@ class Samples(NamedTuple):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--optimizer", choices=OPTIMIZERS, default="adam", help="for both players")
 
 
