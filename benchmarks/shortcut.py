@@ -36,6 +36,7 @@ ADVERSARIES: dict[str, MakeAdversary] = {
 }
 OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": partial(torch.optim.Adam, lr=1e-3, fused=True),
+    "fast_adam": partial(torch.optim.Adam, lr=1e-2, betas=(0.5, 0.999), fused=True),
     "sgd": partial(torch.optim.SGD, lr=0.03, momentum=0.9, fused=True),
 }
 
@@ -50,13 +51,15 @@ class Samples(NamedTuple):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--optimizer", choices=OPTIMIZERS, default="adam", help="for both players")
+    parser.add_argument("--optimizer", choices=OPTIMIZERS, default="adam")
+    parser.add_argument("--adversary-optimizer", choices=OPTIMIZERS, default="adam")
+    parser.add_argument("--models", nargs="+", choices=ADVERSARIES, default=list(ADVERSARIES))
 
 
 def run(args: argparse.Namespace) -> dict[str, dict[str, float]]:
-    models = {"plain": None, **ADVERSARIES}
+    models = {"plain": None, **{name: ADVERSARIES[name] for name in args.models}}
     scores = {
-        name: np.array([accuracies(seed, make, args.optimizer) for seed in range(args.seeds)]).T
+        name: np.array([accuracies(seed, make, args) for seed in range(args.seeds)]).T
         for name, make in models.items()
     }
     rows = []
@@ -86,7 +89,9 @@ def draw_problem() -> tuple[Tensor, Samples, Samples, Samples]:
     return seen, draw(seen), draw(seen), draw(~seen)
 
 
-def accuracies(seed: int, make_adversary: MakeAdversary | None, optimizer_name: str) -> list[float]:
+def accuracies(
+    seed: int, make_adversary: MakeAdversary | None, args: argparse.Namespace
+) -> list[float]:
     """Train a classifier, and return its accuracy on seen and on unseen pairs, in percent."""
     torch.manual_seed(seed)
     seen, train, *tests = draw_problem()
@@ -96,15 +101,17 @@ def accuracies(seed: int, make_adversary: MakeAdversary | None, optimizer_name: 
     model = nn.Sequential(body, nn.Linear(CHANNELS, len(seen)))
     batches = torch.randint(len(train.labels), (STEPS, BATCH_SIZE))
     adversary = make_adversary(CHANNELS, seen.float()) if make_adversary else None
-    weights = [*model.parameters(), *(adversary.parameters() if adversary else ())]
-    optimizer = OPTIMIZERS[optimizer_name](weights)
+    optimizers = [OPTIMIZERS[args.optimizer](model.parameters())]
+    if adversary:
+        optimizers.append(OPTIMIZERS[args.adversary_optimizer](adversary.parameters()))
     for rows in batches:
         features = body(train.inputs[rows])
         loss = F.cross_entropy(model[1](features), train.labels[rows])
         if adversary:
             loss = loss + adversary(features, train.labels[rows], train.domains[rows])
-        optimizer.zero_grad()
         loss.backward()
-        optimizer.step()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
     correct = [model(test.inputs).argmax(dim=1) == test.labels for test in tests]
     return [100 * hits.float().mean().item() for hits in correct]
