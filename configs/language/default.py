@@ -19,6 +19,7 @@ train_dataloader = dict(
         merge_iou=0.6,
         pipeline=[
             dict(type="RandomMirror"),
+            dict(type="PartialSubject"),
             dict(type="AddBystanders"),
             dict(type="JitterBoxes", amount=0.06),
             dict(type="PackHOIInputs"),

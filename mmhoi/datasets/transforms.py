@@ -27,6 +27,12 @@ MAX_COPY_IOU = 0.5  # A copy with this IoU with a box of its class would count a
 OFFSET_SCALE = (1, 0.5)  # In x and y: people stand beside each other more often than above.
 LOG_SCALE = (-0.3, 0.5)  # Mean and deviation: most bystanders are farther from the camera.
 LOG_STRETCH = 0.2
+# Of `PartialSubject`.
+PART_SIZE = (0.3, 0.8)  # The sides of a part of a body, as a share of the whole box's.
+MAX_HANDHELD = 0.25  # The area of an object that a hand can take, as a share of its subject's.
+ARM_LOG_SIZE = (0.5, 0.5)  # Mean and deviation of an arm's sides, over its object's mean side.
+HAND_END = 0.3  # The hand lies within this share of the arm's box from one of its corners.
+CLOSE_UP = (1.2, 4)  # The side of an image that shows an arm, over that of the arm and its object.
 
 TRANSFORMS.register_module(module=ResizeLongSide)
 TRANSFORMS.register_module(module=HideObjects)
@@ -248,3 +254,65 @@ class PackHOIInputs(BaseTransform):
             return {"data_samples": sample}
         pixels = torch.from_numpy(np.ascontiguousarray(results["img"])).permute(2, 0, 1)
         return {"inputs": pixels, "data_samples": sample}
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class PartialSubject(BaseTransform):
+    """Shrink one subject's box to what a closer view would show: an arm, or part of the body.
+
+    The box still touches an object that the subject acts on. Its pairs with objects that it no
+    longer touches are dropped. This is for heads without pixels.
+
+    Args:
+        prob: The share of images in which a subject shrinks.
+        arm_share: The share of those with a hand-held object that become a close-up of an arm.
+    """
+
+    prob: float = 0.3
+    arm_share: float = 0.75
+
+    def transform(self, results: Results) -> Results:
+        pairs = results["pairs"]
+        acting = pairs[results["positive"].any(axis=1) & (pairs[:, 1] != NO_OBJECT)]
+        if not len(acting) or np.random.rand() >= self.prob:
+            return results
+        subject, obj = acting[np.random.randint(len(acting))]
+        boxes = results["bboxes"].copy()
+        touched = box_iou(boxes[subject, None], boxes)[0] > 0
+        if not touched[obj]:
+            return results
+        areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+        is_arm = areas[obj] < MAX_HANDHELD * areas[subject] and np.random.rand() < self.arm_share
+        if is_arm:
+            boxes[subject] = _arm_at(boxes[obj])
+        else:
+            boxes[subject] = _part_touching(boxes[subject], boxes[obj])
+        out_of_reach = touched & (box_iou(boxes[subject, None], boxes)[0] == 0)
+        is_own = pairs[:, 0] == subject
+        kept = ~(is_own & out_of_reach[pairs[:, 1]])
+        if is_arm:
+            corners = boxes[[subject, obj]].reshape(4, 2)
+            side = int(np.ptp(corners, axis=0).max() * np.random.uniform(*CLOSE_UP)) + 1
+            boxes -= np.tile(corners.min(axis=0) + corners.max(axis=0) - side, 2) / 2
+            in_view = ((boxes >= 0) & (boxes <= side)).all(axis=1)
+            kept &= is_own & in_view[pairs[:, 1]]
+            results["img_shape"] = (side, side)
+        return _with_pairs(results, kept) | {"bboxes": boxes}
+
+
+def _arm_at(obj: np.ndarray) -> np.ndarray:
+    """Return a random box with one of its corners on an object."""
+    size = np.sqrt((obj[2:] - obj[:2]).prod()) * np.random.lognormal(*ARM_LOG_SIZE, 2)
+    hand = np.random.uniform(obj[:2], obj[2:])
+    inset = np.random.uniform(-HAND_END, HAND_END, 2) % 1
+    corner = hand - size * inset
+    return np.concatenate([corner, corner + size])
+
+
+def _part_touching(whole: np.ndarray, obj: np.ndarray) -> np.ndarray:
+    """Return a random part of a box that overlaps an object, as the whole box does."""
+    contact = np.random.uniform(np.maximum(whole[:2], obj[:2]), np.minimum(whole[2:], obj[2:]))
+    size = (whole[2:] - whole[:2]) * np.random.uniform(*PART_SIZE, 2)
+    corner = (contact - size * np.random.rand(2)).clip(whole[:2], whole[2:] - size)
+    return np.concatenate([corner, corner + size])
