@@ -9,19 +9,29 @@ from mmhoi.inference.torch_backend import TorchBackend
 from mmhoi.io.images import ImageFile
 from mmhoi.models import HOIDetector
 from mmhoi.perception.cache import FeatureCache
+from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import ImagePrediction
 
 BOOTSTRAP_DRAWS = 200
 
 
 def predict(
-    model: HOIDetector, files: Sequence[ImageFile], phrases: Sequence[str] | None = None
+    model: HOIDetector,
+    files: Sequence[ImageFile],
+    phrases: Sequence[str] | None = None,
+    people: Sequence[np.ndarray] | None = None,
 ) -> list[ImagePrediction]:
-    """Return what a `Predictor` would."""
+    """Return what a `Predictor` would.
+
+    Args:
+        people: Each image's (N, 4) boxes of people, in place of all that the detector finds.
+    """
     predictor = Predictor(TorchBackend(model))
-    prompts = predictor.prompts(phrases)
+    prompts = predictor.prompts(phrases, ["person"], only_these=people is not None)
+    person = model.vocabulary.subjects[0]
+    given = [Instances.from_boxes(own, np.full(len(own), person)) for own in people or ()]
     cache = FeatureCache(predictor.perception(prompts), model.perception_settings, batch_size=1)
-    cached = cache.instances(files)
+    cached = cache.instances(files, given or None)
     predictions = []
     for index, file in enumerate(files):
         instances, shape = cached[index]

@@ -143,7 +143,7 @@ def _rivals_told_apart(model: HOIDetector, photographs: dict[str, list[ImageFile
     """With nothing typed, does the true verb beat its rival? Only where the pair is found."""
     vocabulary, right = model.vocabulary, []
     for true, false in (*RIVALS, *(both[::-1] for both in RIVALS)):
-        phrases = [parse_phrase(text, vocabulary.objects) for text in (true, false)]
+        phrases = [parse_phrase(text, vocabulary.objects).actions[0] for text in (true, false)]
         for found in predict(model, photographs[true]):
             on_class = found.labels[found.objects] == phrases[0].label
             if on_class.any():

@@ -43,7 +43,14 @@ def language_model(folder, **encoder):
     """It needs the fixture `tiny_siglip`."""
     encoder = dict(type="CropEncoder", model="hf://tiny/siglip", min_worth=0, **encoder)
     head = dict(type="LanguageHead", channels=16)
+    if encoder.get("views"):
+        head["fusion"] = dict(runner_up=0.7, gap=0.5, overlap=3)
     return model_with(folder, encoder=encoder, head=head, valid_only=True, box_score_power=0)
+
+
+def everyone_model(folder):
+    """Return one that looks at each subject, as the default model does."""
+    return language_model(folder, max_crops=None, views=True)
 
 
 def layout_model(folder):

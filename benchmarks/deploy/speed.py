@@ -75,7 +75,7 @@ def compare_speed(exports: Mapping[str, Path], files: Sequence[Path]) -> dict[st
             found[name] = result.prediction
         own = found["pytorch"]
         instances = Instances(own.boxes, own.labels, own.box_scores)
-        regions = pipelines.choose_regions(instances, read_image(file).shape[:2]).boxes
+        regions = pipelines.choose_regions(instances, read_image(file).shape[:2])[0].boxes
         seconds["transformers"].append(_timed(partial(pipelines, file, regions))[0])
         crops.append(len(regions))
         gaps.append(score_gap(own, found["float32"]))

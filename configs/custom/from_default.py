@@ -1,7 +1,7 @@
 # Your own verbs and classes, from a few dozen pictures, on a CPU. Set the two paths.
 # It starts as the default model, and only the adapter trains. See docs/custom-dataset.md.
 _base_ = [
-    "../_base_/models/language.py",
+    "../_base_/models/everyone.py",
     "../_base_/datasets/custom.py",
     "../_base_/default_runtime.py",
 ]

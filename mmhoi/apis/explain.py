@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmhoi.apis.inferencer import HOIInferencer
+from mmhoi.apis.inferencer import HOIInferencer, prompts_with
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.inference.given_boxes import Boxes, GivenBoxes
@@ -57,7 +57,9 @@ def explain(
         raise InputError(f"give one picture, not {'several' if others else 'a video'}")
     pixels = read_still(source)
     given = None if boxes is None else GivenBoxes(boxes, [source])
-    prompts = predictor.prompts(find, given.join(predictor.vocabulary).objects if given else ())
+    prompts = prompts_with(predictor, find, given)
+    if compound := [phrase.text for phrase in prompts.phrases if not phrase.is_plain]:
+        raise InputError(f"{compound[0]!r} is a negation or a choice; explain a plain phrase")
     vocabulary = prompts.vocabulary
     own_boxes = [given.at(source, pixels)] if given else None
     (instances,) = predictor.perception(prompts)([pixels], own_boxes)
@@ -84,9 +86,8 @@ def explain(
         phrase = None if found.phrases is None else found.phrases[row]
         words = caption(vocabulary.verbs[found.verbs[row]], names[obj], phrase)
         pair = int((pairs == (subject, obj)).all(axis=1).argmax())
-        for view in model.network.head.explain(
-            maps, data["batch"], pair, found.verbs[row], heatmap
-        ):
+        column = prompts.column_of(found, row)
+        for view in model.network.head.explain(maps, data["batch"], pair, column, heatmap):
             lines = [f"{words} {found.scores[row]:.2f}", *filter(None, [view.note])]
             background = pixels
             if view.heatmap is not None and view.region is not None:

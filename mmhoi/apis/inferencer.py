@@ -14,12 +14,13 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.inference.given_boxes import Boxes, GivenBoxes
 from mmhoi.inference.loading import load_predictor
+from mmhoi.inference.predictor import Predictor
+from mmhoi.inference.prompts import Prompts
 from mmhoi.inference.results import HOIResult
 from mmhoi.inference.thresholds import Thresholds
 from mmhoi.io.sources import Input, Source, list_sources
 from mmhoi.sinks.writer import ResultWriter, Sink
 from mmhoi.structures.episodes import Episode
-from mmhoi.structures.predictions import DEFAULT_THRESHOLD
 from mmhoi.video.settings import VideoSettings
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ class HOIInferencer:
         inputs: Inputs,
         *,
         find: str | Sequence[str] | None = None,
-        threshold: float = DEFAULT_THRESHOLD,
+        threshold: float | None = None,
         thresholds: PathLike | Mapping[str, float] | None = None,
         boxes: Boxes | None = None,
         batch_size: int = 1,
@@ -94,8 +95,10 @@ class HOIInferencer:
         Args:
             inputs: Paths of images, videos and folders; (H, W, 3) uint8 BGR arrays and PIL
                 images; a camera's number, a stream's URL, an iterator of frames or a `Video`.
-            find: Report only these phrases, such as ``wearing a helmet``.
-            threshold: The least score to keep.
+            find: Report only these phrases: ``wearing a helmet``, ``not wearing a helmet``,
+                or the choices ``sitting | standing``.
+            threshold: The least score to keep. By default it is 0.3, for a negation 0.5, and
+                of some choices the best is kept.
             thresholds: Others for some verbs or phrases; see `Thresholds`.
             boxes: Boxes to use in place of the detector's; see `GivenBoxes`.
             every: Take every Nth frame of a video.
@@ -113,10 +116,8 @@ class HOIInferencer:
             raise InputError("refresh is for models that look at crops, as the default one does")
 
         given = None if boxes is None else GivenBoxes(boxes, sources)
-        classes = given.join(self.vocabulary).objects if given else ()
-        prompts = self.predictor.prompts([find] if isinstance(find, str) else find, classes)
-        verbs_of_phrases = {phrase.text: phrase.verb for phrase in prompts.phrases}
-        limits = Thresholds(threshold, thresholds, prompts.vocabulary.verbs, verbs_of_phrases)
+        prompts = prompts_with(self.predictor, [find] if isinstance(find, str) else find, given)
+        limits = Thresholds(threshold, thresholds, prompts.vocabulary.verbs, prompts.phrases)
 
         sink = Sink()
         if folder is not None:
@@ -130,7 +131,7 @@ class HOIInferencer:
                 origin="given boxes" if given else perception.describe(),
                 model_ids=self._model_ids,
                 settings=[
-                    verbs_of_phrases,
+                    {phrase.text: phrase.verb for phrase in prompts.phrases},
                     limits.to_list(),
                     int(every),
                     repr(settings),
@@ -152,6 +153,16 @@ class HOIInferencer:
             on_error=on_error,
         )
         return run.events()
+
+
+def prompts_with(
+    predictor: Predictor, phrases: Sequence[str] | None, given: GivenBoxes | None
+) -> Prompts:
+    """Return the prompts for the detector's boxes, or for the classes of the given ones."""
+    if given is None:
+        return predictor.prompts(phrases)
+    given.join(predictor.vocabulary)
+    return predictor.prompts(phrases, given.classes, only_these=given.knows_all_classes)
 
 
 def _refuse_unused_options(

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from mmhoi.errors import InputError
 from mmhoi.inference.given_boxes import GivenBoxes
-from mmhoi.inference.predictor import Predictor
+from mmhoi.inference.predictor import Predictor, tell_unjudged
 from mmhoi.inference.prompts import Prompts
 from mmhoi.inference.results import HOIResult
 from mmhoi.inference.thresholds import Thresholds
@@ -26,7 +26,7 @@ from mmhoi.sinks.journal import Entry
 from mmhoi.sinks.writer import Sink
 from mmhoi.structures.episodes import Episode
 from mmhoi.structures.instances import Instances
-from mmhoi.structures.predictions import NO_FRAME, ImagePrediction, confident
+from mmhoi.structures.predictions import NO_FRAME, ImagePrediction
 from mmhoi.video.settings import VideoSettings
 
 if TYPE_CHECKING:
@@ -128,8 +128,8 @@ class Run:
         vocabulary = self.prompts.vocabulary
         for (source, image), entry in zip(batch, entries, strict=True):
             found = entry.prediction or replace(next(predictions), file_name=source.name)
-            found = confident(found, vocabulary.verbs, self.thresholds(found))
-            result = HOIResult(found, vocabulary, image.shape[1::-1])
+            tell_unjudged(source.name, found.unjudged)
+            result = HOIResult(self.thresholds.apply(found), vocabulary, image.shape[1::-1])
             with uninterrupted():
                 self.sink.add_image(source, image, result, entry)
                 self._unsent.append(result)

@@ -41,14 +41,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="PHRASE",
-        help='report only these, such as "ride bicycle" or "wearing a helmet"',
+        help='report only these, such as "ride bicycle", "not wearing a helmet" or "sit | stand"',
     )
     parser.add_argument(
         "--threshold",
         type=float,
-        default=DEFAULT_THRESHOLD,
         metavar="T",
-        help="the least score to keep (default: %(default)s)",
+        help=f"the least score to keep (default: {DEFAULT_THRESHOLD}; for a negation 0.5; "
+        "of choices the best)",
     )
     parser.add_argument(
         "--thresholds",
@@ -143,6 +143,7 @@ def _summary(result: "HOIResult", args: argparse.Namespace) -> str:
         return f"no interactions: found no {wanted}"
     if len(labels) == 1 and not args.find:
         return f"no interactions: found one {vocabulary.objects[labels[0]]}, and nothing else"
-    if args.thresholds:
+    if args.thresholds or (args.find and args.threshold is None):
         return "no interactions that reach their thresholds"
-    return f"no interactions with a score of {args.threshold} or more"
+    threshold = DEFAULT_THRESHOLD if args.threshold is None else args.threshold
+    return f"no interactions with a score of {threshold} or more"

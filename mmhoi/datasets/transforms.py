@@ -273,6 +273,7 @@ class PartialSubject(BaseTransform):
     arm_share: float = 0.75
 
     def transform(self, results: Results) -> Results:
+        _refuse_features(self, results["instances"])
         pairs = results["pairs"]
         acting = pairs[results["positive"].any(axis=1) & (pairs[:, 1] != NO_OBJECT)]
         if not len(acting) or np.random.rand() >= self.prob:

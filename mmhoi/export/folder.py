@@ -45,7 +45,7 @@ def export_model(
     remove_leftovers(nearest)
     with scratch_path(nearest) as scratch:
         scratch.mkdir()
-        manifest = GraphWriter(backend, prompts, scratch).write()
+        manifest = GraphWriter(backend, find, scratch).write()
         write_manifest(manifest, scratch)
         findings = [check_float32(predictor, prompts, load_predictor(scratch, "cpu"))]
         if len(calibration):

@@ -18,7 +18,7 @@ from mmhoi.export.tracing import Tensors, trace
 from mmhoi.inference.manifest import CropSettings, GraphName, Manifest, graph_path
 from mmhoi.inference.onnx_backend import resized_for
 from mmhoi.inference.predictor import Predictor
-from mmhoi.inference.prompts import Prompts
+from mmhoi.inference.prompts import Prompts, prompts_for
 from mmhoi.inference.torch_backend import TorchBackend
 from mmhoi.models.backbone import Backbone, Maps
 from mmhoi.perception.crops import CropSelection, crop_pixels
@@ -33,13 +33,15 @@ ANY_SIZE = {"picture": (0, 1)}
 class GraphWriter:
     """Traces each part of a model. It refuses at once a part that it does not know."""
 
-    def __init__(self, backend: TorchBackend, prompts: Prompts, folder: Path) -> None:
+    def __init__(self, backend: TorchBackend, texts: Sequence[str] | None, folder: Path) -> None:
         model = backend.model
+        prompts = _built_in_prompts(backend, texts)
         if model.encoder is not None and not model.encoder.exportable:
             raise InputError(f"cannot export the encoder {type(model.encoder).__name__}")
         assert model.detector is not None
         self.backend = backend
         self.model = model
+        self.texts = list(dict.fromkeys(texts or ()))
         self.prompts = prompts
         self.folder = folder
         self.perception = Predictor(backend).perception(prompts)
@@ -61,11 +63,11 @@ class GraphWriter:
             crops = self._write_crop_encoder(self.perception.crops, image)
         self._write_scorer(image, item.get("inputs"))
         allowed = self.backend.allowed_verbs()
-        if prompts.queries is not None:
-            allowed = (prompts.queries.captions < len(prompts.queries.texts)).numpy()
+        typed = {} if prompts.queries is None else prompts.columns
         return Manifest(
             graphs=dict.fromkeys(self.names, 0),
-            phrases=[phrase.text for phrase in prompts.phrases],
+            phrases=self.texts,
+            actions=list(typed.items()),
             vocabulary=prompts.vocabulary,
             detector=self.detector.settings,
             selection=self.model.selection,
@@ -73,7 +75,6 @@ class GraphWriter:
             image_steps=self.steps,
             pairs_at_once=self.model.network.head.pairs_at_once,
             allowed_verbs=[np.flatnonzero(row).tolist() for row in allowed],
-            text_vectors=[],
         )
 
     def _trace(
@@ -116,7 +117,14 @@ class GraphWriter:
 
         regions = self.instances.boxes[:2].astype(int)
         example = _tensors({"crops": crop_pixels(self.image, regions, encoder.crop_size)})
-        self._trace("encoder", encoder.crop_network(), embed, example)
+        patches = self._trace("encoder", encoder.crop_network(), embed, example)["embeddings"]
+        if encoder.pools_patches:
+            self._trace(
+                "pooler",
+                encoder.crop_network(),
+                lambda inputs: {"views": encoder.pool(inputs["patches"], inputs["masks"])},
+                {"patches": patches[0], "masks": torch.ones(2, patches.shape[1])},
+            )
         if crops.ranker and (ranker := self.model.network.head.ranker):
             self._trace(
                 "ranker",
@@ -148,6 +156,17 @@ class GraphWriter:
             return {"maps": backbone([inputs["picture"].permute(2, 0, 1)]).features}
 
         return self._trace("backbone", backbone, run, {"picture": image}, ANY_SIZE)
+
+
+def _built_in_prompts(backend: TorchBackend, texts: Sequence[str] | None) -> Prompts:
+    """Each phrase is also read as one about the subject, for given boxes that lack its class."""
+    prompts = Predictor(backend).prompts(texts)
+    if not (texts and backend.reads_text):
+        return prompts
+    classes = backend.vocabulary.objects
+    on_subjects = backend.parse(texts, classes, np.zeros(len(classes), bool))
+    both = prompts_for(backend, [*prompts.phrases, *on_subjects], classes)
+    return replace(both, vocabulary=prompts.vocabulary, phrases=prompts.phrases)
 
 
 def _image_steps(pipeline: Compose) -> list[dict[str, object]]:

@@ -12,7 +12,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_
 
 from mmhoi.export.editing import Edit, channel_statistics
 from mmhoi.export.int8_linear import LARGEST_WEIGHT, TINY, quantize_linear_layers
-from mmhoi.inference.manifest import graph_path, write_manifest
+from mmhoi.inference.manifest import graph_path, read_manifest, write_manifest
 from mmhoi.inference.onnx_backend import OnnxBackend, resized_for
 from mmhoi.perception import Perception
 from mmhoi.perception.crops import crop_pixels
@@ -22,11 +22,12 @@ BACKBONE = "/backbone/"  # In the names of its nodes.
 
 def quantize(folder: Path, images: Sequence[np.ndarray]) -> None:
     """Rewrite a float32 export, calibrated on some BGR images."""
-    model = OnnxBackend(folder, "cpu")  # Its detector loads late, and so in int8.
-    manifest = model.manifest
+    manifest = read_manifest(folder)
     inputs = [{"picture": resized_for(manifest.detector, image)} for image in images]
     _quantize_backbone(graph_path(folder, "detector"), inputs)
     if manifest.crops:
+        write_manifest(manifest, folder)
+        model = OnnxBackend(folder, "cpu")
         side = manifest.crops.side
         crops = ({"crops": _first_crop(model.perception, image, side)} for image in images)
         quantize_linear_layers(graph_path(folder, "encoder"), crops)
@@ -103,6 +104,6 @@ def _first_crop(perception: Perception, image: np.ndarray, side: int) -> np.ndar
     """Return the crop that the model would look at first, or else the whole image."""
     assert perception.crops is not None
     (found,) = perception.detect([image])
-    regions = perception.crops(perception.select(found.instances), image.shape[:2]).boxes
+    regions = perception.crops(perception.select(found.instances), image.shape[:2])[0].boxes
     whole = [[0, 0, *image.shape[1::-1]]]
     return crop_pixels(image, np.vstack([regions, whole])[:1], side)

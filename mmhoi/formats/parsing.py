@@ -56,16 +56,26 @@ def left_out_messages(source: PathLike, left_out: LeftOut) -> list[str]:
     return [f"{source}: left out {kind}: {count:,}" for kind, count in (+left_out).items()]
 
 
-def parse_json(data: bytes) -> object:
+def parse_json(data: bytes, unique_keys: bool = False) -> object:
     """Parse JSON. NaN passes, so that a later check can name its image and field."""
     try:
         if _nesting_depth(data) <= MAX_NESTING:
-            return json.loads(data)
+            return json.loads(data, object_pairs_hook=_without_repeats if unique_keys else None)
     except RecursionError:
         pass
+    except InputError:
+        raise
     except ValueError as error:
         raise InputError(f"is not JSON, or is cut off: {error}") from None
     raise InputError(f"is nested deeper than the limit of {MAX_NESTING} levels")
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    seen: dict[str, object] = {}
+    for key, value in pairs:
+        if seen.setdefault(key, value) != value:
+            raise InputError(f"has two values for {key!r}")
+    return seen
 
 
 def _nesting_depth(data: bytes) -> int:

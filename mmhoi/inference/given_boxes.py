@@ -54,6 +54,7 @@ class GivenBoxes:
 
     Attributes:
         classes: The names of the boxes' classes, but for those that an iterator has yet to give.
+        knows_all_classes: Whether there is no such iterator.
         last_track: The highest track number among those boxes.
     """
 
@@ -61,6 +62,7 @@ class GivenBoxes:
         from_file = isinstance(boxes, str | os.PathLike)
         self.store = _File(boxes, sources) if from_file else _Lists(boxes, sources)  # type: ignore[arg-type]
         self.classes = self.store.classes
+        self.knows_all_classes = self.store.knows_all_classes
         self.last_track = self.store.last_track
         self.labels: dict[str, int] = {}
         self.checked: Source | None = None
@@ -117,6 +119,8 @@ class GivenBoxes:
 
 class _File:
     """The boxes of a predictions file. A frame without a line has none."""
+
+    knows_all_classes = True
 
     def __init__(self, path: PathLike, sources: Sequence[Source]) -> None:
         self.path = path
@@ -191,6 +195,7 @@ class _Lists:
                     self.last_track = int(given.tracks.max(initial=self.last_track))
             self.entries[source] = enumerate(frames, first)
         self.classes = tuple(classes)
+        self.knows_all_classes = all(source in self.boxes for source in sources)
 
     def at(self, source: Source, frame: int) -> _Given:
         for index, boxes in self.entries[source]:

@@ -1,7 +1,10 @@
 """``model.json``: all of an exported model but its graphs."""
 
+from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Literal
+from zlib import crc32
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -9,11 +12,13 @@ from msgspec import Meta, Struct, field
 from mmhoi.checkpoint.paths import MANIFEST
 from mmhoi.errors import InputError
 from mmhoi.perception.selection import InstanceSelection
+from mmhoi.structures.actions import Action
+from mmhoi.structures.names import join_names
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
-FORMAT = 1
+FORMAT = 2
 
-GraphName = Literal["detector", "ranker", "encoder", "backbone", "scorer"]
+GraphName = Literal["detector", "ranker", "encoder", "pooler", "backbone", "scorer"]
 Side = Annotated[int, Meta(ge=1, le=2**14)]
 Count = Annotated[int, Meta(ge=0)]
 Float16 = Annotated[float, Meta(ge=-65504, le=65504)]
@@ -37,7 +42,7 @@ class CropSettings(Struct, forbid_unknown_fields=True):
 
     side: Side
     channels: Side
-    max_crops: Count
+    max_crops: Count | None
     min_priority: float = field(name="min_worth")
 
 
@@ -46,19 +51,23 @@ class Manifest(Struct, kw_only=True, forbid_unknown_fields=True):
 
     Attributes:
         graphs: The size in bytes of each ``NAME.onnx``, which gives away a copy that was cut off.
+        checksums: The CRC-32 of each, which gives away one that is damaged. Format 1 has none.
         phrases: Those that it answers. Without any, it finds all of its combinations.
+        actions: Those whose captions are among its scorer's weights, each with its column.
         crops: Set if the encoder reads crops; if not, it reads the detector's maps.
         image_steps: The configs of the `IMAGE_STEPS` that come before the scorer.
         pairs_at_once: Set if no pair's score depends on another pair, and each takes much memory.
         allowed_verbs: For each object class, then any other class, then no object.
-        text_vectors: The embedded caption of each combination, if the scorer takes them as
-            an input. Otherwise they are among its weights.
+        text_vectors: The embedded caption of each combination, which a scorer of format 1
+            takes as an input.
     """
 
     mmhoi_export: int = FORMAT
     precision: Literal["float32", "int8"] = "float32"
     graphs: dict[GraphName, int]
+    checksums: dict[GraphName, int] = {}
     phrases: list[str]
+    actions: list[tuple[Action, Count]] = []
     vocabulary: Vocabulary
     detector: DetectorSettings
     selection: InstanceSelection
@@ -66,7 +75,7 @@ class Manifest(Struct, kw_only=True, forbid_unknown_fields=True):
     image_steps: list[dict[str, object]] = field(name="picture_steps")
     pairs_at_once: Side | None
     allowed_verbs: list[list[Count]]
-    text_vectors: list[list[Float16]]
+    text_vectors: list[list[Float16]] = []
 
 
 class _Header(Struct):
@@ -78,9 +87,16 @@ def graph_path(folder: Path, name: str) -> Path:
     return folder / f"{name}.onnx"
 
 
+def checksum(path: Path) -> int:
+    """Return the CRC-32 of a file."""
+    with path.open("rb") as file:
+        return reduce(lambda crc, part: crc32(part, crc), iter(lambda: file.read(2**22), b""), 0)
+
+
 def write_manifest(manifest: Manifest, folder: Path) -> None:
-    """Write it with one line for each field, and the sizes that the graphs have now."""
+    """Write it with one line for each field, and the sizes and sums that the graphs have now."""
     manifest.graphs = {name: graph_path(folder, name).stat().st_size for name in manifest.graphs}
+    manifest.checksums = {name: checksum(graph_path(folder, name)) for name in manifest.graphs}
     fields = msgspec.to_builtins(manifest).items()
     lines = [b'"%s": %s' % (key.encode(), msgspec.json.encode(value)) for key, value in fields]
     (folder / MANIFEST).write_bytes(b"{" + b",\n".join(lines) + b"}\n")
@@ -93,7 +109,7 @@ def read_manifest(folder: Path) -> Manifest:
         raise InputError(f"{folder}: has no {MANIFEST}. Name a checkpoint, or an exported folder")
     try:
         text = path.read_text(encoding="utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Header).mmhoi_export) != FORMAT:
+        if (version := msgspec.json.decode(text, type=_Header).mmhoi_export) not in (1, FORMAT):
             raise InputError(f"{path}: has format {version}, not {FORMAT}; export the model again")
         manifest = msgspec.json.decode(text, type=Manifest)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -104,7 +120,31 @@ def read_manifest(folder: Path) -> Manifest:
         graph = graph_path(folder, name)
         if not graph.is_file() or graph.stat().st_size != size:
             raise InputError(f"{graph}: is missing, cut off, or from another export")
+    if version == 1 and manifest.crops and manifest.phrases:
+        manifest.actions = _actions_of_format_1(manifest)
     return manifest
+
+
+def _actions_of_format_1(manifest: Manifest) -> list[tuple[Action, int]]:
+    """Its scorer has a column for each verb, and its combinations follow the order of its phrases.
+
+    It knew no negation and no choice, so a phrase that has one gets no action.
+    """
+    from mmhoi.structures.phrases import parse_phrase  # Its dictionary is slow to load.
+
+    vocabulary = manifest.vocabulary
+    combinations = vocabulary.combinations
+    actions = {}
+    for place, text in enumerate(manifest.phrases):
+        with suppress(InputError):
+            phrase = parse_phrase(text, vocabulary.objects)
+            action = phrase.actions[0]
+            (verb,) = join_names([action.verb], vocabulary.verbs).tolist()
+            if len(combinations) == len(manifest.phrases):
+                verb = combinations[place][0]
+            if phrase.is_plain and "|" not in text and (verb, action.label) in combinations:
+                actions[action] = verb
+    return list(actions.items())
 
 
 def _fits_together(manifest: Manifest) -> bool:
@@ -116,6 +156,7 @@ def _fits_together(manifest: Manifest) -> bool:
         {"detector", "scorer", *["encoder"] * bool(crops)} <= set(manifest.graphs)
         and all(subject in objects for subject in vocabulary.subjects)
         and all(v in verbs and (o in objects or o == NO_OBJECT) for v, o in vocabulary.combinations)
+        and all(one.label in objects or one.label == NO_OBJECT for one, _ in manifest.actions)
         and len(manifest.allowed_verbs) == len(objects) + 2
         and all(verb in verbs for row in manifest.allowed_verbs for verb in row)
         and len(manifest.text_vectors) in (0, len(vocabulary.combinations))

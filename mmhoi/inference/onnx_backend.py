@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import msgspec
@@ -17,15 +18,28 @@ from mmhoi.inference.manifest import CropSettings, DetectorSettings, graph_path,
 from mmhoi.inference.onnx_graph import Graph, provider_of
 from mmhoi.limits import MAX_INSTANCES
 from mmhoi.perception import Detections, Perception
-from mmhoi.perception.crops import CropLimits, CropSelection, crop_pixels
+from mmhoi.perception.crops import (
+    CropLimits,
+    CropSelection,
+    embed_in_chunks,
+    no_embeddings,
+)
 from mmhoi.perception.interfaces import Features
+from mmhoi.structures.actions import Action
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.joining import PairedImage, join_images
+from mmhoi.structures.phrases import Phrase
 from mmhoi.structures.predictions import ImagePrediction
+
+if TYPE_CHECKING:
+    from mmhoi.structures.batch import Queries
 
 
 class OnnxBackend(Backend):
     """The folder that `mmhoi export` wrote.
+
+    With the captions of some phrases built in, it answers the actions of those. Without any, it
+    answers its own verbs, as a model that reads no text does.
 
     Args:
         device: ``cpu``, or with ``onnxruntime-gpu`` ``cuda``.
@@ -34,10 +48,14 @@ class OnnxBackend(Backend):
     def __init__(self, folder: Path, device: str | None = None) -> None:
         self.manifest = manifest = read_manifest(folder)
         provider = provider_of(device)
-        self.graphs = {name: Graph(graph_path(folder, name), provider) for name in manifest.graphs}
+        self.graphs = {
+            name: Graph(graph_path(folder, name), provider, manifest.checksums.get(name))
+            for name in manifest.graphs
+        }
         self.vocabulary = manifest.vocabulary
         self.built_in_phrases = manifest.phrases
-        self.has_fixed_captions = manifest.crops is not None
+        self.actions = dict(manifest.actions)
+        self.has_captions = bool(manifest.crops and manifest.phrases)
         self.texts = np.array(manifest.text_vectors, np.float16)
         self.steps = [_step(config, folder) for config in manifest.image_steps]
 
@@ -45,7 +63,7 @@ class OnnxBackend(Backend):
     def perception(self) -> Perception:
         manifest = self.manifest
         graph = self.graphs.get("encoder")
-        encoder = OnnxEncoder(graph, manifest.crops) if graph else None
+        encoder = OnnxEncoder(graph, manifest.crops, self.graphs.get("pooler")) if graph else None
         detector = OnnxDetector(manifest.detector, self.graphs["detector"], graph)
         crops = None
         if manifest.crops:
@@ -63,11 +81,33 @@ class OnnxBackend(Backend):
     ) -> list[ImagePrediction]:
         return [self._score(*each) for each in zip(images, instances, pairs, strict=True)]
 
+    def parse(
+        self, texts: Sequence[str], classes: tuple[str, ...], has_boxes: np.ndarray
+    ) -> list[Phrase]:
+        own = self.vocabulary.objects
+        if self.has_captions:  # They were embedded at export, when no other class was known.
+            phrases = self.parse_for_text(texts, own, has_boxes)
+            if all(action in self.actions for phrase in phrases for action in phrase.actions):
+                return phrases
+        return super().parse(texts, own if self.has_captions else classes, has_boxes)
+
+    def columns(
+        self, actions: Mapping[Action, str], classes: tuple[str, ...]
+    ) -> tuple[list[int], "Queries | None"]:
+        if not self.has_captions:
+            return super().columns(actions, classes)
+        for action, text in actions.items():
+            if action not in self.actions:
+                raise InputError(self.why_unknown(text))
+        return [self.actions[action] for action in actions], None
+
     def allowed_verbs(self) -> np.ndarray:
         verbs = np.arange(len(self.vocabulary.verbs))
         return np.array([np.isin(verbs, row) for row in self.manifest.allowed_verbs])
 
     def why_unknown(self, phrase: str) -> str:
+        if self.manifest.mmhoi_export == 1 and phrase in self.built_in_phrases:
+            return f"the mmhoi that made this export misread {phrase!r}; export the model again"
         return (
             f"{phrase!r} is not built into this exported model. `mmhoi classes` lists what is; "
             "`mmhoi export default --find` builds in any phrase"
@@ -142,8 +182,10 @@ class OnnxDetector:
 class OnnxEncoder:
     """An exported `Encoder`: of crops if it has their settings, else of the detector's maps."""
 
-    def __init__(self, graph: Graph, crops: CropSettings | None) -> None:
+    def __init__(self, graph: Graph, crops: CropSettings | None, pooler: Graph | None) -> None:
         self.graph = graph
+        self.pooler = pooler
+        self.pools_patches = pooler is not None
         self.crops = crops
         self.reads_maps = crops is None
 
@@ -158,9 +200,17 @@ class OnnxEncoder:
     def embed_regions(self, image: np.ndarray, regions: np.ndarray) -> np.ndarray:
         assert self.crops is not None
         if not len(regions):
-            return np.zeros((0, self.crops.channels), np.float16)
-        crops = crop_pixels(image, regions, self.crops.side)
-        return self.graph({"crops": crops})["embeddings"].astype(np.float16)
+            return no_embeddings(self.crops.channels, self.pools_patches)
+        return embed_in_chunks(
+            image,
+            regions,
+            self.crops.side,
+            lambda crops: self.graph({"crops": crops})["embeddings"],
+        )
+
+    def pool_patches(self, patches: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        assert self.pooler is not None
+        return self.pooler({"patches": patches.astype(np.float32), "masks": masks})["views"]
 
 
 @dataclass(frozen=True)

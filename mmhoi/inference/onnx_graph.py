@@ -13,6 +13,7 @@ from onnxruntime.datasets import get_example
 from mmhoi.errors import InputError
 from mmhoi.files import file_stamp
 from mmhoi.hardware import asked_threads, choose_device, usable_threads
+from mmhoi.inference.manifest import checksum
 
 Provider = tuple[str, dict[str, str]]
 CPU: Provider = ("CPUExecutionProvider", {})
@@ -23,8 +24,9 @@ FATAL_ONLY = 4  # Errors are raised, so they need not be logged as well.
 class Graph:
     """It is loaded when it first runs, so given boxes never wait for the detector."""
 
-    def __init__(self, path: Path, provider: Provider = CPU) -> None:
+    def __init__(self, path: Path, provider: Provider = CPU, crc: int | None = None) -> None:
         self.path = path
+        self.crc = crc
         self.provider = provider
 
     def fingerprint(self) -> str:
@@ -34,6 +36,8 @@ class Graph:
     @cached_property
     def session(self) -> onnxruntime.InferenceSession:
         """The loaded graph."""
+        if self.crc is not None and checksum(self.path) != self.crc:
+            raise InputError(f"{self.path}: is damaged, or from another export")
         try:
             return _load(self.path, self.provider)
         except Exception as error:  # ONNX Runtime's errors share no other base.

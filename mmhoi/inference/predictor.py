@@ -7,12 +7,15 @@ import numpy as np
 
 from mmhoi.inference.backend import Backend
 from mmhoi.inference.prompts import Prompts, make_prompts
+from mmhoi.notices import notify
 from mmhoi.perception import Perception
+from mmhoi.perception.crops import MAX_JUDGED
 from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.neighbourhoods import is_crowd, join_predictions, neighbourhoods
 from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.structures.vocabulary import NO_OBJECT
 
-MIN_TYPED_CROPS = 8  # Minimum crops per image for typed phrases.
+MIN_TYPED_CROPS = 8  # For typed phrases, in a model that has a limit on crops.
 
 
 class Predictor:
@@ -26,13 +29,19 @@ class Predictor:
         self.backend = backend
         self.vocabulary = backend.vocabulary
 
-    def prompts(self, phrases: Sequence[str] | None = None, classes: Sequence[str] = ()) -> Prompts:
+    def prompts(
+        self,
+        phrases: Sequence[str] | None = None,
+        classes: Sequence[str] = (),
+        only_these: bool = False,
+    ) -> Prompts:
         """Prepare phrases for any number of images. None asks for all that the model knows.
 
         Args:
             classes: The classes of the boxes that will be given, which the model need not know.
+            only_these: No box of any other class will come.
         """
-        return make_prompts(self.backend, phrases, classes)
+        return make_prompts(self.backend, phrases, classes, only_these)
 
     def __call__(
         self,
@@ -54,11 +63,16 @@ class Predictor:
         perception = self.backend.perception
         if perception.crops is None:
             return perception
-        crops = replace(perception.crops, vocabulary=prompts.vocabulary)
-        if prompts.phrases:
-            asked = replace(prompts.vocabulary, combinations=tuple(prompts.asked))
-            limits = crops.limits._replace(max_crops=max(crops.limits.max_crops, MIN_TYPED_CROPS))
-            crops = replace(crops, vocabulary=asked, limits=limits)
+        limits = perception.crops.limits
+        if prompts.phrases and limits.max_crops is not None:
+            limits = limits._replace(max_crops=max(limits.max_crops, MIN_TYPED_CROPS))
+        falls_back_on_subject = bool(prompts.columns)
+        crops = replace(
+            perception.crops,
+            vocabulary=prompts.vocabulary,
+            limits=limits,
+            falls_back_on_subject=falls_back_on_subject,
+        )
         return replace(perception, crops=crops)
 
     def score(
@@ -72,7 +86,8 @@ class Predictor:
             predictions = [self._score_in_parts(*image, prompts) for image in each]
         else:
             predictions = self.backend.score(images, instances, pairs, prompts.queries)
-        return [prompts.answers(prediction) for prediction in predictions]
+        both = zip(predictions, instances, strict=True)
+        return [self._answer(prediction, found, prompts) for prediction, found in both]
 
     def _score_in_parts(
         self, image: np.ndarray, found: Instances, pairs: np.ndarray, prompts: Prompts
@@ -87,4 +102,31 @@ class Predictor:
         parts = neighbourhoods(found, pairs)
         return join_predictions(
             found, ((part, score(part.of(found), part.pairs)) for part in parts)
+        )
+
+    def _answer(
+        self, found: ImagePrediction, instances: Instances, prompts: Prompts
+    ) -> ImagePrediction:
+        """Drop the pairs that have no crop, and answer the prompts from the rest.
+
+        A model with ``max_crops`` and nothing typed keeps them, with the prior's scores.
+        """
+        judged = np.isin(instances.labels, self.vocabulary.subjects)
+        crops = self.backend.perception.crops
+        if crops is not None and (crops.limits.max_crops is None or prompts.phrases):
+            unjudged = instances.features["unjudged"]
+            judged &= ~unjudged
+            crop_of_pair = instances.features["crop_of_pair"].reshape(len(judged), len(judged))
+            objects = np.where(found.objects == NO_OBJECT, found.subjects, found.objects)
+            found = found.take(crop_of_pair[found.subjects, objects] >= 0)
+            found = replace(found, unjudged=int(unjudged.sum()))
+        return prompts.answers(found, np.flatnonzero(judged))
+
+
+def tell_unjudged(place: str, count: int) -> None:
+    """Say how many subjects of an image the model did not look at, if any."""
+    if count:
+        notify(
+            f"{place}: {count} of the subjects were not judged, and lack answers. The model looks "
+            f"at {MAX_JUDGED} of them, or at as many crops as its encoder's max_crops"
         )

@@ -1,22 +1,22 @@
 """What a model is asked for: typed phrases, or everything that it knows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mmhoi.errors import InputError
+from mmhoi.inference.answers import answer_phrases
 from mmhoi.inference.backend import Backend
-from mmhoi.structures.names import NameTable
-from mmhoi.structures.phrases import Phrase, parse_phrase
+from mmhoi.structures.actions import Action
+from mmhoi.structures.names import NameTable, join_names
+from mmhoi.structures.phrases import Phrase
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 if TYPE_CHECKING:
     from mmhoi.structures.batch import Queries
-
-COMMON_VERBS = 16  # So many of the commonest verbs are tried on a class that the model lacks.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,35 +24,51 @@ class Prompts:
     """Parsed phrases and their vectors. They do not depend on the image, and never change.
 
     Attributes:
-        vocabulary: What the labels and verbs of the answers index.
+        vocabulary: What the labels and verbs of the answers index. Its combinations are those
+            that are asked for.
         phrases: Empty if nothing was typed.
-        asked: The verb and the object class of each phrase.
-        queries: The embedded captions, if the head is to score other combinations than its own.
+        columns: Where the score of each action is, among those of a pair.
+        queries: The embedded captions, if the head is to score more than its own verbs.
     """
 
     vocabulary: Vocabulary
     phrases: Sequence[Phrase] = ()
-    asked: Sequence[tuple[int, int]] = ()
+    columns: Mapping[Action, int] = field(default_factory=dict)
     queries: "Queries | None" = None
 
-    def answers(self, found: ImagePrediction) -> ImagePrediction:
-        """Keep the interactions that answer a phrase, once for each phrase that they answer."""
-        if not self.phrases:
-            return found
-        verbs, labels = np.array(self.asked).T
-        object_labels = np.append(found.labels, NO_OBJECT)[found.objects]
-        matches = (found.verbs[:, None] == verbs) & (object_labels[:, None] == labels)
-        rows, phrases = np.nonzero(matches)
-        texts = np.array([phrase.text for phrase in self.phrases], dtype=object)
-        return replace(found.take(rows), phrases=texts[phrases])
+    def answers(self, found: ImagePrediction, judged: np.ndarray) -> ImagePrediction:
+        """Turn the model's scores, whose ``verbs`` are columns, into those of the vocabulary.
+
+        Args:
+            judged: (S,) the subjects that may have answers.
+        """
+        verbs = self.vocabulary.verbs
+        if self.phrases:
+            named = join_names([phrase.verb for phrase in self.phrases], verbs).tolist()
+            return answer_phrases(found, judged, self.phrases, self.columns, named)
+        added = join_names([action.verb for action in self.columns], verbs)
+        return replace(found, verbs=np.append(np.arange(len(verbs)), added)[found.verbs])
+
+    def column_of(self, answers: ImagePrediction, row: int) -> int:
+        """Return the column that gave a plain answer its score."""
+        if answers.phrases is not None:
+            (phrase,) = (one for one in self.phrases if one.text == answers.phrases[row])
+            return self.columns[phrase.actions[0]]
+        verb = int(answers.verbs[row])
+        label = np.append(answers.labels, NO_OBJECT)[answers.objects[row]]
+        return self.columns.get(Action(self.vocabulary.verbs[verb], label), verb)
 
 
-def make_prompts(backend: Backend, texts: Sequence[str] | None, classes: Sequence[str]) -> Prompts:
+def make_prompts(
+    backend: Backend, texts: Sequence[str] | None, classes: Sequence[str], only_these: bool = False
+) -> Prompts:
     """Parse and embed typed phrases. A model that reads no text can only filter by them.
 
     Args:
         texts: None asks for all that the model knows, or for the phrases built into an export.
         classes: The classes of the boxes that will be given, which the model need not know.
+        only_these: No box of another class will come, so a phrase that ends in one is judged on
+            the subject.
     """
     own = backend.vocabulary
     objects = tuple(NameTable([*own.objects, *classes]).names)
@@ -61,16 +77,19 @@ def make_prompts(backend: Backend, texts: Sequence[str] | None, classes: Sequenc
     texts = backend.built_in_phrases if texts is None else texts
     if not texts:
         raise InputError("name at least one phrase to find, such as 'ride bicycle'")
-    # An export embedded one reading of each phrase, which given classes cannot change.
-    known_classes = own.objects if backend.has_fixed_captions else objects
-    phrases = [parse_phrase(text, known_classes) for text in dict.fromkeys(texts)]
+    has_boxes = join_names(objects, classes) >= 0 if only_these else np.ones(len(objects), bool)
+    return prompts_for(backend, backend.parse(texts, objects, has_boxes), objects)
+
+
+def prompts_for(backend: Backend, phrases: Sequence[Phrase], objects: tuple[str, ...]) -> Prompts:
+    """Return the prompts of parsed phrases, whose labels index ``objects``."""
+    own = backend.vocabulary
+    actions = {action: phrase.text for phrase in phrases for action in phrase.actions}
+    columns, queries = backend.columns(actions, objects)
     verbs = NameTable(own.verbs)
-    asked = [(verbs[phrase.verb], phrase.label) for phrase in phrases]
-    if not backend.reads_text:
-        _refuse_unknown(backend, phrases, asked)
-        return Prompts(replace(own, objects=objects), phrases, asked)
+    asked = [(verbs[one.verb], action.label) for one in phrases for action in one.actions]
     vocabulary = Vocabulary(objects, tuple(verbs.names), own.subjects, tuple(dict.fromkeys(asked)))
-    return Prompts(vocabulary, phrases, asked, backend.queries(vocabulary, typed=True))
+    return Prompts(vocabulary, phrases, dict(zip(actions, columns, strict=True)), queries)
 
 
 def _everything(backend: Backend, objects: tuple[str, ...]) -> Prompts:
@@ -78,17 +97,11 @@ def _everything(backend: Backend, objects: tuple[str, ...]) -> Prompts:
     own = backend.vocabulary
     if objects == own.objects or not backend.reads_text:
         return Prompts(replace(own, objects=objects))
-    common = np.argsort(-own.count_table().sum(axis=1), kind="stable")[:COMMON_VERBS].tolist()
-    added = [(verb, obj) for obj in range(len(own.objects), len(objects)) for verb in common]
+    labels = range(len(own.objects), len(objects))
+    actions = {Action(verb, label): verb for label in labels for verb in own.common_verbs()}
+    columns, queries = backend.columns(actions, objects)
+    assert queries is not None
+    added = [(own.verbs.index(action.verb), action.label) for action in actions]
     vocabulary = Vocabulary(objects, own.verbs, own.subjects, (*own.combinations, *added))
-    return Prompts(vocabulary, queries=backend.queries(vocabulary, typed=False))
-
-
-def _refuse_unknown(
-    backend: Backend, phrases: Sequence[Phrase], asked: Sequence[tuple[int, int]]
-) -> None:
-    allowed = backend.allowed_verbs()
-    any_other_class = len(allowed) - 2
-    for phrase, (verb, label) in zip(phrases, asked, strict=True):
-        if verb >= allowed.shape[1] or not allowed[min(label, any_other_class), verb]:
-            raise InputError(backend.why_unknown(phrase.text))
+    by_action = dict(zip(actions, columns, strict=True))
+    return Prompts(vocabulary, (), by_action, queries._replace(keeps_own=True))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Annotated
 
@@ -12,8 +13,10 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.formats.parsing import parse_json, reading, typed
 from mmhoi.structures.names import name_key
-from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.structures.phrases import Phrase
+from mmhoi.structures.predictions import DEFAULT_THRESHOLD, ImagePrediction, confident
 
+EVEN_ODDS = 0.5
 _EVALUATED = "verb/threshold/"  # What such keys start with in `evaluate --per-verb --json`.
 _IDLE = name_key("no_interaction")
 
@@ -22,29 +25,45 @@ class Thresholds:
     """One threshold, and others for some verbs or phrases.
 
     Args:
+        default: With None, each kind of phrase gets its own: a negation must be more likely
+            than not, and of the phrases that exclude each other only the best is kept.
         own: Those others, or a JSON file of them, or of `evaluate --per-verb --json`.
         verbs: What the predictions' verbs index.
-        phrases: Each typed phrase, with its verb. A phrase's threshold goes before its verb's.
+        phrases: A phrase's threshold goes before its verb's.
     """
 
     def __init__(
         self,
-        default: float,
+        default: float | None,
         own: PathLike | Mapping[str, float] | None,
         verbs: Sequence[str],
-        phrases: Mapping[str, str],
+        phrases: Sequence[Phrase] = (),
     ) -> None:
-        if not 0 <= default <= 1:
+        if default is not None and not 0 <= default <= 1:
             raise InputError(f"the threshold lies from 0 to 1, not at {default}")
         named: dict[str, float] = {}
-        used = [*phrases, *phrases.values()] or verbs
+        used = [*(one.text for one in phrases), *(one.verb for one in phrases)] or verbs
         if isinstance(own, str | os.PathLike):
             with reading(own) as file:
-                named = _by_name(parse_json(file.read_bytes()), used, verbs)
+                named = _by_name(parse_json(file.read_bytes(), unique_keys=True), used, verbs)
         elif own is not None:
             named = _by_name(own, used, verbs)
-        self.of_verbs = np.array([named.get(name_key(verb), default) for verb in verbs], float)
-        self.of_phrases = {p: named[name_key(p)] for p in phrases if name_key(p) in named}
+        self.verbs = verbs
+        usual = DEFAULT_THRESHOLD if default is None else default
+        self.of_verbs = np.array([named.get(name_key(verb), usual) for verb in verbs], float)
+        self.of_phrases = {
+            one.text: named[name_key(one.text)] for one in phrases if name_key(one.text) in named
+        }
+        unset = [
+            one
+            for one in phrases
+            if default is None and not {name_key(one.text), name_key(one.verb)} & named.keys()
+        ]
+        for phrase in unset:
+            if not phrase.is_plain:
+                even = 1 / len(phrase.choices) if phrase.choices else EVEN_ODDS
+                self.of_phrases[phrase.text] = even
+        self.excluded_by = {one.text: _excluding(one, unset) for one in unset}
 
     def __call__(self, found: ImagePrediction) -> np.ndarray:
         """Return the (T,) threshold of each interaction."""
@@ -53,9 +72,45 @@ class Thresholds:
             thresholds[found.phrases == phrase] = threshold
         return thresholds
 
+    def apply(self, found: ImagePrediction, share: float = 1) -> ImagePrediction:
+        """Keep the interactions that reach a share of their threshold, best first.
+
+        Of the phrases that exclude each other, a subject keeps only one that beats the rest.
+        """
+        loses = np.zeros(len(found.scores), bool)
+        for phrase, others in self.excluded_by.items():
+            if others:
+                is_beaten = _best_of_subjects(found, [phrase]) <= _best_of_subjects(found, others)
+                loses |= (found.phrases == phrase) & is_beaten[found.subjects]
+        found = found.take(~loses)
+        return confident(found, self.verbs, share * self(found))
+
     def to_list(self) -> list[object]:
         """Return all of them as plain data."""
         return [self.of_verbs.tolist(), self.of_phrases]
+
+
+def _excluding(phrase: Phrase, phrases: Sequence[Phrase]) -> list[str]:
+    """Return the phrases that cannot hold with one: its fellow choices, or its negation."""
+    if phrase.choices:
+        return [text for text in phrase.choices if text != phrase.text]
+    others = (one for one in phrases if not one.choices)
+    return [one.text for one in others if _denies(one, phrase) or _denies(phrase, one)]
+
+
+def _denies(negation: Phrase, plain: Phrase) -> bool:
+    """Whoever is "not waving" is no "woman waving" either."""
+    if negation.denied is None or plain.affirmed is None:
+        return False
+    return negation.denied in (plain.affirmed, replace(plain.affirmed, subject=""))
+
+
+def _best_of_subjects(found: ImagePrediction, phrases: Sequence[str]) -> np.ndarray:
+    """Return each instance's best score as the subject of some phrases."""
+    rows = np.isin(np.asarray(found.phrases), phrases)
+    best = np.zeros(len(found.labels))
+    np.maximum.at(best, found.subjects[rows], found.scores[rows])
+    return best
 
 
 def _by_name(data: object, used: Sequence[str], verbs: Sequence[str]) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """An `HOIDetector`, run in PyTorch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -9,11 +9,12 @@ from mmhoi.inference.backend import Backend
 from mmhoi.models import HOIDetector
 from mmhoi.models.building import build_pipeline
 from mmhoi.perception import Perception
+from mmhoi.structures.actions import Action
 from mmhoi.structures.batch import Queries
 from mmhoi.structures.data_sample import Data, collate
 from mmhoi.structures.instances import Instances
+from mmhoi.structures.phrases import Phrase
 from mmhoi.structures.predictions import ImagePrediction
-from mmhoi.structures.vocabulary import Vocabulary
 
 
 class TorchBackend(Backend):
@@ -67,6 +68,19 @@ class TorchBackend(Backend):
             "its classes. `mmhoi classes` lists those; the default model takes any phrase"
         )
 
-    def queries(self, vocabulary: Vocabulary, typed: bool) -> Queries:
+    def parse(
+        self, texts: Sequence[str], classes: tuple[str, ...], has_boxes: np.ndarray
+    ) -> list[Phrase]:
+        parse = self.parse_for_text if self.reads_text else super().parse
+        return parse(texts, classes, has_boxes)
+
+    def columns(
+        self, actions: Mapping[Action, str], classes: tuple[str, ...]
+    ) -> tuple[list[int], Queries | None]:
+        if not self.reads_text:
+            return super().columns(actions, classes)
         assert self.model.encoder is not None
-        return self.model.network.head.queries(vocabulary, self.model.encoder.embed_captions, typed)
+        embed = self.model.encoder.embed_captions
+        first = len(self.vocabulary.verbs)
+        columns = list(range(first, first + len(actions)))
+        return columns, self.model.network.head.queries(list(actions), classes, embed)

@@ -11,6 +11,7 @@ from mmhoi.checkpoint.hub import is_pinned
 from mmhoi.checkpoint.safety import check_embedded
 from mmhoi.checkpoint.weights import building, load_weights
 from mmhoi.errors import InputError
+from mmhoi.limits import MAX_INSTANCES
 from mmhoi.models.building import build_pipeline
 from mmhoi.models.hoi_detector import HOIDetector
 from mmhoi.models.scorer import Scorer
@@ -82,12 +83,25 @@ def model_from_checkpoint(checkpoint: Checkpoint, source: object) -> HOIDetector
         raise InputError(f"{source}: holds no {'weights' if pipeline else 'pipeline'}")
     check_embedded(pipeline, source)
     with building(source, checkpoint["state_dict"]):
-        model = HOIDetector(**stored, pipeline=pipeline, weights_follow=True)
+        model = HOIDetector(**_judging_everyone(stored), pipeline=pipeline, weights_follow=True)
         build_pipeline(model.pipeline)  # Build now, so that errors name the checkpoint.
     load_stored_weights(model, checkpoint, source)
     if model.encoder is not None:
         model.encoder.fetch()
     return model.eval()
+
+
+def _judging_everyone(stored: Config) -> Config:
+    """Lift the caps on people and crops that ``from_default.py`` of mmhoi 0.2 left unsaid."""
+    encoder, head, instances = (stored.get(key) or {} for key in ("encoder", "head", "instances"))
+    if head.get("trains") != ["adapter"] or set(encoder) != {"type", "model"}:
+        return stored
+    caps = dict.fromkeys(("max_per_class", "max_per_image"), MAX_INSTANCES)
+    return {
+        **stored,
+        "encoder": {**encoder, "max_crops": None},
+        "instances": {**caps, "tiles": True, **instances},
+    }
 
 
 def load_stored_weights(

@@ -71,13 +71,17 @@ class Scorer(nn.Module):
         return self.head(None if self.backbone is None else self.backbone(images), batch)
 
     def final_scores(self, output: HeadOutput, batch: HOIBatch) -> tuple[Tensor, Tensor]:
-        """Return the (P, V) final scores (VS-GATs' equation 15), and which verbs are possible."""
-        scores = self.head.scores(output)
-        if batch.queries is None:
-            scores = self._with_unseen_bias(scores, batch)
-            allowed = rows_by_object(self.allowed, batch)
-        else:
-            allowed = rows_by_object(batch.queries.captions, batch) < len(batch.queries.texts)
+        """Return the (P, V) final scores (VS-GATs' equation 15), and which verbs are possible.
+
+        The batch's queries add a column each.
+        """
+        scores = self._with_unseen_bias(self.head.scores(output), batch)
+        allowed = rows_by_object(self.allowed, batch)
+        if (queries := batch.queries) is not None:
+            scores = torch.cat([scores, self.head.query_scores(output, batch, queries)], dim=1)
+            is_known = batch.object_labels[:, None] < len(self.allowed) - 2
+            allowed = allowed & is_known if queries.keeps_own else torch.zeros_like(allowed)
+            allowed = torch.cat([allowed, batch.object_labels[:, None] == queries.labels], dim=1)
         subject, obj = batch.scores[batch.pairs].unbind(dim=1)
         box_scores = (subject * obj.masked_fill(batch.objectless, 1)) ** self.box_score_power
         return scores * box_scores[:, None], allowed

@@ -1,6 +1,6 @@
 """Which regions of an image are cropped for the encoder. This needs no PyTorch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -18,17 +18,20 @@ MAX_ASPECT = 1.6  # The encoder squeezes a crop into a square.
 # A pair may share a region that has this IoU with its own, and shows this much of each box.
 SHARING_IOU = 0.6
 MIN_VISIBLE = 0.8
+CROPS_AT_ONCE = 16
+MAX_JUDGED = 200  # Subjects of one image, where no limit on crops is set.
 
 
 class CropLimits(NamedTuple):
     """What an encoder of crops may spend on one image.
 
     Attributes:
+        max_crops: None spends what it takes to judge every subject.
         min_priority: A pair with a lower priority gets no region of its own.
         ranked_by_head: Take the priorities from the head, if it has a `PairRanker`.
     """
 
-    max_crops: int
+    max_crops: int | None
     min_priority: float
     ranked_by_head: bool = True
 
@@ -44,23 +47,26 @@ class PairRanker(Protocol):
 
 
 class Regions(NamedTuple):
-    """K regions of one image with N instances.
+    """K regions of one image with N instances. A subject without an object is paired with itself.
 
     Attributes:
         boxes: (K, 4) in whole pixels.
         pairs: (K, 2) the subject and object that each region was made for.
         of_pair: (N, N) the region that shows each subject and object, or -1.
-
-    A subject without an object is paired with itself.
     """
 
     boxes: np.ndarray
     pairs: np.ndarray
     of_pair: np.ndarray
 
-    def features(self, embeddings: np.ndarray) -> dict[str, np.ndarray]:
-        """Return the named features that a head reads, given the regions' (K, D) embeddings."""
-        return {"crop": embeddings, "region": self.boxes, "crop_of_pair": self.of_pair.ravel()}
+    def showing(self, pairs: np.ndarray) -> "Regions":
+        """Return only the regions that show some of the (P, 2) pairs, and only for those."""
+        cells = tuple(pairs.T)
+        used = np.setdiff1d(self.of_pair[cells], [-1])
+        of_pair = np.full_like(self.of_pair, -1)
+        shown = self.of_pair[cells] >= 0
+        of_pair[cells] = np.where(shown, used.searchsorted(self.of_pair[cells]), -1)
+        return Regions(self.boxes[used], self.pairs[used], of_pair)
 
 
 @dataclass(frozen=True)
@@ -69,32 +75,45 @@ class CropSelection:
 
     Attributes:
         ranker: Without one, pairs are ranked by how near their boxes are.
+        falls_back_on_subject: Without a limit on crops, let an unlikely pair use its subject's
+            region if the object reaches into that. The ranker knows little of what users type.
     """
 
     vocabulary: Vocabulary
     limits: CropLimits
     ranker: PairRanker | None = None
+    falls_back_on_subject: bool = False
 
-    def __call__(self, instances: Instances, shape: Sequence[int]) -> Regions:
-        """Return the regions to embed, in an image of this height and width."""
-        pairs = Pairing(self.vocabulary)(instances.labels)
+    def __call__(self, instances: Instances, shape: Sequence[int]) -> tuple[Regions, np.ndarray]:
+        """Return an image's regions, and (N,) True for each subject that a limit left unjudged."""
+        has_limit = self.limits.max_crops is not None
+        pairs = Pairing(self.vocabulary, acts_alone=not has_limit)(instances.labels)
         priority = self._priorities(instances, pairs, shape)
         object_labels = np.append(instances.labels, NO_OBJECT)[pairs[:, 1]]
-        rows = np.flatnonzero(np.isin(object_labels, self._wanted_objects()))
-        rows = rows[np.argsort(-priority[rows], kind="stable")]
-        return choose_regions(
-            instances.boxes,
-            pairs=np.where(pairs == NO_OBJECT, pairs[:, :1], pairs)[rows],
-            needs_region=priority[rows] >= self.limits.min_priority,
-            size=(shape[1], shape[0]),
-            max_regions=self.limits.max_crops,
+        is_wanted = np.isin(object_labels, self._wanted_objects())
+        pairs = np.where(pairs == NO_OBJECT, pairs[:, :1], pairs)
+        is_likely = priority >= self.limits.min_priority
+        rows = np.argsort(-priority, kind="stable")
+        if has_limit:
+            rows = rows[is_wanted[rows]]
+            needs_region = is_likely & is_wanted
+        else:  # Regions are chosen for all pairs, so no score depends on what else is wanted.
+            rows = _subjects_first(rows, pairs, instances.scores)
+            needs_region = is_likely | (object_labels == NO_OBJECT)
+        size = shape[1], shape[0]
+        regions = choose_regions(
+            instances.boxes, pairs[rows], needs_region[rows], size, self.limits.max_crops
         )
+        if self.falls_back_on_subject and not has_limit:
+            regions = _with_subjects_regions(regions, instances.boxes)
+        is_missed = needs_region & (regions.of_pair[tuple(pairs.T)] < 0)
+        unjudged = np.isin(np.arange(len(instances.boxes)), pairs[is_missed, 0])
+        return regions.showing(pairs[is_wanted]), unjudged
 
     def fingerprint(self) -> str:
         """Return text that changes whenever the regions may."""
-        return repr(
-            [self.limits, self._wanted_objects(), self.ranker and self.ranker.fingerprint()]
-        )
+        ranker = self.ranker and self.ranker.fingerprint()
+        return repr([self.limits, self._wanted_objects(), ranker, self.falls_back_on_subject])
 
     def _wanted_objects(self) -> list[int]:
         return sorted({obj for _, obj in self.vocabulary.combinations})
@@ -140,7 +159,7 @@ def choose_regions(
     pairs: np.ndarray,
     needs_region: np.ndarray,
     size: tuple[int, int],
-    max_regions: int,
+    max_regions: int | None,
 ) -> Regions:
     """Give the first pairs a region each, and let any pair share one that is much like its own.
 
@@ -168,6 +187,36 @@ def choose_regions(
     of_pair = np.full((len(boxes), len(boxes)), -1, np.int16)
     of_pair[pairs[:, 0], pairs[:, 1]] = region_of
     return Regions(candidates[chosen], pairs[chosen], of_pair)
+
+
+def _subjects_first(rows: np.ndarray, pairs: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Put the rows of lone subjects first, and keep only those of the `MAX_JUDGED` surest."""
+    is_alone = pairs[:, 0] == pairs[:, 1]
+    subjects = pairs[is_alone, 0]
+    judged = subjects[np.argsort(-scores[subjects], kind="stable")[:MAX_JUDGED]]
+    rows = rows[np.isin(pairs[rows, 0], judged)]
+    return rows[np.argsort(~is_alone[rows], kind="stable")]
+
+
+def _with_subjects_regions(regions: Regions, boxes: np.ndarray) -> Regions:
+    """Give each pair that has no region that of its subject, if the object reaches into it."""
+    own = regions.of_pair.diagonal()
+    reaches = box_iou(np.vstack([regions.boxes, np.zeros(4)])[own], boxes) > 0
+    lacks = (regions.of_pair < 0) & reaches
+    return regions._replace(of_pair=np.where(lacks, own[:, None], regions.of_pair))
+
+
+def embed_in_chunks(
+    image: np.ndarray, regions: np.ndarray, side: int, embed: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Return the float16 embeddings of (K, 4) regions, from a function of `crop_pixels`."""
+    chunks = (regions[n : n + CROPS_AT_ONCE] for n in range(0, len(regions), CROPS_AT_ONCE))
+    return np.concatenate([embed(crop_pixels(image, one, side)) for one in chunks], dtype="float16")
+
+
+def no_embeddings(channels: int, as_patches: bool) -> np.ndarray:
+    """Return the embeddings of an image without regions."""
+    return np.zeros((0, 0, channels) if as_patches else (0, channels), np.float16)
 
 
 def crop_pixels(image: np.ndarray, regions: np.ndarray, side: int) -> np.ndarray:

@@ -46,10 +46,13 @@ class EncodesBoxes(Protocol):
     """An `Encoder`, or an exported one."""
 
     reads_maps: bool
+    pools_patches: bool
 
     def fingerprint(self) -> str: ...
 
     def embed_regions(self, image: np.ndarray, regions: np.ndarray) -> np.ndarray: ...
+
+    def pool_patches(self, patches: np.ndarray, masks: np.ndarray) -> np.ndarray: ...
 
     def __call__(
         self, image: np.ndarray, instances: Instances, maps: Mapping[str, BoxMap]

@@ -10,13 +10,18 @@ from mmhoi.structures.instances import Instances
 
 @dataclass(frozen=True)
 class InstanceSelection:
-    """Thresholds and caps. The defaults are those of VS-GATs (section 3.6 and its release)."""
+    """Thresholds and caps. The defaults are those of VS-GATs (section 3.6 and its release).
+
+    Attributes:
+        tiles: Where an image's subjects are small, also detect in tiles of it.
+    """
 
     subject_threshold: float = 0.8
     object_threshold: float = 0.3
     nms_iou: float = 0.3
     max_per_class: int = 10
     max_per_image: int = 100
+    tiles: bool = False
 
     def __call__(self, found: Instances, subjects: tuple[int, ...]) -> Instances:
         """Return the instances to keep, best first. A label of -1 is a class of no interest.

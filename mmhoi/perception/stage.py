@@ -1,17 +1,23 @@
 """The frozen part of a model: detect boxes, select among them, and encode those."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from mmhoi.errors import InputError
-from mmhoi.perception.crops import CropSelection
+from mmhoi.perception.crops import CropSelection, Regions
 from mmhoi.perception.interfaces import Detections, DetectsBoxes, EncodesBoxes
 from mmhoi.perception.selection import InstanceSelection
+from mmhoi.perception.tiles import tiles_per_side, with_tiles
+from mmhoi.perception.views import view_features
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.names import join_names
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+
+# From instances, their regions, and a function that embeds (K, 4) boxes, to the embeddings.
+ReuseRegions = Callable[[Instances, Regions, Callable[[np.ndarray], np.ndarray]], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -56,25 +62,58 @@ class Perception:
             return [Detections(instances, found.maps) for instances, found in both]
         self._check_classes(detector)
         labels = join_names(detector.classes, self.vocabulary.objects)
-        return [
-            Detections(replace(found.instances, labels=labels[found.instances.labels]), found.maps)
-            for found in detector(images)
-        ]
+
+        def detect(images: Sequence[np.ndarray]) -> list[Detections]:
+            return [
+                Detections(replace(one.instances, labels=labels[one.instances.labels]), one.maps)
+                for one in detector(images)
+            ]
+
+        detections = detect(images)
+        if not self.selection.tiles:
+            return detections
+        return [self._with_tiles(*each, detect) for each in zip(images, detections, strict=True)]
+
+    def _with_tiles(
+        self,
+        image: np.ndarray,
+        found: Detections,
+        detect: Callable[[Sequence[np.ndarray]], list[Detections]],
+    ) -> Detections:
+        whole = found.instances
+        count = tiles_per_side(self.select(whole), whole, self.vocabulary.subjects, image.shape[:2])
+        if count == 1:
+            return found
+        tiled = with_tiles(image, whole, count, lambda tile: detect([tile])[0].instances)
+        return replace(found, instances=tiled)
 
     def select(self, found: Instances) -> Instances:
         """Apply the score thresholds, NMS and the limits on the number of boxes."""
         return self.selection(found, self.vocabulary.subjects)
 
-    def encode(self, image: np.ndarray, found: Detections) -> Instances:
-        """Return the instances with the encoder's features."""
+    def encode(
+        self, image: np.ndarray, found: Detections, reuse: ReuseRegions | None = None
+    ) -> Instances:
+        """Return the instances with the encoder's features.
+
+        Args:
+            reuse: Stands between this and the encoder of crops, to spare it known regions.
+        """
         instances = found.instances
-        if self.encoder is None:
+        encoder = self.encoder
+        if encoder is None:
             return instances
         if self.crops is None:
-            return replace(instances, features=self.encoder(image, instances, found.maps))
-        regions = self.crops(instances, image.shape[:2])
-        embeddings = self.encoder.embed_regions(image, regions.boxes)
-        return replace(instances, features=regions.features(embeddings))
+            return replace(instances, features=encoder(image, instances, found.maps))
+        regions, unjudged = self.crops(instances, image.shape[:2])
+        embed = partial(encoder.embed_regions, image)
+        embedded = reuse(instances, regions, embed) if reuse else embed(regions.boxes)
+        features = {"crop": embedded}
+        if encoder.pools_patches:
+            subjects = self.vocabulary.subjects
+            features = view_features(embedded, regions, instances, subjects, encoder.pool_patches)
+        features |= {"region": regions.boxes, "crop_of_pair": regions.of_pair.ravel()}
+        return replace(instances, features={**features, "unjudged": unjudged})
 
     @property
     def reads_maps(self) -> bool:
@@ -89,7 +128,10 @@ class Perception:
 
     def describe(self, boxes: str | None = None) -> str:
         """Name the detector, or else the source of the ``boxes``, and the thresholds."""
-        settings = ", ".join(f"{key}={value}" for key, value in asdict(self.selection).items())
+        given = (
+            (key, value) for key, value in asdict(self.selection).items() if value is not False
+        )
+        settings = ", ".join(f"{key}={value}" for key, value in given)
         return f"{boxes or self.required_detector().name} ({settings})"
 
     def _check_classes(self, detector: DetectsBoxes) -> None:

@@ -17,7 +17,7 @@ _PAIR = ("subject_track", "subject", "verb", "object_track", "object")
 _BOXES = [f"{role}_{side}" for role in ("subject", "object") for side in ("x1", "y1", "x2", "y2")]
 COLUMNS = {
     INTERACTIONS: ("file_name", "frame", "time", *_PAIR, "phrase", "score", *_BOXES),
-    EPISODES: ("file_name", *_PAIR, "start", "end", "score"),
+    EPISODES: ("file_name", *_PAIR, "start", "end", "score", "phrase"),
 }
 
 

@@ -29,22 +29,31 @@ class Edges(NamedTuple):
 
 
 class Queries(NamedTuple):
-    """What a head that reads text is asked for: C captions, of V verbs and O object classes.
+    """Q actions that a head which reads text is asked for. Their scores follow its verbs'.
 
     Attributes:
-        texts: (C, D) the embedded captions.
-        captions: (O + 2, V) the caption of each object class and verb, or C if there is none.
-            After the classes come a row for any other class, and one for no object.
-        verbs: (V,) the head's own verb whose weights each one uses, or -1.
-        combinations: (C,) the same for the head's own combinations.
-        bias: (C,) added to each caption's logit.
+        labels: (Q,) the object class of each, or ``NO_OBJECT``.
+        texts: (Q, 3, D) its embedded caption; the same less its modifiers; and its verb alone.
+        neutral: (1, D) the caption of a subject and nothing more.
+        rivals: (Q, R, D) for a new class, its captions with the commonest verbs; else zeros.
+        rival_verbs: (R,) those verbs.
+        similar: (Q, K) the head's own verbs that may mean the same.
+        similarity: (Q, K) the probability that each does.
+        kinds: (Q,) how each is judged: a `Kind`.
+        has_modifiers: (Q,) True where words describe the subject or the object.
+        keeps_own: Whether the head's own verbs are wanted too.
     """
 
+    labels: Tensor
     texts: Tensor
-    captions: Tensor
-    verbs: Tensor
-    combinations: Tensor
-    bias: Tensor
+    neutral: Tensor
+    rivals: Tensor
+    rival_verbs: Tensor
+    similar: Tensor
+    similarity: Tensor
+    kinds: Tensor
+    has_modifiers: Tensor
+    keeps_own: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from mmhoi.structures.vocabulary import Vocabulary
 Track = tuple[int | None, str | None]  # A number and a class; two Nones stand for no object.
 
 
-class Action(NamedTuple):
+class TrackedAction(NamedTuple):
     """What one track does to another."""
 
     subject: Track
@@ -41,10 +41,10 @@ class Episode:
     phrase: str | None = None
 
     @property
-    def action(self) -> Action:
+    def action(self) -> TrackedAction:
         """What it is an episode of."""
         subject = (self.subject_track, self.subject)
-        return Action(subject, self.verb, (self.object_track, self.object), self.phrase)
+        return TrackedAction(subject, self.verb, (self.object_track, self.object), self.phrase)
 
 
 def tracks_of(found: ImagePrediction, vocabulary: Vocabulary) -> list[Track]:

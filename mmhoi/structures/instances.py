@@ -59,11 +59,15 @@ class Instances:
 
 
 class Pairing:
-    """Pairs each subject with every other instance, and with nothing if a verb allows that."""
+    """Pairs each subject with every other instance, and with nothing if a verb allows that.
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    Args:
+        acts_alone: Pair each subject with nothing, whatever the verbs allow.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, acts_alone: bool = False) -> None:
         self.subjects = np.array(vocabulary.subjects)
-        self.acts_alone = any(obj == NO_OBJECT for _, obj in vocabulary.combinations)
+        self.acts_alone = acts_alone or any(obj == NO_OBJECT for _, obj in vocabulary.combinations)
 
     def __call__(self, labels: np.ndarray) -> np.ndarray:
         """Return (P, 2) indices of subject and object, or ``NO_OBJECT``."""

@@ -18,7 +18,9 @@ MAX_BOXES = 100  # An image with no more is scored whole. A detector passes on n
 NEAREST_BOXES = 16  # A subject is paired with this many boxes,
 NEAREST_CLASSES = 8  # and with the nearest box of each of this many classes, such as its kite.
 # The features whose rows are understood here. Those of a user's encoder may mean anything.
-_SPLITTABLE = {"box", "crop", "region", "crop_of_pair"}
+_OF_BOXES = {"box", "unjudged"}
+_OF_PAIRS = {"crop_of_pair", "view_of_pair"}
+_SPLITTABLE = {"crop", "region", "view", *_OF_BOXES, *_OF_PAIRS}
 
 
 class Neighbourhood(NamedTuple):
@@ -40,11 +42,11 @@ class Neighbourhood(NamedTuple):
     def of(self, instances: Instances) -> Instances:
         """Return these boxes, with their features."""
         features = dict(instances.features)
-        if "box" in features:
-            features["box"] = features["box"][self.rows]
-        if "crop_of_pair" in features:
-            table = features["crop_of_pair"].reshape(len(instances.boxes), -1)
-            features["crop_of_pair"] = table[np.ix_(self.rows, self.rows)].ravel()
+        for name in features.keys() & _OF_BOXES:
+            features[name] = features[name][self.rows]
+        for name in features.keys() & _OF_PAIRS:
+            table = features[name].reshape(len(instances.boxes), -1)
+            features[name] = table[np.ix_(self.rows, self.rows)].ravel()
         return replace(instances.take(self.rows), features=features)
 
 

@@ -33,6 +33,7 @@ class ImagePrediction:
         scores: (T,) final scores.
         tracks: (N,) track numbers, or ``NO_TRACK``; None where nothing was tracked.
         phrases: (T,) objects: the typed phrase that each answers; None where none was typed.
+        unjudged: How many subjects have no answers, as the model could not look at them.
     """
 
     file_name: str
@@ -45,6 +46,7 @@ class ImagePrediction:
     scores: np.ndarray
     tracks: np.ndarray | None = None
     phrases: np.ndarray | None = None
+    unjudged: int = 0
 
     def take(self, rows: np.ndarray) -> "ImagePrediction":
         """Return all the instances, and only the interactions of ``rows``."""

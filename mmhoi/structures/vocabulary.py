@@ -10,6 +10,8 @@ from mmhoi.structures.groups import look_up_cells
 from mmhoi.structures.names import NameTable, join_names
 
 NO_OBJECT = -1
+COMMON_VERBS = 16
+MANY_CLASSES = 5
 
 
 def shift_indices(objects: np.ndarray, shift: np.ndarray | int) -> np.ndarray:
@@ -83,6 +85,15 @@ class Vocabulary:
     def count_table(self) -> np.ndarray:
         """Return the (verbs, objects) training counts."""
         return self.table(self.train_counts or 0, 0)[:, :-1]
+
+    def common_verbs(self) -> list[str]:
+        """Return the verbs to try on a new class: the commonest that suit many classes."""
+        classes = self.table(1, 0)[:, :-1].sum(axis=1)
+        counts = self.count_table().sum(axis=1)
+        order = np.argsort(-counts, kind="stable")
+        order = order[classes[order] >= min(MANY_CLASSES, len(self.objects) // 4, classes.max())]
+        order = order[order != join_names(["no_interaction"], self.verbs)]
+        return [self.verbs[verb] for verb in order[:COMMON_VERBS]]
 
     def to_dict(self) -> MutableConfig:
         """Return plain data, for configs and checkpoints."""

@@ -34,7 +34,7 @@ class CropFeatureCache:
         regions: Regions,
         embed: Callable[[np.ndarray], np.ndarray],
     ) -> np.ndarray:
-        """Return the (K, D) embeddings of a frame's regions. ``embed`` gets those that are new."""
+        """Return the embeddings of a frame's K regions. ``embed`` gets those that are new."""
         assert instances.tracks is not None
         self.entries = {
             key: entry

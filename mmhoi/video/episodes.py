@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mmhoi.io.video_reader import VideoFrame
-from mmhoi.structures.episodes import Action, Episode, Track, tracks_of
+from mmhoi.structures.episodes import Episode, Track, TrackedAction, tracks_of
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import Vocabulary
 from mmhoi.video.settings import VideoSettings
@@ -26,7 +26,7 @@ class EpisodeSegmenter:
         self.file_name = file_name
         self.vocabulary = vocabulary
         self.settings = settings
-        self.states: dict[Action, EpisodeState] = {}
+        self.states: dict[TrackedAction, EpisodeState] = {}
         self.time: float | None = None
         self.shot_start = 0.0
 
@@ -72,13 +72,13 @@ class EpisodeSegmenter:
         ]
         return tuple(sorted(episodes, key=lambda episode: -episode.score))
 
-    def _actions(self, found: ImagePrediction, tracks: list[Track]) -> Iterator[Action]:
+    def _actions(self, found: ImagePrediction, tracks: list[Track]) -> Iterator[TrackedAction]:
         phrases = [None] * len(found.verbs) if found.phrases is None else found.phrases
         columns = (found.subjects.tolist(), found.verbs.tolist(), found.objects.tolist(), phrases)
         for subject, verb, obj, phrase in zip(*columns, strict=True):
-            yield Action(tracks[subject], self.vocabulary.verbs[verb], tracks[obj], phrase)
+            yield TrackedAction(tracks[subject], self.vocabulary.verbs[verb], tracks[obj], phrase)
 
-    def _ended(self, actions: list[Action], time: float) -> list[Episode]:
+    def _ended(self, actions: list[TrackedAction], time: float) -> list[Episode]:
         """Forget these actions, and return those that lasted long enough as episodes."""
         states = {action: self.states.pop(action) for action in actions}
         return [
@@ -107,7 +107,7 @@ class EpisodeSegmenter:
             and state.length(time) < SECONDARY_DURATION_FACTOR * self.settings.min_duration
         )
 
-    def _episode(self, action: Action, state: "EpisodeState", time: float) -> Episode:
+    def _episode(self, action: TrackedAction, state: "EpisodeState", time: float) -> Episode:
         (number, subject), verb, obj, phrase = action
         assert state.start is not None and number is not None and subject is not None
         span = state.start, time if state.end is None else state.end

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from mmhoi.inference.predictor import Predictor
+from mmhoi.inference.predictor import Predictor, tell_unjudged
 from mmhoi.inference.prompts import Prompts
 from mmhoi.inference.results import FrameUpdate, HOIResult
 from mmhoi.inference.thresholds import Thresholds
 from mmhoi.io.video_reader import VideoFrame
 from mmhoi.notices import notify
-from mmhoi.perception import Detections
 from mmhoi.structures.episodes import Episode
 from mmhoi.structures.instances import Instances
-from mmhoi.structures.predictions import ImagePrediction, confident
+from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.video.crop_cache import CropFeatureCache
 from mmhoi.video.episodes import FLOOR, EpisodeSegmenter
 from mmhoi.video.settings import VideoSettings
@@ -48,6 +47,7 @@ class VideoSession:
         self.segmenter = EpisodeSegmenter(name, prompts.vocabulary, settings)
         self.time = 0.0  # The end of the last frame.
         self.dropped = 0
+        self.unjudged = 0  # The most of any frame.
         self.only_replayed = True
 
     def predict(
@@ -59,8 +59,11 @@ class VideoSession:
         instances = []
         for frame, found in zip(frames, self.perception.detect(images, given), strict=True):
             tracked = self._track(frame, found.instances, were_given=given is not None)
-            instances.append(self._encode(frame, replace(found, instances=tracked)))
+            reuse = partial(self.crop_cache.embeddings, frame)
+            found = replace(found, instances=tracked)
+            instances.append(self.perception.encode(frame.image, found, reuse))
         predictions = self.predictor.score(images, instances, self.prompts)
+        self.unjudged = max(self.unjudged, *(one.unjudged for one in predictions))
         return [replace(prediction, file_name=self.name) for prediction in predictions]
 
     def replay(self, frame: VideoFrame, earlier: ImagePrediction, given: Instances | None) -> None:
@@ -75,7 +78,7 @@ class VideoSession:
         vocabulary = self.prompts.vocabulary
         self.time = frame.end
         self.dropped = frame.dropped
-        found = confident(prediction, vocabulary.verbs, FLOOR * self.thresholds(prediction))
+        found = self.thresholds.apply(prediction, FLOOR)
         thresholds = self.thresholds(found)
         ended = self.segmenter.update(frame, found, thresholds)
         kept = found.scores >= thresholds
@@ -94,6 +97,7 @@ class VideoSession:
         """End the open episodes: at ``time``, or else with the last frame."""
         if self.dropped:
             notify(f"{self.name}: dropped {self.dropped:,} frames while the model was busy")
+        tell_unjudged(f"{self.name}, in its fullest frame", self.unjudged)
         return self.segmenter.close(self.time if time is None else time)
 
     def _track(self, frame: VideoFrame, found: Instances, were_given: bool) -> Instances:
@@ -101,13 +105,3 @@ class VideoSession:
             return self.tracker.number_given(frame, found)
         tracked = self.tracker.number_detected(frame, self.perception.select(found), found)
         return self.perception.select(tracked)
-
-    def _encode(self, frame: VideoFrame, found: Detections) -> Instances:
-        crops = self.perception.crops
-        encoder = self.perception.encoder
-        if crops is None or encoder is None:
-            return self.perception.encode(frame.image, found)
-        regions = crops(found.instances, frame.image.shape[:2])
-        embed = partial(encoder.embed_regions, frame.image)
-        embeddings = self.crop_cache.embeddings(frame, found.instances, regions, embed)
-        return replace(found.instances, features=regions.features(embeddings))

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 
 from mmhoi.io.video_reader import VideoFrame
-from mmhoi.structures.episodes import Action, Track, tracks_of
+from mmhoi.structures.episodes import Track, TrackedAction, tracks_of
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 from mmhoi.visualization.canvas import COLOURS
@@ -20,7 +20,7 @@ def track_colour(number: int) -> str:
     return COLOURS[(number - 1) % len(COLOURS)]
 
 
-def action_caption(action: Action) -> str:
+def action_caption(action: TrackedAction) -> str:
     """Return an action in words, with its object's number."""
     number, obj = action.object
     return caption(action.verb, obj, action.phrase) + ("" if number is None else f" {number}")
@@ -33,11 +33,11 @@ class TrackDrawer:
         self.vocabulary = vocabulary
         self.subjects = {vocabulary.objects[label] for label in vocabulary.subjects}
         self.last_seen: dict[Track, tuple[float, np.ndarray]] = {}
-        self.shown: list[Action] = []
+        self.shown: list[TrackedAction] = []
         self.places: dict[Hashable, Place] = {}
 
     def draw(
-        self, frame: VideoFrame, found: ImagePrediction, ongoing: Iterable[Action]
+        self, frame: VideoFrame, found: ImagePrediction, ongoing: Iterable[TrackedAction]
     ) -> np.ndarray:
         """Return the next frame. ``ongoing`` comes best first."""
         since = max(frame.time - HOLD, frame.shot_start)
@@ -61,7 +61,9 @@ class TrackDrawer:
         self.places = drawing.draw_labels(links, self.places)
         return drawing.canvas.image
 
-    def _links(self, ongoing: Iterable[Action], indices: dict[Track, int]) -> dict[Hashable, Link]:
+    def _links(
+        self, ongoing: Iterable[TrackedAction], indices: dict[Track, int]
+    ) -> dict[Hashable, Link]:
         """Choose what to show. What is shown stays until it ends, whatever scores higher."""
         indices[None, None] = NO_OBJECT
         in_sight = [a for a in ongoing if a.subject in indices and a.object in indices]

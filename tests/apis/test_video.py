@@ -94,7 +94,7 @@ def test_a_video_gives_tracks_episodes_and_drawings(detect, every):
     assert "track" not in still["instances"][0] and "frame" not in still
     assert rides_in() == [("1", 0, 1.4), ("3", 1.4 if every == 1 else 1.6, 2.2)]
     assert "v.mp4: 0.0-1.4 s: person 1 ride bicycle 2, 0." in output
-    header = "file_name,subject_track,subject,verb,object_track,object,start,end,score"
+    header = "file_name,subject_track,subject,verb,object_track,object,start,end,score,phrase"
     assert Path("o/episodes.csv").read_text().splitlines()[0] == header
     assert decoded("o/v.mp4") == ("h264 yuv420p", 2.2, pytest.approx([f["time"] for f in frames]))
     assert files_in("o") == [

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mmhoi.datasets.transforms import AddBystanders, RandomMirror
+from mmhoi.datasets.transforms import AddBystanders, PartialSubject, RandomMirror
 from mmhoi.errors import InputError
 from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.instances import Instances
@@ -56,3 +56,17 @@ def test_cached_crops_are_mirrored_with_the_boxes():
     mirrored = RandomMirror(prob=1)(with_features(region=BOXES[:1], crop=np.ones((1, 4))))
     region = mirrored["instances"].features["region"]
     assert region.tolist() == mirrored["bboxes"][:1].tolist() == [[800, 100, 900, 300]]
+
+
+@pytest.mark.parametrize("arm_share", [0, 1])
+def test_a_partial_subject_still_touches_its_object_and_keeps_its_label(arm_share):
+    np.random.seed(0)
+    shares = []
+    for _ in range(50):
+        given = results(True) | dict(img_shape=(400, 400))
+        shrunk = PartialSubject(prob=1, arm_share=arm_share)(given)
+        subject, obj = shrunk["bboxes"]
+        assert box_iou(subject[None], obj[None]) > 0 and shrunk["positive"].tolist() == [[1, 0]]
+        assert obj[2:] - obj[:2] == pytest.approx(40)
+        shares.append((subject[2:] - subject[:2]).prod() / (100 * 200))
+    assert np.median(shares) < 0.8 and BOXES[0].tolist() == [100, 100, 200, 300]

@@ -165,6 +165,7 @@ def test_renamed_uploads_are_found_and_copies_stay_in_one_part(tmp_path):
     ],
     ids=["repeat", "concat", "balanced"],
 )
+@pytest.mark.usefixtures("on_cpu")  # Only there are two runs equal to the bit.
 def test_mmengines_dataset_wrappers_train_and_resume(mmhoi, tmp_path, wrap, length):
     path = small_run(tmp_path)
     whole = read_annotations("scenes/annotations.json")

@@ -14,7 +14,7 @@ from mmhoi.apis import HOIInferencer, Video
 from mmhoi.errors import InputError
 from mmhoi.export.check import example_image
 from tests.commands import ROOT, run_command
-from tests.export_makers import assert_same, language_model, model_with, save_model
+from tests.export_makers import assert_same, everyone_model, model_with, save_model
 
 PHRASES = ["Holding a gear", "polish torque wrench", "waving"]
 PICTURE = example_image(120, 90)
@@ -31,7 +31,7 @@ def made(tmp_path_factory, _tiny_siglip):
     folder = tmp_path_factory.mktemp("export")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("mmhoi.perception.encoders.crops.shared_siglip", lambda _: _tiny_siglip)
-        checkpoint = save_model(language_model(folder), folder / "model.pth")
+        checkpoint = save_model(everyone_model(folder), folder / "model.pth")
         assert run_command("export", checkpoint, "--out", folder / "out", "--find", *PHRASES) == 0
     cv2.imwrite(str(folder / "photo.png"), PICTURE)
     return folder
@@ -65,7 +65,8 @@ def test_given_boxes_may_have_any_class(made, mmhoi, tmp_path):
     mmhoi("detect", made / "photo.png", *options, "--out", "results")
     found = json.loads((tmp_path / "results" / "predictions.jsonl").read_text())
     assert [one["label"] for one in found["instances"]] == ["person", "gear", "sprocket"]
-    assert {one["phrase"] for one in found["interactions"]} == {"Holding a gear", "waving"}
+    objects = {one["phrase"]: one["object"] for one in found["interactions"]}
+    assert objects == {"Holding a gear": 1, "polish torque wrench": None, "waving": None}
 
 
 def test_an_export_runs_in_the_light_install(made, tmp_path):
@@ -106,13 +107,13 @@ def changed(**fields):
     ("name", "damage", "message"),
     [
         ("model.json", lambda data: data[:500], "not as mmhoi export writes it"),
-        ("model.json", changed(mmhoi_export=2), "has format 2"),
+        ("model.json", changed(mmhoi_export=3), "has format 3"),
         ("model.json", changed(graphs={"../other": 1}), "not as mmhoi export writes it"),
         ("model.json", changed(text_vectors=[[1.0]]), "do not fit together"),
         ("model.json", changed(text_vectors=[[1e9]]), "Expected `float` <= 65504"),
         ("model.json", changed(picture_steps=[{"type": "Blur"}]), "no step that mmhoi knows"),
         ("scorer.onnx", lambda data: data[:-1], "scorer.onnx: is missing, cut off"),
-        ("scorer.onnx", lambda data: bytes(len(data)), "scorer.onnx: ONNX Runtime cannot load"),
+        ("scorer.onnx", lambda data: bytes(len(data)), "scorer.onnx: is damaged"),
     ],
 )
 def test_a_damaged_export_is_named(made, tmp_path, name, damage, message):

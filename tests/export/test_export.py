@@ -9,6 +9,7 @@ from mmhoi.models.heads import GeometryHead
 from tests.commands import ROOT
 from tests.export_makers import (
     assert_same,
+    everyone_model,
     language_model,
     layout_model,
     model_with,
@@ -39,6 +40,7 @@ MODELS = {
     "geometry": lambda folder: model_with(folder, head=dict(type="GeometryHead", channels=8)),
     "frequency": lambda folder: model_with(folder, head=dict(type="FrequencyHead")),
     "language": language_model,
+    "everyone": everyone_model,
 }
 
 

@@ -6,7 +6,7 @@ from PIL import Image
 
 from mmhoi.errors import InputError
 from mmhoi.perception import Perception
-from mmhoi.perception.crops import CropSelection, choose_regions
+from mmhoi.perception.crops import CropLimits, CropSelection, choose_regions
 from mmhoi.perception.encoders import CropEncoder
 from mmhoi.perception.encoders.siglip import Siglip
 from mmhoi.perception.selection import InstanceSelection
@@ -62,7 +62,7 @@ def test_a_picture_without_pairs_has_the_same_features(tiny_siglip):
     encoder = CropEncoder("hf://any/model")
     features = features_of(encoder, FOUND.take(np.array([2])))
     shapes = {name: array.shape for name, array in features.items()}
-    assert shapes == {"crop": (0, 768), "region": (0, 4), "crop_of_pair": (1,)}
+    assert shapes == {"crop": (0, 768), "region": (0, 4), "crop_of_pair": (1,), "unjudged": (1,)}
 
 
 def test_without_the_hub_the_error_names_the_layout_model(monkeypatch):
@@ -72,3 +72,27 @@ def test_without_the_hub_the_error_names_the_layout_model(monkeypatch):
     monkeypatch.setattr("mmhoi.checkpoint.hub.hf_hub_download", offline)
     with pytest.raises(InputError, match=r"huggingface\.co/a/b.*--model layout"):
         _ = Siglip("hf://a/b").folder
+
+
+def row_of_people(count):
+    """Each holds a gear."""
+    x = np.arange(count)[:, None] * 100 * np.array([1, 0, 1, 0])
+    boxes = np.vstack([np.add(x, [0, 0, 20, 60]), np.add(x, [12, 25, 22, 35])])
+    return Instances.from_boxes(boxes, np.repeat([0, 1], count), np.linspace(1, 0.9, 2 * count))
+
+
+def test_without_a_limit_the_regions_grow_in_step_with_the_people():
+    for count in (3, 40):
+        regions, unjudged = CropSelection(VOCABULARY, CropLimits(None, 0.5))(
+            row_of_people(count), (60, 100 * count)
+        )
+        assert (regions.of_pair.diagonal(count) >= 0).all() and not unjudged.any()
+        assert len(regions.boxes) == count
+
+
+@pytest.mark.parametrize("max_crops", [None, 4])
+def test_subjects_past_a_limit_are_marked(monkeypatch, max_crops):
+    monkeypatch.setattr("mmhoi.perception.crops.MAX_JUDGED", 4)
+    crops = CropSelection(VOCABULARY, CropLimits(max_crops, 0.5))
+    _, unjudged = crops(row_of_people(6), (60, 600))
+    assert np.flatnonzero(unjudged).tolist() == [4, 5]

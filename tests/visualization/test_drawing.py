@@ -9,7 +9,7 @@ from PIL import Image, ImageColor
 from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.video.episodes import Action, Episode
+from mmhoi.video.episodes import Episode, TrackedAction
 from mmhoi.visualization import canvas, fonts
 from mmhoi.visualization.drawing import Link, best_links, draw_links
 from mmhoi.visualization.labels import LabelPlacer
@@ -103,7 +103,10 @@ def test_chinese_names_get_a_font_that_has_them_or_one_message(install_fonts, tm
 
 def test_in_a_video_a_track_keeps_its_colour_and_a_label_its_place(placed):
     drawer = TrackDrawer(Vocabulary(("person", "cup"), ("hold",), (0,), ((0, 1),)))
-    action, random = Action((3, "person"), "hold", (5, "cup"), None), np.random.default_rng(0)
+    action, random = (
+        TrackedAction((3, "person"), "hold", (5, "cup"), None),
+        np.random.default_rng(0),
+    )
     for number in range(12):
         # The order of the boxes changes, they shake, and in one frame the cup is missed.
         rows = np.array([0] if number == 6 else random.permutation(2))

@@ -1,6 +1,6 @@
 """The base class of heads."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from mmhoi.errors import InputError
 from mmhoi.models.backbone import Maps
 from mmhoi.models.losses import verb_loss
+from mmhoi.structures.actions import Action
 from mmhoi.structures.batch import HOIBatch, Queries
 from mmhoi.structures.data_sample import unlabelled_batch
 from mmhoi.structures.joining import PairedImage
@@ -143,6 +144,12 @@ class HOIHead(nn.Module):
         """Return, for each of its verbs, the nearest in meaning of another such head's, or -1."""
         return -1
 
-    def queries(self, vocabulary: Vocabulary, embed: EmbedCaptions, typed: bool) -> Queries:
-        """Return the ``batch.queries`` with which it scores another vocabulary's combinations."""
+    def queries(
+        self, actions: Sequence[Action], classes: tuple[str, ...], embed: EmbedCaptions
+    ) -> Queries:
+        """Return the ``batch.queries`` of typed actions, whose labels index ``classes``."""
+        raise NotImplementedError
+
+    def query_scores(self, output: HeadOutput, batch: HOIBatch, queries: Queries) -> Tensor:
+        """Return their (P, Q) scores from 0 to 1."""
         raise NotImplementedError

@@ -1,105 +1,31 @@
 """Verbs as text: what a vision-language model sees in a pair's crop, on top of a layout prior."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from mmhoi.errors import InputError
 from mmhoi.models.backbone import Maps
+from mmhoi.models.heads.adapter import Adapter
 from mmhoi.models.heads.base import EmbedCaptions, Explanation, HeadOutput, HOIHead, RegionHeatmap
-from mmhoi.models.heads.layout_prior import LayoutPrior, Prior, cells, first_rows, take_columns
+from mmhoi.models.heads.fusion import Fusion, Views, log_box_scores, row_of_pair
+from mmhoi.models.heads.layout_prior import LayoutPrior, Prior
+from mmhoi.models.heads.queries import QueryMaker
+from mmhoi.models.heads.query_scores import query_scores
 from mmhoi.models.losses import verb_loss
 from mmhoi.registry import MODELS
+from mmhoi.structures.actions import Action
 from mmhoi.structures.batch import HOIBatch, Queries, rows_by_object
+from mmhoi.structures.captions import captions
 from mmhoi.structures.hico import hico_vocabulary
 from mmhoi.structures.names import join_names
-from mmhoi.structures.phrases import captions
 from mmhoi.structures.vocabulary import Vocabulary
 
 PARTS = ("prior", "adapter")
 INTERACTS_WEIGHT = 0.25
-SURE = 2.0  # Boxes cannot make a pair more likely than this logit to show a caption.
-
-
-@dataclass(frozen=True)
-class Fusion:
-    """How a verb's logit is made. The defaults calibrate DETR and SigLIP 2 (base, 224).
-
-    A caption's *evidence* is its match with the crop, less part of the match of the best
-    everyday caption: 0 where it describes the crop as well as captions usually do.
-
-    Attributes:
-        background: How much of that best match is taken off.
-        usual_match: What that match usually is.
-        gain: The weight of the evidence on top of the prior.
-        neutral: The evidence that leaves the prior as it is.
-        plain_sight: The logit that evidence 0 gives by itself, however rare the verb.
-        plain_sight_layout: The weight, in that, of the logit that the pair interacts at all.
-        unlooked: Added to the prior of a pair that the encoder did not look at.
-        subject_score: The weight of the logarithm of the subject's detection score.
-        object_score: The same for the object.
-        typed: Added for a typed phrase that is no combination of the model's: whoever asks for
-            something expects it to be there.
-    """
-
-    background: float = 0.75
-    usual_match: float = 15.0
-    gain: float = 0.4
-    neutral: float = -3.2
-    plain_sight: float = -0.3
-    plain_sight_layout: float = 0.5
-    unlooked: float = -1.5
-    subject_score: float = 5.0
-    object_score: float = 2.0
-    typed: float = 1.5
-
-
-class Adapter(nn.Module):
-    """What training on images adds to the logits. It starts at nothing.
-
-    Args:
-        cues: How many (P, V) terms of the fusion each verb may weigh anew.
-    """
-
-    def __init__(self, vocabulary: Vocabulary, channels: int, crop_channels: int, cues: int):
-        super().__init__()
-        verbs = len(vocabulary.verbs)
-        self.crop = nn.Linear(crop_channels, channels)
-        nn.init.normal_(self.crop.weight)  # An embedding has length 1.
-        self.layout = nn.Linear(channels, channels)
-        self.changes = nn.ParameterDict(
-            {
-                "readout": torch.zeros(verbs, channels),
-                "layout": torch.zeros(verbs, channels),
-                "cues": torch.zeros(verbs, cues),
-                "shared_cues": torch.zeros(cues),
-                "combinations": torch.zeros(len(vocabulary.combinations)),
-            }
-        )
-
-    def forward(
-        self, layout: Tensor, crops: Tensor, cues: Tensor, captions: Tensor, queries: Queries
-    ) -> tuple[Tensor, Tensor]:
-        """Return the (P, C) pair features and the (P, V) changes of the logits.
-
-        Args:
-            layout: (P, C) from the prior.
-            crops: (P, D) embeddings; zeros for a pair that has none.
-            cues: (P, V, cues).
-            captions: (P, V) each pair's row of ``queries.captions``.
-        """
-        changes = self.changes
-        features = F.gelu(self.layout(layout) + self.crop(crops))
-        linear = F.linear(features, changes["readout"]) + F.linear(layout, changes["layout"])
-        linear = take_columns(linear, queries.verbs) * layout.shape[1] ** -0.5
-        cue_weights = take_columns(changes["cues"].T, queries.verbs).T + changes["shared_cues"]
-        biases = take_columns(changes["combinations"], queries.combinations) + queries.bias
-        biases = F.pad(biases, (0, 1)).index_select(0, captions.flatten()).view_as(linear)
-        return features, linear + (cues * cue_weights).sum(dim=2) + biases
 
 
 @MODELS.register_module()
@@ -164,74 +90,36 @@ class LanguageHead(HOIHead):
     def similar_verbs(self, old: Vocabulary, old_weights: Mapping[str, Tensor]) -> np.ndarray:
         return _nearest_verbs(self.vocabulary, self.texts, old, old_weights["texts"])
 
-    def queries(self, vocabulary: Vocabulary, embed: EmbedCaptions, typed: bool) -> Queries:
-        """A verb that the head lacks uses the weights of the nearest in meaning."""
-        combinations = torch.from_numpy(self.vocabulary.join_combinations(vocabulary))
-        texts = take_columns(self.texts.cpu().T, combinations).T.contiguous()
-        _embed_missing(texts, vocabulary, embed)
-        by_name = join_names(vocabulary.verbs, self.vocabulary.verbs)
-        nearest = _nearest_verbs(vocabulary, texts, self.vocabulary, self.texts)
-        return Queries(
-            texts=texts,
-            captions=_caption_table(vocabulary),
-            verbs=torch.from_numpy(np.where(by_name < 0, nearest, by_name)),
-            combinations=combinations,
-            bias=(combinations < 0) * (self.fusion.typed if typed else 0.0),
-        )
-
-    def _own_queries(self) -> Queries:
-        combinations = torch.arange(len(self.texts), device=self.texts.device)
-        verbs = torch.arange(len(self.is_action), device=self.texts.device)
-        bias = torch.zeros_like(combinations, dtype=torch.float32)
-        return Queries(self.texts, self.caption_table, verbs, combinations, bias)
+    def queries(
+        self, actions: Sequence[Action], classes: tuple[str, ...], embed: EmbedCaptions
+    ) -> Queries:
+        return QueryMaker(self.vocabulary, self.texts, classes, embed)(actions)
 
     def forward(self, maps: Maps | None, batch: HOIBatch) -> HeadOutput:
         prior = self.prior(batch)
         logits = {"prior": prior.verbs, "interacts": prior.interacts}
         if self.training and "adapter" not in self.trains:
             return HeadOutput(logits, {"layout": prior.features})
-        queries = batch.queries or self._own_queries()
-        captions = rows_by_object(queries.captions, batch)  # (P, V)
-        crops, evidence, seen = self._match_crops(batch, queries.texts, captions)
-        log_scores = batch.scores[batch.pairs].clamp(min=1e-3).log()
-        subject = log_scores[:, :1]
-        obj = log_scores[:, 1:] * ~batch.objectless[:, None]
-        fused = self._fuse(prior, evidence, seen)
-        fused = fused + self.fusion.subject_score * subject + self.fusion.object_score * obj
+        fusion = self.fusion
+        views = Views.of(batch, self.texts.shape[1])
+        combinations = rows_by_object(self.caption_table, batch)  # (P, V)
+        seen = views.seen & (combinations < len(self.texts))
+        evidence = F.pad(fusion.evidence(views, self.texts, self.background), (0, 1))
+        evidence = evidence[views.rows[:, None], combinations] * seen
+        fused = fusion.logits(prior, evidence, seen) + fusion.box_logits(batch)
+        subject, obj = log_box_scores(batch)
         terms = (fused / 4, evidence / 4, subject, obj, seen.float(), torch.ones_like(subject))
         cues = torch.stack(torch.broadcast_tensors(*terms), dim=2).detach()
-        features, change = self.adapter(prior.features, crops, cues, captions, queries)
-        return HeadOutput(
-            {"verb": fused + change, **logits}, {"pair": features, "layout": prior.features}
-        )
+        crops = views.embeddings.mean(dim=1)[views.rows]
+        features, change = self.adapter(prior.features, crops, cues, combinations)
+        logits = {"verb": fusion.compete(fused + change, batch), **logits}
+        return HeadOutput(logits, {"pair": features, "layout": prior.features})
 
-    def _match_crops(
-        self, batch: HOIBatch, texts: Tensor, captions: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return each pair's (P, D) embedding, the (P, V) evidence, and where there is any."""
-        if "crop" not in batch.named_features:  # Labels without images.
-            none = torch.zeros_like(captions, dtype=torch.float32)
-            return none.new_zeros(len(none), texts.shape[1]), none, none.bool()
-        crops = F.pad(batch.named_features["crop"].float(), (0, 0, 0, 1))
-        in_image = _crop_of_pair(batch)
-        first = first_rows(batch.feature_images["crop"], len(batch.sizes))[batch.pair_images]
-        rows = torch.where(in_image >= 0, first + in_image, len(crops) - 1)
-        with torch.autocast(crops.device.type, enabled=False):
-            best = (crops @ self.background.float().T).logsumexp(dim=1, keepdim=True)
-            matches = F.pad(crops @ texts.float().T, (0, 1))
-        usual = self.fusion.usual_match
-        evidence = matches - usual - self.fusion.background * (best - usual)
-        seen = (in_image >= 0)[:, None] & (captions < len(texts))
-        return crops[rows], evidence[rows[:, None], captions] * seen, seen
-
-    def _fuse(self, prior: Prior, evidence: Tensor, seen: Tensor) -> Tensor:
-        """A verb holds if the layout suggests it and the image agrees, or if it plainly shows."""
-        fusion = self.fusion
-        agreed = prior.verbs + fusion.gain * (evidence - fusion.neutral)
-        layout = fusion.plain_sight_layout * prior.interacts.clamp(max=SURE)
-        plain = evidence + layout + fusion.plain_sight
-        either = agreed + F.softplus(plain - agreed)
-        return torch.where(seen, either, prior.verbs + fusion.unlooked)
+    def query_scores(self, output: HeadOutput, batch: HOIBatch, queries: Queries) -> Tensor:
+        views = Views.of(batch, self.texts.shape[1])
+        prior = Prior(output.features["layout"], output.logits["interacts"], output.logits["prior"])
+        own = self.scores(output)
+        return query_scores(queries, batch, views, own, prior, self.background, self.fusion)
 
     def loss(self, output: HeadOutput, batch: HOIBatch) -> dict[str, Tensor]:
         truth = {
@@ -275,24 +163,26 @@ class LanguageHead(HOIHead):
         self, maps: Maps | None, batch: HOIBatch, pair: int, verb: int, heatmap: RegionHeatmap
     ) -> list[Explanation]:
         """The region that the encoder saw, where it fits the caption, and the prior's score."""
-        queries = batch.queries or self._own_queries()
-        crop = int(_crop_of_pair(batch)[pair])
-        caption = int(rows_by_object(queries.captions, batch)[pair, verb])
-        if crop < 0 or caption == len(queries.texts):
+        if (crop := int(row_of_pair(batch, "crop")[pair])) < 0:
             return [Explanation("layout", note="not looked at")]
+        prior = self.prior(batch)
+        if batch.queries is not None and verb >= len(self.is_action):
+            text = batch.queries.texts[verb - len(self.is_action), 0]
+            note = f"boxes alone interact {prior.interacts[pair, 0].sigmoid():.2f}"
+        else:
+            row = rows_by_object(self.caption_table, batch)[pair, verb]
+            if row == len(self.texts):
+                return [Explanation("layout", note="not looked at")]
+            text = self.texts[row]
+            note = f"boxes alone {prior.verbs[pair, verb].sigmoid():.2f}"
         region = batch.named_features["region"][crop].cpu().numpy()
-        text = queries.texts[caption].float() - self.background.float().mean(dim=0)
-        prior = self.prior(batch).verbs[pair, verb].sigmoid()
-        return [Explanation("crop", heatmap(region, text), region, note=f"boxes alone {prior:.2f}")]
-
-
-def _crop_of_pair(batch: HOIBatch) -> Tensor:
-    """Return (P,): which of its image's crops shows each pair, or -1."""
-    return batch.named_features["crop_of_pair"][cells(batch, *batch.pairs.unbind(dim=1))].long()
+        text = text.float() - self.background.float().mean(dim=0)
+        note = "" if batch.objectless[pair] else note
+        return [Explanation("crop", heatmap(region, text), region, note=note)]
 
 
 def _caption_table(vocabulary: Vocabulary) -> Tensor:
-    """Return `Queries.captions` for a vocabulary's combinations."""
+    """Return the (O + 2, V) index of each combination, or their number; see `rows_by_object`."""
     none = len(vocabulary.combinations)
     table = vocabulary.table(np.arange(none), none).T
     return torch.from_numpy(np.insert(table, -1, none, axis=0))

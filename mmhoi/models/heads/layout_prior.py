@@ -91,17 +91,14 @@ class LayoutPrior(Ranker):
         classes = self._class_vectors(batch.labels[objects].clamp(max=len(self.classes)))
         pairs = self.embed(torch.cat([_layout(batch), classes], dim=1))
         # Subjects compete for an object, and the objects of one class compete for a subject.
-        same_subject_and_class = cells(batch, subjects, _first_of_class(batch)[objects])
+        same_subject_and_class = cells(batch, subjects, first_of_class(batch)[objects])
         group_ids = torch.stack([objects, same_subject_and_class])
         weights = batch.scores[batch.pairs].T * ~batch.objectless
         for competition in self.rivalries:
             pairs = competition(pairs, group_ids, weights, cell_count(batch))
         pairs = self.norm(pairs)
         interacts = self.interacts(pairs).float()
-        offsets = self.verbs(pairs)
-        if batch.queries is not None:
-            offsets = take_columns(offsets, batch.queries.verbs)
-        verbs = interacts + offsets + ANY_VERB
+        verbs = interacts + self.verbs(pairs) + ANY_VERB
         objectless = batch.objectless[:, None]
         return Prior(
             pairs,
@@ -123,11 +120,6 @@ class LayoutPrior(Ranker):
         if self.training and self.classes.requires_grad and torch.is_grad_enabled():
             return vectors * (torch.rand_like(vectors[:, :1]) >= self.class_dropout)
         return vectors
-
-
-def take_columns(table: Tensor, columns: Tensor) -> Tensor:
-    """Return some entries of the last axis; -1 gives zeros."""
-    return F.pad(table, (1, 0)).index_select(-1, columns + 1)
 
 
 def cell_count(batch: HOIBatch) -> int:
@@ -158,7 +150,7 @@ def _layout(batch: HOIBatch) -> Tensor:
     return geometry.layout_features(subjects + shift, objects + shift, square)
 
 
-def _first_of_class(batch: HOIBatch) -> Tensor:
+def first_of_class(batch: HOIBatch) -> Tensor:
     """Return, for each of N instances, the first one of its image and class."""
     i, j = batch.edges.ends.unbind(dim=1)
     candidates = torch.where(batch.labels[i] == batch.labels[j], j, i)

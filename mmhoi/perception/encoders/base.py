@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mmhoi.perception.crops import CropLimits, crop_pixels
+from mmhoi.perception.crops import CropLimits, embed_in_chunks, no_embeddings
 from mmhoi.perception.frozen import Frozen
 from mmhoi.perception.interfaces import BoxMap
 from mmhoi.structures.instances import Instances
@@ -22,12 +22,14 @@ class Encoder(Frozen):
             ``feature_channels``.
         reads_maps: Whether the detector must run even where the boxes are given.
         crop_limits: Set by an encoder of crops. It has `embed_regions` in place of `forward`.
+        pools_patches: Whether it embeds a crop as patches, which `pool` turns into views.
         exportable: Whether `mmhoi export` knows how to trace it.
     """
 
     channels: dict[str, int]
     reads_maps = False
     crop_limits: CropLimits | None = None
+    pools_patches = False
     exportable = False
 
     def fetch(self) -> None:
@@ -51,7 +53,11 @@ class Encoder(Frozen):
         raise NotImplementedError
 
     def embed_crops(self, crops: Tensor) -> Tensor:
-        """Return the (K, D) embeddings of (K, side, side, 3) RGB bytes."""
+        """Return the (K, D) embeddings, or (K, T, D) patches, of (K, side, side, 3) RGB bytes."""
+        raise NotImplementedError
+
+    def pool(self, patches: Tensor, masks: Tensor) -> Tensor:
+        """Return (M, D) embeddings of one crop's (T, D) patches, under (M, T) weights."""
         raise NotImplementedError
 
     def crop_network(self) -> nn.Module:
@@ -60,11 +66,20 @@ class Encoder(Frozen):
 
     @torch.no_grad()
     def embed_regions(self, image: np.ndarray, regions: np.ndarray) -> np.ndarray:
-        """Return the (K, D) float16 embeddings of (K, 4) regions of a BGR image."""
+        """Return what `embed_crops` does, in float16, for (K, 4) regions of a BGR image."""
+
+        def embed(crops: np.ndarray) -> np.ndarray:
+            return self.embed_crops(torch.from_numpy(crops).to(self.device)).cpu().numpy()
+
         if not len(regions):
-            return np.zeros((0, self.channels["crop"]), np.float16)
-        crops = torch.from_numpy(crop_pixels(image, regions, self.crop_size))
-        return self.embed_crops(crops.to(self.device)).half().cpu().numpy()
+            return no_embeddings(self.channels["crop"], self.pools_patches)
+        return embed_in_chunks(image, regions, self.crop_size, embed)
+
+    @torch.no_grad()
+    def pool_patches(self, patches: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        """Return what `pool` does, for arrays."""
+        tensors = (torch.from_numpy(array).to(self.device).float() for array in (patches, masks))
+        return self.pool(*tensors).cpu().numpy()
 
     def embed_captions(self, captions: Sequence[str]) -> Tensor:
         """Return (S, D) vectors, whose products with a crop's say how well each describes it."""

@@ -24,16 +24,19 @@ HEATMAP_DEPTH = 0.6
 class CropEncoder(Encoder):
     """Embeds the regions around the pairs that are most likely to interact.
 
-    Its features, for K regions and N instances, are ``crop`` (K, D), ``region`` (K, 4) and
-    ``crop_of_pair`` (N * N,): for each subject and object, the region that shows them, or -1.
+    Its features, for K regions and N instances, are ``crop`` (K, D), ``region`` (K, 4),
+    ``crop_of_pair`` (N * N,): for each subject and object, the region that shows them, or -1, and
+    ``unjudged`` (N,): True for a subject that a limit kept it from looking at.
 
     Args:
         model: A `Siglip` on the hub. Its weights stay out of checkpoints.
         channels: The width of its embeddings.
-        max_crops: The most regions of one image. Each takes half a second of one core.
+        max_crops: The most regions of one image, or None to judge every subject. Each takes half a
+            second of one core.
         min_worth: A pair with a lower priority gets no region of its own.
         first_pass: Rank the pairs with the head's layout prior, which should then be frozen, or
             the cache is filled anew for each state of it. Otherwise near, sure boxes come first.
+        views: Give each pair its own `view_features`, in place of ``crop``.
     """
 
     exportable = True
@@ -42,13 +45,15 @@ class CropEncoder(Encoder):
         self,
         model: PathLike,
         channels: int = 768,
-        max_crops: int = 4,
+        max_crops: int | None = 4,
         min_worth: float = 0.1,
         first_pass: bool = True,
+        views: bool = False,
     ) -> None:
         super().__init__()
         self.source = str(model)
         self.channels = {"crop": channels}
+        self.pools_patches = views
         self.crop_limits = CropLimits(max_crops, min_worth, first_pass)
 
     @property
@@ -70,7 +75,11 @@ class CropEncoder(Encoder):
         return self.siglip.image_tower(self.device)
 
     def embed_crops(self, crops: Tensor) -> Tensor:
-        return self._checked(self.siglip.embed_images(crops))
+        embed = self.siglip.embed_patches if self.pools_patches else self.siglip.embed_images
+        return self._checked(embed(crops))
+
+    def pool(self, patches: Tensor, masks: Tensor) -> Tensor:
+        return self.siglip.pool(patches, masks)
 
     def embed_captions(self, captions: Sequence[str]) -> Tensor:
         return self._checked(self.siglip.embed_sentences(captions))
@@ -80,7 +89,7 @@ class CropEncoder(Encoder):
         crop = crop.to(self.device).float().requires_grad_()
         layers = list(self.crop_network().get_submodule("encoder.layers").children())
         with torch.enable_grad(), recorded(layers[int(HEATMAP_DEPTH * len(layers))]) as layer:
-            match = self.embed_crops(crop)[0] @ text
+            match = self.siglip.embed_images(crop)[0] @ text
         patches = layer.inputs[0]
         (gradient,) = torch.autograd.grad(match, patches)
         gains = (gradient * (patches - patches.mean(dim=1, keepdim=True))).sum(dim=2).relu()
@@ -89,6 +98,6 @@ class CropEncoder(Encoder):
         return heat / max(heat.max(), 1e-12)
 
     def _checked(self, vectors: Tensor) -> Tensor:
-        if (width := vectors.shape[1]) != self.channels["crop"]:
+        if (width := vectors.shape[-1]) != self.channels["crop"]:
             raise InputError(f"{self.source} gives {width} numbers: set model.encoder.channels")
         return vectors

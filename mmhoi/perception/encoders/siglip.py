@@ -18,6 +18,7 @@ from mmhoi.errors import InputError
 from mmhoi.perception.frozen import LOADING, loaded_once
 
 FILES = ("config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors")
+LEAST_WEIGHT = 1e-4  # Of a patch outside a mask.
 SENTENCES_AT_ONCE = 8
 MAX_KEPT_SENTENCES = 2000
 
@@ -75,9 +76,33 @@ class Siglip:
 
     def embed_images(self, images: Tensor) -> Tensor:
         """Return (K, D) vectors of length 1 for (K, side, side, 3) RGB values from 0 to 255."""
+        return F.normalize(self._run_image_tower(images).pooler_output.float())
+
+    def embed_patches(self, images: Tensor) -> Tensor:
+        """Return the (K, T, D) patches of such images, as they are before pooling."""
+        return self._run_image_tower(images).last_hidden_state.float()
+
+    def pool(self, patches: Tensor, masks: Tensor) -> Tensor:
+        """Return (M, D) vectors of length 1 for one image's (T, D) patches, under (M, T) weights.
+
+        This is the tower's own attention pooling. Its one query is fixed, so the patches are
+        averaged before they are projected, and a view costs next to nothing.
+        """
+        head: Any = self.image_tower(patches.device).get_submodule("head")
+        attention = head.attention
+        shape = 3, attention.num_heads, attention.head_dim
+        to_query, to_key, to_value = attention.in_proj_weight.unflatten(0, shape)
+        query_bias, _, value_bias = attention.in_proj_bias.unflatten(0, shape)
+        query = (to_query @ head.probe[0, 0] + query_bias) * attention.head_dim**-0.5
+        logits = (query[:, :, None] * to_key).sum(dim=1) @ patches.T
+        weights = (logits[:, None] + masks.clamp(min=LEAST_WEIGHT).log()).softmax(dim=2)
+        values = weights @ patches @ to_value.transpose(1, 2) + value_bias[:, None]
+        pooled = attention.out_proj(values.transpose(0, 1).flatten(1))
+        return F.normalize(pooled + head.mlp(head.layernorm(pooled)))
+
+    def _run_image_tower(self, images: Tensor) -> Any:
         pixels = images.permute(0, 3, 1, 2).float() / 127.5 - 1
-        output = self.image_tower(images.device)(pixel_values=pixels)
-        return F.normalize(output.pooler_output.float())
+        return self.image_tower(images.device)(pixel_values=pixels)
 
     @torch.no_grad()
     def embed_sentences(self, sentences: Sequence[str]) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from mmhoi.errors import InputError
 from mmhoi.inference.torch_backend import TorchBackend
 from mmhoi.models.checkpoint import load_stored_weights, model_from_checkpoint
-from mmhoi.models.heads.language import SURE
+from mmhoi.models.heads.fusion import SURE
 from mmhoi.models.heads.layout_prior import PairCompetition
 from mmhoi.structures.data_sample import collate
 from mmhoi.structures.instances import Instances, Pairing
@@ -189,3 +189,11 @@ def test_each_part_trains_alone_and_hooks_read_the_pair_feature(tiny_siglip, tra
     for name, weight in model.network.head.named_parameters():
         assert (weight.grad is not None) == (name.split(".")[0] in trains), name
     assert not hooks or model.network.head.adapter.crop.weight.grad.any()
+
+
+def test_a_model_whose_verbs_each_take_one_class_answers_phrases(tiny_siglip):
+    objects = ("person", *"abcdefgh")
+    vocabulary = Vocabulary(objects, ("hold", "turn"), (0,), ((0, 1), (1, 2)), (1, 1))
+    model = make_model(LANGUAGE, vocabulary).eval()
+    assert len(detect(model, scene([0, 1]), find=["waving"])[0].scores) == 1
+    assert len(detect(model, scene([0, 9]), classes=["helmet"])[0].scores) == 2
