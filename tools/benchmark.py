@@ -24,6 +24,8 @@ BENCHMARKS = {
     "layout": "the shipped layout model on HICO-DET's annotated test pairs",
     "photographs": "the default and the layout model on V-COCO photographs",
     "phrases": "typed phrases on the photographs of Stanford 40 Actions",
+    "people": "what is said of each person in crowds, with negated and absent phrases",
+    "verbs": "fresh wordings of true verbs against absurd verbs, on the same objects",
     "own-verbs": "training from the default model on 40 and on 582 photographs",
     "deploy": "the exported default model against PyTorch and transformers",
     "video": "episodes, memory and the cost of tracking",
