@@ -84,8 +84,8 @@ def test_one_backward_pass_gives_the_two_gradients_of_the_printed_game(kind):
     ("kind", "weight"), [(ADGKLD, 0.5), (CADGKLD, 1), (CADGJSD, 2), (DeepC, 1)]
 )
 def test_the_default_is_a_fixed_weight_but_for_samples_whose_leak_is_clipped(kind, weight):
-    _, verbs, objects = make_batch(200)
-    features = torch.randn(200, 8, requires_grad=True)
+    _, verbs, objects = make_batch(2000)
+    features = torch.randn(2000, 8, requires_grad=True)
     rows = {}
     for name, settings in dict(default={}, fixed=dict(weight=weight)).items():
         adversary = Classifier(kind, norm_penalty=0, **settings).adg
@@ -94,7 +94,7 @@ def test_the_default_is_a_fixed_weight_but_for_samples_whose_leak_is_clipped(kin
     gain = adversary.value(logits, verbs, objects) - adversary.blind_value(verbs, objects)
     clipped = gain.abs() > 0.5 if kind is CADGJSD else gain < -1
     assert kind is not CADGJSD or gain.max() > 0.5
-    assert 0 < clipped.sum() < 200 and not rows["default"][clipped].any()
+    assert 0 < clipped.sum() < 2000 and not rows["default"][clipped].any()
     torch.testing.assert_close(rows["default"][~clipped], rows["fixed"][~clipped])
 
 

@@ -324,7 +324,7 @@ for result in stream:
 
 def test_a_script_that_dies_with_its_stream_open_leaves_whole_files():
     export = ROOT / "tests/data/release_0.2.0/export"  # It starts without PyTorch.
-    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
     subprocess.run([sys.executable, "-c", SCRIPT, export], env=environment, check=False)
     assert files_in("o") == [
         "episodes.csv",

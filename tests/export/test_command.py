@@ -39,7 +39,9 @@ def made(tmp_path_factory, _tiny_siglip):
 
 @pytest.mark.parametrize("find", [None, PHRASES[:1], PHRASES[1:]])
 def test_built_in_phrases_get_the_answers_of_pytorch(made, tiny_siglip, find):
-    (expected,) = HOIInferencer(made / "model.pth")(PICTURE, find=find or PHRASES, threshold=0)
+    (expected,) = HOIInferencer(made / "model.pth", "cpu")(
+        PICTURE, find=find or PHRASES, threshold=0
+    )
     (found,) = HOIInferencer(made / "out")(PICTURE, find=find, threshold=0)
     assert set(found.prediction.phrases) == set(find or PHRASES)
     assert [row[:3] for row in found.triplets()] == [row[:3] for row in expected.triplets()]
