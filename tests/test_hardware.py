@@ -17,6 +17,7 @@ from mmhoi.structures.batch import HOIBatch
 from tests.model_makers import small_run
 
 SMALL_GRAPH = Path(get_example("sigmoid.onnx"))
+HAS_GPU = torch.cuda.is_available()
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 11040)"
 
 
@@ -98,6 +99,8 @@ def no_cuda(monkeypatch):
 @pytest.fixture
 def old_driver(no_cuda, monkeypatch):
     """As PyTorch then behaves: it counts the GPUs, but cannot start them."""
+    if HAS_GPU:
+        pytest.skip("a GPU that works cannot be made to fail")
     monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
     monkeypatch.setattr("torch.cuda._lazy_init", Mock(side_effect=RuntimeError(OLD_DRIVER)))
 

@@ -7,6 +7,7 @@ from tests.model_makers import small_run
 def on_cpu(monkeypatch):
     """Keeps runners off the GPU, where no two runs agree to the last bit."""
     monkeypatch.setattr("mmengine.device.utils.DEVICE", "cpu")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
 
 
