@@ -9,12 +9,13 @@ model = dict(
         fusion=dict(
             background=1.2,
             gain=0.27,
-            neutral=-4.2,
-            plain_sight=0.0,
+            neutral=-2.7,
+            plain_sight=-0.4,
             object_score=1.4,
             runner_up=0.7,
             gap=0.5,
             overlap=3.0,
+            verb_bias=dict(hold=0.45),  # To find more of what is held, at some cost in precision.
         )
     ),
 )

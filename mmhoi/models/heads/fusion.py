@@ -1,6 +1,7 @@
 """How what a crop shows, what the boxes suggest and the detector's scores make one logit."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
@@ -94,6 +95,7 @@ class Fusion:
             object, or another object of the class for the same subject.
         gap: So many times the gap to that higher logit is taken off too.
         overlap: And this much more, if the object's box lies within another of its class.
+        verb_bias: Added for some verbs, by name. A name that the head lacks is passed over.
         typed: Added for a typed phrase that is no combination of the model's.
     """
 
@@ -110,6 +112,7 @@ class Fusion:
     runner_up: float = 0.0
     gap: float = 0.0
     overlap: float = 0.0
+    verb_bias: Mapping[str, float] = field(default_factory=dict)
     typed: float = 0.0
 
     def evidence(self, views: Views, texts: Tensor, background: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from mmhoi.models.heads.layout_prior import LayoutPrior, Prior
 from mmhoi.models.heads.queries import QueryMaker
 from mmhoi.models.heads.query_scores import query_scores
 from mmhoi.models.losses import verb_loss
-from mmhoi.registry import MODELS
+from mmhoi.registry import MODELS, Config
 from mmhoi.structures.actions import Action
 from mmhoi.structures.batch import HOIBatch, Queries, rows_by_object
 from mmhoi.structures.captions import captions
@@ -44,6 +44,7 @@ class LanguageHead(HOIHead):
     background: Tensor
     caption_table: Tensor
     is_action: Tensor
+    verb_bias: Tensor
     reads_text = True
 
     def __init__(
@@ -52,7 +53,7 @@ class LanguageHead(HOIHead):
         encoder_channels: Mapping[str, int],
         channels: int = 128,
         prior: Mapping[str, float] | None = None,
-        fusion: Mapping[str, float] | None = None,
+        fusion: Config | None = None,
         trains: Sequence[str] = PARTS,
         pull: float = 0,
     ) -> None:
@@ -78,6 +79,9 @@ class LanguageHead(HOIHead):
         is_action = join_names(vocabulary.verbs, ["no_interaction"]) < 0
         self.register_buffer("caption_table", _caption_table(vocabulary), persistent=False)
         self.register_buffer("is_action", torch.from_numpy(is_action), persistent=False)
+        named = self.fusion.verb_bias
+        bias = torch.tensor([*named.values(), 0.0])[join_names(vocabulary.verbs, list(named))]
+        self.register_buffer("verb_bias", bias, persistent=False)
 
     @property
     def ranker(self) -> LayoutPrior:
@@ -106,7 +110,7 @@ class LanguageHead(HOIHead):
         seen = views.seen & (combinations < len(self.texts))
         evidence = F.pad(fusion.evidence(views, self.texts, self.background), (0, 1))
         evidence = evidence[views.rows[:, None], combinations] * seen
-        fused = fusion.logits(prior, evidence, seen) + fusion.box_logits(batch)
+        fused = fusion.logits(prior, evidence, seen) + fusion.box_logits(batch) + self.verb_bias
         subject, obj = log_box_scores(batch)
         terms = (fused / 4, evidence / 4, subject, obj, seen.float(), torch.ones_like(subject))
         cues = torch.stack(torch.broadcast_tensors(*terms), dim=2).detach()
