@@ -1,5 +1,7 @@
 """A metric depends on what was predicted, and not on how the files order it."""
 
+from unittest.mock import patch
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,6 +32,13 @@ def cases(draw, metric):
     ranks = iter(draw(st.permutations(range(1, total + 1))))
     found = {name: [(*row, next(ranks) / total) for row in own] for name, own in rows.items()}
     return true, found
+
+
+@pytest.fixture(scope="module", autouse=True)
+def any_boxes_are_scored():
+    """A few random boxes can look, by chance, like true ones in another convention."""
+    with patch("mmhoi.evaluation.alignment.check_box_convention"):
+        yield
 
 
 def shuffled(data, rows, within=True):
