@@ -85,3 +85,11 @@ def tiny_siglip(_tiny_siglip, monkeypatch):
 def ctrl_c_interrupts():
     """A shell starts its background jobs with SIGINT ignored."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture
+def on_cpu(monkeypatch):
+    """Keeps runners off the GPU, where no two runs agree to the last bit."""
+    monkeypatch.setattr("mmengine.device.utils.DEVICE", "cpu")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)

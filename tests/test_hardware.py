@@ -90,14 +90,7 @@ def train(mmhoi, folder, *options, status=0):
 
 
 @pytest.fixture
-def no_cuda(monkeypatch):
-    monkeypatch.setattr("mmengine.device.utils.DEVICE", "cpu")
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
-
-
-@pytest.fixture
-def old_driver(no_cuda, monkeypatch):
+def old_driver(on_cpu, monkeypatch):
     """As PyTorch then behaves: it counts the GPUs, but cannot start them."""
     if HAS_GPU:
         pytest.skip("a GPU that works cannot be made to fail")
@@ -109,7 +102,7 @@ def device_of(inferencer):
     return next(inferencer.model.parameters()).device.type
 
 
-def test_a_mac_uses_the_cpu_by_default(no_cuda, monkeypatch, mmhoi, tmp_path):
+def test_a_mac_uses_the_cpu_by_default(on_cpu, monkeypatch, mmhoi, tmp_path):
     monkeypatch.setattr("mmengine.device.utils.DEVICE", "mps")
     assert device_of(HOIInferencer("layout")) == "cpu"
     assert "on 1 x cpu" in train(mmhoi, tmp_path)

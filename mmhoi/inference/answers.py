@@ -33,10 +33,7 @@ def answer_phrases(
         return np.flatnonzero((found.verbs == columns[action]) & (object_labels == action.label))
 
     def best(action: Action) -> np.ndarray:
-        rows = rows_of(action)
-        scores = np.zeros(len(found.labels))
-        np.maximum.at(scores, found.subjects[rows], found.scores[rows])
-        return scores[judged]
+        return found.best_of_subjects(rows_of(action))[judged]
 
     of_subjects = {
         phrase.text: (best(phrase.affirmed) if phrase.affirmed else np.ones(len(judged)))

@@ -80,8 +80,10 @@ class Thresholds:
         loses = np.zeros(len(found.scores), bool)
         for phrase, others in self.excluded_by.items():
             if others:
-                is_beaten = _best_of_subjects(found, [phrase]) <= _best_of_subjects(found, others)
-                loses |= (found.phrases == phrase) & is_beaten[found.subjects]
+                own = np.asarray(found.phrases) == phrase
+                rivals = np.isin(np.asarray(found.phrases), others)
+                is_beaten = found.best_of_subjects(own) <= found.best_of_subjects(rivals)
+                loses |= own & is_beaten[found.subjects]
         found = found.take(~loses)
         return confident(found, self.verbs, share * self(found))
 
@@ -103,14 +105,6 @@ def _denies(negation: Phrase, plain: Phrase) -> bool:
     if negation.denied is None or plain.affirmed is None:
         return False
     return negation.denied in (plain.affirmed, replace(plain.affirmed, subject=""))
-
-
-def _best_of_subjects(found: ImagePrediction, phrases: Sequence[str]) -> np.ndarray:
-    """Return each instance's best score as the subject of some phrases."""
-    rows = np.isin(np.asarray(found.phrases), phrases)
-    best = np.zeros(len(found.labels))
-    np.maximum.at(best, found.subjects[rows], found.scores[rows])
-    return best
 
 
 def _by_name(data: object, used: Sequence[str], verbs: Sequence[str]) -> dict[str, float]:

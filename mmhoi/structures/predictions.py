@@ -48,6 +48,12 @@ class ImagePrediction:
     phrases: np.ndarray | None = None
     unjudged: int = 0
 
+    def best_of_subjects(self, rows: np.ndarray) -> np.ndarray:
+        """Return (N,): each instance's best score as the subject of some interactions, or 0."""
+        best = np.zeros(len(self.labels))
+        np.maximum.at(best, self.subjects[rows], self.scores[rows])
+        return best
+
     def take(self, rows: np.ndarray) -> "ImagePrediction":
         """Return all the instances, and only the interactions of ``rows``."""
         return replace(

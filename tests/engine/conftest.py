@@ -4,14 +4,6 @@ from tests.model_makers import small_run
 
 
 @pytest.fixture
-def on_cpu(monkeypatch):
-    """Keeps runners off the GPU, where no two runs agree to the last bit."""
-    monkeypatch.setattr("mmengine.device.utils.DEVICE", "cpu")
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
-
-
-@pytest.fixture
 def box_run(tmp_path):
     """Writes the config of the quickest run: a tiny head on boxes alone, and one adversary."""
 

@@ -118,11 +118,14 @@ class QueryMaker:
         if kind == Kind.NEW_CLASS:
             verbs = torch.from_numpy(join_names([action.verb], self.vocabulary.verbs))
             return verbs.clamp(min=0), (verbs >= 0).float()
+        none = torch.zeros(1, dtype=torch.int64), torch.zeros(1)
+        if kind != Kind.NEW_VERB:
+            return none
         cosines = F.cosine_similarity(self.texts, texts[1]).numpy()
         rows = np.flatnonzero(self.acts & (self.objects == action.label) & (cosines > LEAST_COSINE))
         rows = rows[np.argsort(-cosines[rows], kind="stable")[:MAX_SYNONYMS]]
-        if kind != Kind.NEW_VERB or not len(rows):
-            return torch.zeros(1, dtype=torch.int64), torch.zeros(1)
+        if not len(rows):
+            return none
         names = [self.vocabulary.verbs[verb] for verb in self.verbs[rows]]
         alone = self._embed(*(caption(name, "", self.subject) for name in names))
         verb_cosines = F.cosine_similarity(alone - neutral, texts[2] - neutral)

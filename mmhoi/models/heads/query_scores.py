@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmhoi.models.heads.fusion import Fusion, Views, mix_views
+from mmhoi.models.heads.fusion import Fusion, Views, log_box_scores, mix_views
 from mmhoi.models.heads.layout_prior import Prior
 from mmhoi.models.heads.queries import Kind
 from mmhoi.structures.batch import HOIBatch, Queries
@@ -53,7 +53,7 @@ def query_scores(
 
     penalty = F.softplus((best_background - neutral).mean(dim=1) - USUAL_LEAD)[views.rows]
     margin = of_pairs(general - neutral, SUBJECT_VIEWS) - LEAD_PENALTY * penalty
-    sure_subject = SUBJECT_SCORE * batch.scores[batch.pairs[:, :1]].clamp(min=1e-3).log()
+    sure_subject = SUBJECT_SCORE * log_box_scores(batch)[0]
     by_subject = SUBJECT_GAIN * margin + SUBJECT_BIAS + sure_subject + fusion.typed
 
     verb_margin = of_pairs(verb - neutral) + CAPTION_WEIGHT * of_pairs(general - best_background)
