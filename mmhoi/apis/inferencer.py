@@ -42,10 +42,14 @@ class HOIInferencer:
         model: ``default``, ``layout``, which judges from boxes and classes alone, a checkpoint,
             or a folder of `mmhoi export`. A model with no detector of its own gets the hub's DETR.
         device: Such as ``cpu``, ``cuda:1`` or ``mps``; by default CUDA if there is a GPU for it.
+        precision: ``float32``, ``bfloat16`` or ``float16``. ``auto`` is bfloat16 for the default
+            model on hardware that has it, and else float32.
     """
 
-    def __init__(self, model: PathLike | None = None, device: str | None = None) -> None:
-        self.predictor = load_predictor(model, device)
+    def __init__(
+        self, model: PathLike | None = None, device: str | None = None, precision: str = "auto"
+    ) -> None:
+        self.predictor = load_predictor(model, device, precision)
         self.vocabulary = self.predictor.vocabulary
         self._source = model
         self._stamp = model_stamp(model)
@@ -135,6 +139,7 @@ class HOIInferencer:
                     limits.to_list(),
                     int(every),
                     repr(settings),
+                    *[perception.precision] * (perception.precision != "float32"),
                 ],
                 draw=pictures,
                 csv=csv,

@@ -1,11 +1,12 @@
 """Strict loading of weights. On a mismatch, MMEngine only warns and keeps random weights."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
+from torch.overrides import TorchFunctionMode
 
 from mmhoi.errors import InputError, cause_of
 
@@ -41,6 +42,17 @@ def building(source: object, weights: Mapping[str, Tensor]) -> Iterator[None]:
         raise InputError(f"{source}: its config cannot be built ({cause_of(error)})") from None
     finally:
         handle.remove()
+
+
+class skipping_initialization(TorchFunctionMode):
+    """Within this block, this thread's new layers get no random weights: they are loaded next."""
+
+    def __torch_function__(
+        self, func: Callable, types: object, args: Sequence = (), kwargs: dict | None = None
+    ) -> object:
+        if func in (nn.init.kaiming_uniform_, nn.init.uniform_, Tensor.uniform_):
+            return args[0] if args else (kwargs or {})["tensor"]
+        return func(*args, **(kwargs or {}))
 
 
 def load_weights(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmhoi.errors import InputError
+from mmhoi.hardware import PRECISIONS
 
 if TYPE_CHECKING:
     from mmhoi.apis import HOIInferencer
@@ -15,6 +16,12 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags for where to write, where to run, and whose boxes to use."""
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument("--device", metavar="D", help="cpu, cuda:1, mps (default: cuda, else cpu)")
+    parser.add_argument(
+        "--precision",
+        choices=PRECISIONS,
+        default="auto",
+        help="auto is bfloat16 for the default model where the hardware has it, and else float32",
+    )
     parser.add_argument(
         "--boxes", metavar="FILE", help="a predictions file whose boxes replace the detector's"
     )
@@ -33,7 +40,7 @@ def load_inferencer(args: argparse.Namespace) -> "HOIInferencer":
     from mmhoi.apis import HOIInferencer
 
     import_modules(args.imports)
-    return HOIInferencer(args.model, args.device)
+    return HOIInferencer(args.model, args.device, args.precision)
 
 
 def import_modules(modules: list[str]) -> None:

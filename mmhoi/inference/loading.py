@@ -1,28 +1,39 @@
 """From a model's name to the model. Each runtime is imported only if the model needs it."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmhoi.checkpoint.paths import checkpoint_path, exported_folder
+from mmhoi.checkpoint.paths import DEFAULT_CHECKPOINT, checkpoint_path, exported_folder
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
+from mmhoi.hardware import PRECISIONS
 from mmhoi.inference.predictor import Predictor
 
 if TYPE_CHECKING:
     from mmhoi.models import HOIDetector
 
 
-def load_predictor(model: PathLike | None, device: str | None) -> Predictor:
+def load_predictor(
+    model: PathLike | None, device: str | None, precision: str = "auto"
+) -> Predictor:
     """Return the predictor of a shipped model, a checkpoint, or an exported folder."""
+    if precision not in PRECISIONS:
+        raise InputError(f"the precision is one of {', '.join(PRECISIONS)}, not {precision!r}")
     if folder := exported_folder(model):
         from mmhoi.inference.onnx_backend import OnnxBackend
 
-        return Predictor(OnnxBackend(folder, device))
+        backend = OnnxBackend(folder, device)
+        if precision not in ("auto", backend.manifest.precision):
+            raise InputError(f"{folder}: this export computes in {backend.manifest.precision} only")
+        return Predictor(backend)
     from mmhoi.inference.torch_backend import TorchBackend
 
-    return Predictor(TorchBackend(load_checkpoint(model, device)))
+    return Predictor(TorchBackend(load_checkpoint(model, device, precision)))
 
 
-def load_checkpoint(model: PathLike | None, device: str | None) -> "HOIDetector":
+def load_checkpoint(
+    model: PathLike | None, device: str | None, precision: str = "float32"
+) -> "HOIDetector":
     """Return a PyTorch model. One with no detector of its own gets the hub's DETR."""
     if exported_folder(model):
         raise InputError(f"{model}: this takes default, layout or a checkpoint, not a folder")
@@ -30,10 +41,15 @@ def load_checkpoint(model: PathLike | None, device: str | None) -> "HOIDetector"
     from mmhoi.compat.devices import set_up_torch
     from mmhoi.models.checkpoint import model_from_checkpoint
     from mmhoi.perception.detectors.building import default_detector
+    from mmhoi.perception.precision import fastest_precision
 
     source = checkpoint_path(model)
     device = set_up_torch(device)
     checkpoint = read_checkpoint(source)
     loaded = model_from_checkpoint(checkpoint, source)
     loaded.detector = loaded.detector or default_detector()
+    if precision == "auto":  # Only the default model's accuracy was measured in 16 bits.
+        precision = fastest_precision(device) if Path(source) == DEFAULT_CHECKPOINT else "float32"
+    if precision != "float32":
+        loaded.set_precision(precision)
     return loaded.to(device)

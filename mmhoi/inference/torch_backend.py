@@ -1,6 +1,7 @@
 """An `HOIDetector`, run in PyTorch."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
@@ -40,7 +41,15 @@ class TorchBackend(Backend):
         queries: Queries | None,
     ) -> list[ImagePrediction]:
         items = [self.pack(*each, queries) for each in zip(images, instances, pairs, strict=True)]
-        return [sample.prediction for sample in self.model.test_step(collate(items))]
+        with self._autocast():
+            return [sample.prediction for sample in self.model.test_step(collate(items))]
+
+    def _autocast(self) -> AbstractContextManager[object]:
+        """Only a head that reads pixels is costly enough for 16 bits."""
+        model = self.model
+        if model.precision == "float32" or not self.reads_pixels:
+            return nullcontext()
+        return torch.autocast(model.data_preprocessor.device.type, getattr(torch, model.precision))
 
     def pack(
         self, image: np.ndarray, instances: Instances, pairs: np.ndarray, queries: Queries | None

@@ -53,6 +53,7 @@ class HOIDetector(BaseModel):
         self.adversary_steps = parts.adversary_steps
         self.perception_settings = parts.perception_settings
         self.network_settings = parts.network_settings
+        self.precision = "float32"
         # The runner puts DDP wrappers here. They are no submodules, so no weight is renamed.
         self.players: dict[str, nn.Module] = {
             "network": self.network,
@@ -78,7 +79,15 @@ class HOIDetector(BaseModel):
         if self.encoder is not None and (limits := self.encoder.crop_limits):
             ranker = self.network.head.ranker if limits.ranked_by_head else None
             crops = CropSelection(self.vocabulary, limits, ranker)
-        return Perception(self.vocabulary, self.detector, self.selection, self.encoder, crops)
+        return Perception(
+            self.vocabulary, self.detector, self.selection, self.encoder, crops, self.precision
+        )
+
+    def set_precision(self, precision: str) -> None:
+        """Make the frozen parts compute in ``bfloat16`` or ``float16``, from now on."""
+        self.precision = precision
+        for part in filter(None, (self.detector, self.encoder)):
+            part.set_precision(getattr(torch, precision))
 
     def forward(
         self,

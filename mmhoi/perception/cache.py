@@ -87,6 +87,7 @@ class FeatureCache:
         stage = self.perception
         parts = [stage.required_detector()] if detects or stage.reads_maps else []
         weights = [part.fingerprint() for part in (*parts, stage.encoder, stage.crops) if part]
+        weights += [stage.precision] * (stage.precision != "float32")
         classes = stage.vocabulary.objects, stage.vocabulary.subjects
         selection = stage.selection if detects else None
         return digest(repr(["sRGB on white", self.settings, weights, classes, selection])).decode()

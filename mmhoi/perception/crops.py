@@ -18,7 +18,6 @@ MAX_ASPECT = 1.6  # The encoder squeezes a crop into a square.
 # A pair may share a region that has this IoU with its own, and shows this much of each box.
 SHARING_IOU = 0.6
 MIN_VISIBLE = 0.8
-CROPS_AT_ONCE = 16
 MAX_JUDGED = 200  # Subjects of one image, where no limit on crops is set.
 
 
@@ -207,10 +206,14 @@ def _with_subjects_regions(regions: Regions, boxes: np.ndarray) -> Regions:
 
 
 def embed_in_chunks(
-    image: np.ndarray, regions: np.ndarray, side: int, embed: Callable[[np.ndarray], np.ndarray]
+    image: np.ndarray,
+    regions: np.ndarray,
+    side: int,
+    embed: Callable[[np.ndarray], np.ndarray],
+    at_once: int = 16,
 ) -> np.ndarray:
     """Return the float16 embeddings of (K, 4) regions, from a function of `crop_pixels`."""
-    chunks = (regions[n : n + CROPS_AT_ONCE] for n in range(0, len(regions), CROPS_AT_ONCE))
+    chunks = (regions[n : n + at_once] for n in range(0, len(regions), at_once))
     return np.concatenate([embed(crop_pixels(image, one, side)) for one in chunks], dtype="float16")
 
 

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from mmhoi.perception.precision import lower_precision
+
 # Building a model changes global state in `transformers` and MMEngine, so threads take turns.
 LOADING = threading.RLock()
 
@@ -26,6 +28,7 @@ class Frozen(nn.Module):
     """A module that is never trained, so that its results can be cached."""
 
     _probe: Tensor
+    dtype = torch.float32
 
     def __init__(self) -> None:
         super().__init__()
@@ -42,6 +45,16 @@ class Frozen(nn.Module):
 
     def train(self, mode: bool = True) -> "Frozen":
         return super().train(False)
+
+    def set_precision(self, dtype: torch.dtype) -> None:
+        """Make the `costly_parts` compute in a 16-bit type. This cannot be undone."""
+        self.dtype = dtype
+        for part in self.costly_parts():
+            lower_precision(part, dtype)
+
+    def costly_parts(self) -> list[nn.Module]:
+        """Return the modules that may compute in 16 bits. Boxes are too fine for that."""
+        return []
 
     def fingerprint(self) -> str:
         """Return text that changes with the weights. Override it if some lie outside the module."""

@@ -26,6 +26,7 @@ class Perception:
 
     Attributes:
         crops: Set if the encoder embeds regions of the image.
+        precision: The arithmetic of the detector's and the encoder's costly layers.
     """
 
     vocabulary: Vocabulary
@@ -33,6 +34,7 @@ class Perception:
     selection: InstanceSelection
     encoder: EncodesBoxes | None
     crops: CropSelection | None = None
+    precision: str = "float32"
 
     def __call__(
         self, images: Sequence[np.ndarray], given: Sequence[Instances] | None = None

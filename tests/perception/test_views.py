@@ -8,12 +8,13 @@ from mmhoi.structures.instances import Instances
 
 
 def test_pooling_is_the_towers_own_attention(tiny_siglip):
+    tower = tiny_siglip.image_tower(torch.device("cpu"))
     images = torch.randint(0, 256, (1, 16, 16, 3))
-    (patches,) = tiny_siglip.embed_patches(images)
+    (patches,) = tower.embed_patches(images)
     masks = torch.stack([torch.ones(len(patches)), torch.rand(len(patches)) + 0.01])
-    whole, masked = tiny_siglip.pool(patches, masks)
-    torch.testing.assert_close(whole, tiny_siglip.embed_images(images)[0])
-    head = tiny_siglip.model.vision_model.head
+    whole, masked = tower.pool(patches, masks)
+    torch.testing.assert_close(whole, tower.embed_images(images)[0])
+    head = tower.network.head
     pooled = head.attention(head.probe, patches[None], patches[None], attn_mask=masks[1:].log())[0]
     torch.testing.assert_close(
         masked, F.normalize(pooled[0] + head.mlp(head.layernorm(pooled[0])))[0]

@@ -14,7 +14,7 @@ from mmdet.models import BaseDetector, ResNet
 from mmhoi import detector_config
 from mmhoi.checkpoint.hub import HUB_PREFIX, is_pinned
 from mmhoi.checkpoint.safety import check_embedded
-from mmhoi.checkpoint.weights import building, load_weights
+from mmhoi.checkpoint.weights import building, load_weights, skipping_initialization
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.perception.detectors.base import BoxDetector
@@ -77,11 +77,18 @@ class PinnedDetector(BoxDetector):
     @loaded_once
     def loaded(self) -> BoxDetector:
         """The detector itself. A cached property is no child module, so it is never saved."""
-        detector = self.as_published()
+        with skipping_initialization():
+            detector = self.as_published()
         if isinstance(detector, MMDetDetector) and type(detector.model.backbone) is ResNet:
             # Its weights never change or get saved, so they can take a faster form.
             fuse_conv_bn(detector.model.backbone).to(memory_format=torch.channels_last)
+        if self.dtype != torch.float32:
+            detector.set_precision(self.dtype)
         return detector.requires_grad_(False)
+
+    def set_precision(self, dtype: torch.dtype) -> None:
+        self.dtype = dtype
+        vars(self).pop("loaded", None)
 
     def as_published(self) -> BoxDetector:
         """Load the detector with its layers as they were trained."""

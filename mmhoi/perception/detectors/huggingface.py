@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import transformers
 from msgspec import Meta
+from torch import nn
 
 from mmhoi.checkpoint.hub import model_file
 from mmhoi.checkpoint.safety import MAX_COUNT
@@ -97,6 +98,10 @@ class TransformersDetector(BoxDetector):
     @property
     def architecture(self) -> str:
         return type(self.model).__name__
+
+    def costly_parts(self) -> list[nn.Module]:
+        base = self.model.base_model
+        return [getattr(base, "backbone", base)]
 
     @torch.no_grad()
     def map_channels(self) -> dict[str, int]:

@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 import torch
 from mmcv.transforms import Compose
-from mmdet.models import BaseDetector
+from mmdet.models import DETR, BaseDetector
 from mmdet.registry import TRANSFORMS
 from mmengine.config import ConfigDict
 from mmengine.dataset import pseudo_collate
 from mmengine.model import revert_sync_batchnorm
+from torch import nn
 
 from mmhoi.checkpoint.safety import without_training_keys
 from mmhoi.compat.ssd import repair_ssd
@@ -56,6 +57,10 @@ class MMDetDetector(BoxDetector):
     @property
     def architecture(self) -> str:
         return type(self.model).__name__
+
+    def costly_parts(self) -> list[nn.Module]:
+        model = self.model
+        return [model.backbone, *([model.encoder, model.decoder] if type(model) is DETR else [])]
 
     def map_channels(self) -> dict[str, int]:
         return {"box": best_features(self.model).channels()}

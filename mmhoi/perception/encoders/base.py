@@ -11,6 +11,10 @@ from mmhoi.perception.frozen import Frozen
 from mmhoi.perception.interfaces import BoxMap
 from mmhoi.structures.instances import Instances
 
+# A batch is no faster on a CPU, and in 16 bits it would change the last digits of its crops.
+CPU_CROPS_AT_ONCE = 1
+GPU_CROPS_AT_ONCE = 64
+
 
 class Encoder(Frozen):
     """An encoder needs only `channels` and `forward`.
@@ -73,7 +77,8 @@ class Encoder(Frozen):
 
         if not len(regions):
             return no_embeddings(self.channels["crop"], self.pools_patches)
-        return embed_in_chunks(image, regions, self.crop_size, embed)
+        at_once = CPU_CROPS_AT_ONCE if self.device.type == "cpu" else GPU_CROPS_AT_ONCE
+        return embed_in_chunks(image, regions, self.crop_size, embed, at_once)
 
     @torch.no_grad()
     def pool_patches(self, patches: np.ndarray, masks: np.ndarray) -> np.ndarray:

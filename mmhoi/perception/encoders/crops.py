@@ -12,7 +12,7 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.perception.crops import CropLimits, crop_pixels
 from mmhoi.perception.encoders.base import Encoder
-from mmhoi.perception.encoders.siglip import Siglip, shared_siglip
+from mmhoi.perception.encoders.siglip import ImageTower, Siglip, shared_siglip
 from mmhoi.perception.recording import recorded
 from mmhoi.registry import MODELS
 
@@ -31,8 +31,7 @@ class CropEncoder(Encoder):
     Args:
         model: A `Siglip` on the hub. Its weights stay out of checkpoints.
         channels: The width of its embeddings.
-        max_crops: The most regions of one image, or None to judge every subject. Each takes half a
-            second of one core.
+        max_crops: The most regions of one image, or None to judge every subject.
         min_worth: A pair with a lower priority gets no region of its own.
         first_pass: Rank the pairs with the head's layout prior, which should then be frozen, or
             the cache is filled anew for each state of it. Otherwise near, sure boxes come first.
@@ -62,6 +61,11 @@ class CropEncoder(Encoder):
         return shared_siglip(self.source)
 
     @property
+    def tower(self) -> ImageTower:
+        """Its image tower, on this encoder's device and at its precision."""
+        return self.siglip.image_tower(self.device, self.dtype)
+
+    @property
     def crop_size(self) -> int:
         return self.siglip.side
 
@@ -72,14 +76,14 @@ class CropEncoder(Encoder):
         return self.source
 
     def crop_network(self) -> nn.Module:
-        return self.siglip.image_tower(self.device)
+        return self.tower.network
 
     def embed_crops(self, crops: Tensor) -> Tensor:
-        embed = self.siglip.embed_patches if self.pools_patches else self.siglip.embed_images
+        embed = self.tower.embed_patches if self.pools_patches else self.tower.embed_images
         return self._checked(embed(crops))
 
     def pool(self, patches: Tensor, masks: Tensor) -> Tensor:
-        return self.siglip.pool(patches, masks)
+        return self.tower.pool(patches, masks)
 
     def embed_captions(self, captions: Sequence[str]) -> Tensor:
         return self._checked(self.siglip.embed_sentences(captions))
@@ -89,7 +93,7 @@ class CropEncoder(Encoder):
         crop = crop.to(self.device).float().requires_grad_()
         layers = list(self.crop_network().get_submodule("encoder.layers").children())
         with torch.enable_grad(), recorded(layers[int(HEATMAP_DEPTH * len(layers))]) as layer:
-            match = self.siglip.embed_images(crop)[0] @ text
+            match = self.tower.embed_images(crop)[0] @ text
         patches = layer.inputs[0]
         (gradient,) = torch.autograd.grad(match, patches)
         gains = (gradient * (patches - patches.mean(dim=1, keepdim=True))).sum(dim=2).relu()

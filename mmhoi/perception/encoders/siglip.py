@@ -1,26 +1,28 @@
 """A SigLIP or SigLIP 2 model of one resolution: images and sentences in one space."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 import transformers
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from mmhoi.checkpoint.hub import model_file
+from mmhoi.checkpoint.hub import is_pinned, model_file
 from mmhoi.errors import InputError
+from mmhoi.perception.encoders.sentences import SentenceCache
 from mmhoi.perception.frozen import LOADING, loaded_once
+from mmhoi.perception.precision import FrozenLinear
 
 FILES = ("config.json", "tokenizer_config.json", "tokenizer.json", "model.safetensors")
 LEAST_WEIGHT = 1e-4  # Of a patch outside a mask.
 SENTENCES_AT_ONCE = 8
-MAX_KEPT_SENTENCES = 2000
 
 
 class Siglip:
@@ -28,8 +30,8 @@ class Siglip:
 
     def __init__(self, source: str) -> None:
         self.source = source
-        self._sentences: dict[str, Tensor] = {}
-        self._text_lock = threading.Lock()  # A tokenizer may not be used by two threads at once.
+        self._image_towers: dict[tuple[torch.device, torch.dtype], ImageTower] = {}
+        self._sentences = SentenceCache(self._run_text_tower, source if is_pinned(source) else None)
 
     @cached_property
     def folder(self) -> Path:
@@ -43,8 +45,55 @@ class Siglip:
             ) from None
 
     @loaded_once
-    def model(self) -> "transformers.SiglipModel":
-        """Both towers. The weights are mapped from the file, so an idle tower takes no memory."""
+    def side(self) -> int:
+        """That of the square images which it reads."""
+        with _quiet():
+            config: Any = transformers.SiglipVisionConfig.from_pretrained(self.folder)
+        return config.image_size
+
+    def image_tower(self, device: torch.device, dtype: torch.dtype = torch.float32) -> "ImageTower":
+        """Return the vision transformer, on a device and with layers of a type."""
+        with LOADING:
+            if (device, dtype) not in self._image_towers:
+                network = self._load().vision_model
+                _use_frozen_layers(network, dtype)
+                # In 16 bits every weight is copied, so that the file's pages can be let go.
+                for weight in network.parameters():
+                    is_copied = dtype != torch.float32 and weight.dtype == torch.float32
+                    weight.data = weight.data.to(device, copy=is_copied)
+                self._image_towers[device, dtype] = ImageTower(network.to(device))
+            return self._image_towers[device, dtype]
+
+    @loaded_once
+    def text_tower(self) -> "transformers.SiglipModel":
+        """The model less its image tower. It stays on the CPU, in float32."""
+        model = self._load()
+        del model.vision_model
+        _use_frozen_layers(model.text_model, torch.float32)
+        return model
+
+    @loaded_once
+    def tokenizer(self) -> "transformers.PreTrainedTokenizerBase":
+        """The text tower's tokenizer."""
+        with _quiet():
+            return transformers.AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
+
+    def embed_sentences(self, sentences: Sequence[str]) -> Tensor:
+        """Return (S, D) vectors, whose product with an image's is their match, in logits."""
+        return torch.from_numpy(self._sentences(sentences))
+
+    @torch.no_grad()
+    def _run_text_tower(self, sentences: list[str]) -> np.ndarray:
+        tower = self.text_tower.text_model
+        length = tower.config.max_position_embeddings  # It was trained with this padding.
+        tokens = self.tokenizer(sentences, padding="max_length", max_length=length, truncation=True)
+        parts = torch.tensor(tokens["input_ids"]).split(SENTENCES_AT_ONCE)
+        progress = tqdm(parts, "Reading captions", leave=False, disable=None, delay=2)
+        vectors = torch.cat([tower(input_ids=part).pooler_output for part in progress])
+        return (F.normalize(vectors) * self.text_tower.logit_scale.exp()).numpy()
+
+    def _load(self) -> "transformers.SiglipModel":
+        """The weights are mapped from the file, so those that are never read take no memory."""
         folder = self.folder
         with _quiet(), torch.random.fork_rng(devices=[]):
             loaded: Any = transformers.SiglipModel.from_pretrained(
@@ -55,32 +104,22 @@ class Siglip:
             raise InputError(f"{self.source}: no SigLIP model, as it lacks {missing[0]}")
         return model.float().requires_grad_(False).eval()
 
-    @loaded_once
-    def tokenizer(self) -> "transformers.PreTrainedTokenizerBase":
-        """The text tower's tokenizer."""
-        with _quiet():
-            return transformers.AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
 
-    @property
-    def side(self) -> int:
-        """That of the square images which it reads."""
-        return self.model.vision_model.config.image_size
+@dataclass(frozen=True)
+class ImageTower:
+    """SigLIP's vision transformer. Its images are (K, side, side, 3) RGB values from 0 to 255."""
 
-    def image_tower(self, device: torch.device) -> nn.Module:
-        """Return the vision transformer, on a device."""
-        tower = self.model.vision_model
-        with LOADING:
-            if tower.device != device:
-                tower.to(device)
-        return tower
+    network: Any
 
     def embed_images(self, images: Tensor) -> Tensor:
-        """Return (K, D) vectors of length 1 for (K, side, side, 3) RGB values from 0 to 255."""
-        return F.normalize(self._run_image_tower(images).pooler_output.float())
+        """Return (K, D) vectors of length 1."""
+        return F.normalize(self.network.head(self.embed_patches(images)).float())
 
     def embed_patches(self, images: Tensor) -> Tensor:
-        """Return the (K, T, D) patches of such images, as they are before pooling."""
-        return self._run_image_tower(images).last_hidden_state.float()
+        """Return the (K, T, D) patches, as they are before pooling."""
+        network = self.network
+        tokens = network.embeddings(images.permute(0, 3, 1, 2).float() / 127.5 - 1)
+        return network.post_layernorm(network.encoder(tokens).last_hidden_state).float()
 
     def pool(self, patches: Tensor, masks: Tensor) -> Tensor:
         """Return (M, D) vectors of length 1 for one image's (T, D) patches, under (M, T) weights.
@@ -88,7 +127,7 @@ class Siglip:
         This is the tower's own attention pooling. Its one query is fixed, so the patches are
         averaged before they are projected, and a view costs next to nothing.
         """
-        head: Any = self.image_tower(patches.device).get_submodule("head")
+        head = self.network.head
         attention = head.attention
         shape = 3, attention.num_heads, attention.head_dim
         to_query, to_key, to_value = attention.in_proj_weight.unflatten(0, shape)
@@ -100,36 +139,24 @@ class Siglip:
         pooled = attention.out_proj(values.transpose(0, 1).flatten(1))
         return F.normalize(pooled + head.mlp(head.layernorm(pooled)))
 
-    def _run_image_tower(self, images: Tensor) -> Any:
-        pixels = images.permute(0, 3, 1, 2).float() / 127.5 - 1
-        return self.image_tower(images.device)(pixel_values=pixels)
-
-    @torch.no_grad()
-    def embed_sentences(self, sentences: Sequence[str]) -> Tensor:
-        """Return (S, D) vectors, whose product with an image's is their match, in logits."""
-        with self._text_lock:
-            known = self._sentences
-            if new := [sentence for sentence in dict.fromkeys(sentences) if sentence not in known]:
-                known |= zip(new, self._run_text_tower(new), strict=True)
-            vectors = torch.stack([known[sentence] for sentence in sentences])
-            for oldest in list(known)[:-MAX_KEPT_SENTENCES]:
-                del known[oldest]
-        return vectors
-
-    def _run_text_tower(self, sentences: list[str]) -> Tensor:
-        tower = self.model.text_model
-        length = tower.config.max_position_embeddings  # It was trained with this padding.
-        tokens = self.tokenizer(sentences, padding="max_length", max_length=length, truncation=True)
-        parts = torch.tensor(tokens["input_ids"]).split(SENTENCES_AT_ONCE)
-        progress = tqdm(parts, "Reading captions", leave=False, disable=None, delay=2)
-        vectors = torch.cat([tower(input_ids=part).pooler_output for part in progress])
-        return F.normalize(vectors) * self.model.logit_scale.exp()
-
 
 @cache
 def shared_siglip(source: str) -> Siglip:
     """Return the one `Siglip` of a hub id."""
     return Siglip(source)
+
+
+def _use_frozen_layers(tower: Any, dtype: torch.dtype) -> None:
+    """Make a tower's products in ``dtype``. Its norms and its residual sums stay in float32."""
+    has_tanh_gelu = tower.config.hidden_act == "gelu_pytorch_tanh"
+    for layer in tower.encoder.layers:
+        attention = layer.self_attn
+        for name in ("q_proj", "k_proj", "v_proj", "out_proj"):
+            setattr(attention, name, FrozenLinear(getattr(attention, name), dtype))
+        layer.mlp.fc1 = FrozenLinear(layer.mlp.fc1, dtype, has_tanh_gelu)
+        layer.mlp.fc2 = FrozenLinear(layer.mlp.fc2, dtype)
+        if has_tanh_gelu:
+            layer.mlp.activation_fn = nn.Identity()
 
 
 @contextmanager
