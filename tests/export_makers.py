@@ -29,7 +29,7 @@ def two_level_faster_rcnn():
     return config
 
 
-def model_with(folder, detector=None, **config):
+def model_with(folder, detector=None, /, **config):
     """Return a model with a detector. Weights that start as zeros are made to count."""
     weights = save_detector(folder / "detector.pth", detector, CLASSES.objects)
     model = make_model(config, CLASSES, detector_checkpoint=weights, instances=FEW_BOXES)

@@ -42,6 +42,16 @@ MODELS = {
         loss_hooks=HOOKS,
     ),
     "frequency": dict(head=dict(type="FrequencyHead")),
+    "upt": dict(
+        head=dict(type="UPTHead", channels=16),
+        encoder=dict(type="GridFeatures", mean_only=True),
+        loss_hooks=HOOKS,
+    ),
+    "pvic": dict(
+        head=dict(type="PViCHead", channels=16, context_channels=16),
+        encoder=dict(type="GridFeatures"),
+        loss_hooks=HOOKS,
+    ),
 }
 NO_WORKERS = {f"{stage}_dataloader.num_workers": 0 for stage in ("train", "val", "test")}
 
@@ -81,6 +91,11 @@ def _call(environment, folder, siglip_folder, function, *arguments):
 
 def config_of(name, **settings):
     model = dict(_delete_=True, _scope_="mmhoi", type="HOIDetector", **MODELS[name])
+    if name in ("upt", "pvic"):
+        weights = save_detector(Path("d.pth").absolute(), small_detector("detr"))
+        detector = dict(type="OriginalDETR", model=small_detector("detr"))
+        model |= dict(detector=detector, detector_checkpoint=str(weights))
+        settings["data.pipeline"] = [dict(type="PackHOIInputs")]
     return small_run(Path.cwd(), 6, model=model, **settings)
 
 
@@ -180,7 +195,7 @@ def waits_of_a_step(config):
 
 
 @pytest.mark.parametrize("wrapper", ["OptimWrapper", "AmpOptimWrapper"])
-@pytest.mark.parametrize("name", ["three_branch", "vsgat", "geometry", "language"])
+@pytest.mark.parametrize("name", ["three_branch", "vsgat", "geometry", "language", "upt", "pvic"])
 def test_the_host_waits_once_in_a_step(on_device, name, wrapper):
     config = config_of(name, **{"optim_wrapper.type": wrapper, "train_cfg.max_iters": 1})
     places = on_device(waits_of_a_step, config)

@@ -19,6 +19,7 @@ BENCHMARKS = {
     "adversary": "a CADG-JSD iteration over a baseline iteration",
     "three-branch": "a whole iteration over the backbone and the RoI blocks",
     "vsgat-head": "a VS-GAT training step against the per-edge form",
+    "pair-token-heads": "UPT's and PViC's heads against twins in their authors' structure",
     "cache": "loading's share of a cached epoch, and memory",
     "detect": "everything around the detector, over the detector",
     "layout": "the shipped layout model on HICO-DET's annotated test pairs",

@@ -5,6 +5,7 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 from mmhoi.checkpoint.paths import DEFAULT_CHECKPOINT, checkpoint_path, exported_folder, resolved
+from mmhoi.checkpoint.released import released_head, released_model
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.inference.manifest import read_manifest
@@ -27,6 +28,8 @@ def read_vocabulary(model: PathLike | None) -> Vocabulary:
                 checkpoint = _PlainUnpickler(file).load()
     except (BadZipFile, pickle.UnpicklingError, EOFError, ValueError, TypeError, AttributeError):
         raise InputError(f"{model}: not a whole checkpoint") from None
+    if isinstance(checkpoint, dict) and (head := released_head(checkpoint)):
+        return Vocabulary.from_dict(released_model(checkpoint, head, model)["vocabulary"])
     try:
         vocabulary = Vocabulary.from_dict(checkpoint["meta"]["model"]["vocabulary"])
         vocabulary.combination_names()  # It fails on an index out of range.
@@ -36,9 +39,10 @@ def read_vocabulary(model: PathLike | None) -> Vocabulary:
 
 
 class _Ignored(dict):
-    """Stands for every tensor and object."""
+    """Stands for every tensor and object. A tensor is made from its storage, offset and shape."""
 
-    def __init__(self, *args: object) -> None: ...
+    def __init__(self, *args: object) -> None:
+        self.shape = args[2] if len(args) > 2 and isinstance(args[2], tuple) else ()
 
     def __setstate__(self, state: object) -> None: ...
 

@@ -103,10 +103,11 @@ class Run:
 
     def _images(self, sources: Iterable[Source]) -> Iterator[Event]:
         batch: list[tuple[Source, np.ndarray]] = []
+        apply_profile = self.predictor.backend.perception.applies_colour_profiles
         for source in sources:
             error = None
             try:
-                batch.append((source, read_still(source)))
+                batch.append((source, read_still(source, apply_profile)))
             except InputError as unreadable:
                 error = unreadable
             if error or len(batch) == self.batch_size:

@@ -14,6 +14,8 @@ import torch
 
 from mmhoi.checkpoint.download import downloaded
 from mmhoi.checkpoint.paths import resolved
+from mmhoi.checkpoint.released import released_head
+from mmhoi.checkpoint.released_weights import as_our_checkpoint
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike, atomic_path
 from mmhoi.io.address import Address
@@ -71,7 +73,10 @@ def write_checkpoint(checkpoint: Mapping[str, object], path: PathLike) -> None:
 
 
 def read_checkpoint(source: PathLike) -> Checkpoint:
-    """Open a checkpoint, ours or stock MMDetection's, from a URL, a path or a pointer file."""
+    """Open a checkpoint, ours or stock MMDetection's, from a URL, a path or a pointer file.
+
+    A file of UPT's or PViC's authors comes back as one of ours.
+    """
     name = (
         Address(str(source)) if str(source).lower().startswith(("http://", "https://")) else source
     )
@@ -92,6 +97,8 @@ def read_checkpoint(source: PathLike) -> Checkpoint:
         raise InputError(f"{name}: {cause}") from None
     if not isinstance(checkpoint, dict):
         raise InputError(f"{name}: not a checkpoint, but a {type(checkpoint).__name__}")
+    if head := released_head(checkpoint):
+        return as_our_checkpoint(checkpoint, head, name)
     for key in ("meta", "state_dict"):
         if not isinstance(checkpoint.get(key, {}), dict):
             raise InputError(f"{name}: not a checkpoint, as its {key} is no dict")

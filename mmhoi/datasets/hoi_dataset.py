@@ -12,6 +12,7 @@ from torch.utils.data import Dataset
 from mmhoi.config_files import Config, MutableConfig
 from mmhoi.datasets.image_folders import ImageFolders
 from mmhoi.datasets.image_steps import Results
+from mmhoi.datasets.live import LiveLabelling
 from mmhoi.datasets.scenes import generated_scenes
 from mmhoi.datasets.sources import AnnotationSource
 from mmhoi.datasets.transforms import LoadImage, PackHOIInputs
@@ -25,12 +26,12 @@ from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.merging import training_vocabulary
 from mmhoi.structures.names import join_names
-from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+from mmhoi.structures.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from mmhoi.perception.cache import CachedInstances, FeatureCache
 
-INSTANCE_SOURCES = ("annotated_pairs", "annotated_boxes", "detected")
+INSTANCE_SOURCES = ("annotated_pairs", "annotated_boxes", "detected", "detected_live")
 
 
 @DATASETS.register_module()
@@ -45,7 +46,8 @@ class HOIDataset(Dataset):
         image_dir: The folder of the images, or several to look in.
         parts: Which parts of the split to use.
         instances: ``annotated_pairs`` (true boxes, and only the pairs that interact),
-            ``annotated_boxes`` (true boxes, all pairs) or ``detected``.
+            ``annotated_boxes`` (true boxes, all pairs), ``detected``, or ``detected_live``: by the
+            model in every step, after the pipeline, with no cache.
         boxes_file: A predictions file whose boxes replace the detector's.
         merge_iou: True boxes of one class with at least this IoU become one instance.
         ignore_invalid: Do not train the verbs that the vocabulary rules out for a pair's object.
@@ -104,9 +106,13 @@ class HOIDataset(Dataset):
         valid = self.annotations.vocabulary.table(True, False).T[:, : len(self.vocabulary.verbs)]
         self.invalid = ~valid if ignore_invalid else None  # (objects + 1, verbs)
 
-        needs_cache = self.instance_source == "detected" or (encode and cache and cache.encodes)
-        self._cache = cache if needs_cache else None
-        self.origin = self._describe_instances()
+        self.live = None
+        if self.instance_source == "detected_live":
+            self.live = LiveLabelling(self.pairing, match_iou, self.invalid)
+        self.apply_profile = cache is None or cache.perception.applies_colour_profiles
+        encodes = encode and cache and cache.encodes and self.live is None
+        self._cache = cache if self.instance_source == "detected" or encodes else None
+        self.origin = self._describe_instances(cache)
         self.reads_pixels = self._cache is not None or any(
             isinstance(step, LoadImage) for step in self.pipeline.transforms
         )
@@ -173,20 +179,23 @@ class HOIDataset(Dataset):
             shape = self.annotations.sizes[image, ::-1].tolist()
         else:
             instances, shape = self.cached[image]
-        if self.instance_source == "annotated_pairs":
+        if self.live is not None:
+            instances, pairs, labels = self.truth.as_annotated(image)
+        elif self.instance_source == "annotated_pairs":
             pairs, labels = self.truth.annotated_pairs(image)
         else:
             pairs = self.pairing(instances.labels)
             labels = self.truth.assign(image, instances, pairs, self.match_iou)
-        if self.invalid is not None:
-            objects = np.append(instances.labels, NO_OBJECT)[pairs[:, 1]]
-            labels = labels._replace(ignored=labels.ignored | self.invalid[objects])
+        if self.invalid is not None and self.live is None:
+            labels = labels.ignoring(self.invalid, instances.labels, pairs)
         return self.pipeline(
             {
                 "img_id": image,
                 "file_name": str(self.annotations.file_names[image]),
                 "img_path": self.image_path(image),
                 "apply_exif": self.annotations.apply_exif,
+                "apply_profile": self.apply_profile,
+                "live": self.live,
                 "img_shape": tuple(shape),
                 "instances": instances,
                 "bboxes": instances.boxes,
@@ -195,12 +204,12 @@ class HOIDataset(Dataset):
             }
         )
 
-    def _describe_instances(self) -> str:
+    def _describe_instances(self, cache: "FeatureCache | None") -> str:
         """Say where the boxes come from, since that alone can change mAP by ten points."""
-        if self.instance_source != "detected":
+        if not self.instance_source.startswith("detected"):
             return f"true boxes ({self.instance_source.replace('_', ' ')})"
         file = self.boxes_file and Path(self.boxes_file).name
-        return "detected" if self._cache is None else self._cache.perception.describe(file)
+        return "detected" if cache is None else cache.perception.describe(file)
 
     def _given_boxes(self, cache: "FeatureCache") -> list[Instances] | None:
         """Return each image's boxes, unless the detector is to find them."""

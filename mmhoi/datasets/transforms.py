@@ -44,7 +44,8 @@ class LoadImage(BaseTransform):
 
     def transform(self, results: Results) -> Results:
         if "img" not in results:
-            image = read_image(results["img_path"], results["apply_exif"])
+            apply_profile = results.get("apply_profile", True)
+            image = read_image(results["img_path"], results["apply_exif"], apply_profile)
             check_size(image.shape[:2], results["img_shape"], results["img_path"])
             results.update(img=image, img_shape=image.shape[:2])
         return results
@@ -234,8 +235,9 @@ class PackHOIInputs(BaseTransform):
             raise InputError(f"{name}: {len(instances.boxes)} boxes; the limit is {MAX_INSTANCES}")
         if len(instances.boxes) and not all(results["img_shape"]):
             raise InputError(f"{name}: its annotation has no size; add LoadImage to the pipeline")
-        meta_keys = ("img_id", "file_name", "img_path", "apply_exif", "img_shape")
+        meta_keys = ("img_id", "file_name", "img_path", "apply_exif", "img_shape", "live")
         metainfo = {
+            "ori_shape": tuple(results.get("ori_shape") or results["img_shape"]),
             "ori_boxes": instances.boxes,
             "features": instances.features,
             "tracks": instances.tracks,

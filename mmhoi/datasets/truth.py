@@ -19,6 +19,11 @@ class Labels(NamedTuple):
     positive: np.ndarray
     ignored: np.ndarray
 
+    def ignoring(self, table: np.ndarray, classes: np.ndarray, pairs: np.ndarray) -> "Labels":
+        """Also ignore the verbs that an (objects + 1, V) table marks for each pair's object."""
+        objects = np.append(classes, NO_OBJECT)[pairs[:, 1]]
+        return self._replace(ignored=self.ignored | table[objects])
+
 
 class GroundTruth:
     """Reads one image at a time from flat arrays, which forked workers share.
@@ -55,6 +60,15 @@ class GroundTruth:
         pairs = _to_image_indices(self.pairs[image_pairs], self._instance_rows(image))
         return pairs, self._labels(rows, image_pairs[:, None] == self.pair_of[rows])
 
+    def as_annotated(self, image: int) -> tuple[Instances, np.ndarray, Labels]:
+        """Return all boxes, and each interaction's (T, 2) pair and its label. Nothing is merged."""
+        annotations = self.annotations
+        rows = self._interaction_rows(image)
+        boxes = np.arange(*annotations.box_starts[image : image + 2])
+        pairs = np.stack([annotations.subjects[rows], annotations.objects[rows]], axis=1)
+        labels = self._labels(rows, np.eye(len(pairs), dtype=bool))
+        return self._as_instances(boxes), _to_image_indices(pairs, boxes), labels
+
     def assign(self, image: int, instances: Instances, pairs: np.ndarray, iou: float) -> Labels:
         """Label any (P, 2) pairs with the verbs of every true pair that they match by ``iou``."""
         annotations = self.annotations
@@ -62,9 +76,9 @@ class GroundTruth:
         boxes = np.arange(*annotations.box_starts[image : image + 2])
         true = self._as_instances(boxes)
         true_pairs = np.stack([annotations.subjects[rows], annotations.objects[rows]], axis=1)
-        matches = _overlapping_pairs(
-            instances, pairs, true, _to_image_indices(true_pairs, boxes), iou
-        )
+        true_pairs = _to_image_indices(true_pairs, boxes)
+        same_class = instances.labels[:, None] == true.labels
+        matches = overlapping_pairs(instances.boxes, pairs, true.boxes, true_pairs, iou, same_class)
         positive, ignored = self._labels(rows, matches)
         unlabelled = true.boxes[annotations.unlabelled[boxes]]
         if len(unlabelled):  # These subjects were not annotated, so they have no negative labels.
@@ -113,18 +127,23 @@ def _to_image_indices(pairs: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return np.where(pairs == NO_OBJECT, NO_OBJECT, boxes.searchsorted(pairs))
 
 
-def _overlapping_pairs(
-    instances: Instances, pairs: np.ndarray, true: Instances, true_pairs: np.ndarray, iou: float
+def overlapping_pairs(
+    boxes: np.ndarray,
+    pairs: np.ndarray,
+    true_boxes: np.ndarray,
+    true_pairs: np.ndarray,
+    iou: float,
+    may_match: np.ndarray | bool = True,
 ) -> np.ndarray:
-    """Return (P, T) booleans: both boxes match a true pair's, by class and by ``iou``.
+    """Return (P, T) booleans: both boxes match a true pair's by ``iou``.
 
     Args:
-        pairs: (P, 2) indices of ``found``.
-        true_pairs: (T, 2) indices of ``true``.
+        pairs: (P, 2) indices of the N ``boxes``.
+        true_pairs: (T, 2) indices of the M ``true_boxes``.
+        may_match: (N, M) which boxes may match at all.
     """
     # The extra row and column are those of NO_OBJECT, which matches only itself.
-    same = np.zeros((len(instances.boxes) + 1, len(true.boxes) + 1), dtype=bool)
-    same[:-1, :-1] = box_iou(instances.boxes, true.boxes) >= iou
-    same[:-1, :-1] &= instances.labels[:, None] == true.labels
+    same = np.zeros((len(boxes) + 1, len(true_boxes) + 1), dtype=bool)
+    same[:-1, :-1] = (box_iou(boxes, true_boxes) >= iou) & may_match
     same[NO_OBJECT, NO_OBJECT] = True
     return same[pairs[:, :1], true_pairs[:, 0]] & same[pairs[:, 1:], true_pairs[:, 1]]

@@ -19,7 +19,7 @@ from mmhoi.errors import InputError
 from mmhoi.export.tracing import Tensors
 from mmhoi.inference.manifest import DetectorSettings
 from mmhoi.models.backbone import normalised
-from mmhoi.perception.detectors import BoxDetector, MMDetDetector
+from mmhoi.perception.detectors import BoxDetector, MMDetDetector, OriginalDETR
 from mmhoi.perception.detectors.building import PinnedDetector
 from mmhoi.perception.recording import recorded
 
@@ -27,7 +27,7 @@ LARGEST_GROWTH = math.log(1000 / 16)  # Of a box's side, as a logarithm.
 
 
 class TraceableDetector:
-    """What the two share.
+    """What they share.
 
     Attributes:
         map_axes: The axes of a map whose lengths depend on the image.
@@ -37,9 +37,11 @@ class TraceableDetector:
 
     def __init__(self, detector: MMDetDetector, name: str) -> None:
         self.model = detector.model
+        self.settings = self._settings(detector, name)
+
+    def _settings(self, detector: MMDetDetector, name: str) -> DetectorSettings:
         resize = _resize_of(detector)
-        classes = tuple(detector.classes)
-        self.settings = DetectorSettings(name, classes, resize.scale, resize.keep_ratio)
+        return DetectorSettings(name, tuple(detector.classes), resize.scale, resize.keep_ratio)
 
     def detect(self, image: Tensor) -> tuple[Tensors, Tensors]:
         """Return ``boxes``, ``labels`` and ``scores``, and the maps, of (H, W, 3) BGR bytes."""
@@ -77,6 +79,26 @@ class TraceableDetr(TraceableDetector):
 
     def features(self, boxes: Tensor, maps: Tensors) -> Tensor:
         return maps["queries"][box_iou(boxes, maps["query_boxes"]).argmax(dim=1)]
+
+
+class TraceableOriginalDetr(TraceableDetr):
+    """`OriginalDETR` is a function of tensors already."""
+
+    def __init__(self, detector: OriginalDETR, name: str) -> None:
+        self.detector = detector
+        super().__init__(detector, name)
+
+    def _settings(self, detector: MMDetDetector, name: str) -> DetectorSettings:
+        long, short = self.detector.scale
+        return DetectorSettings(name, tuple(detector.classes), (long, short), True, True)
+
+    def detect(self, image: Tensor) -> tuple[Tensors, Tensors]:
+        queries = self.detector.run(image[None])[0][0]
+        found, relative = self.detector.decode(queries)
+        corner = _corner(image)
+        boxes = box_convert(relative, "cxcywh", "xyxy").clamp(0, 1) * corner
+        found["boxes"] = found["boxes"] * corner
+        return found, {"queries": queries, "query_boxes": boxes}
 
 
 class TraceableFasterRcnn(TraceableDetector):
@@ -140,6 +162,8 @@ class TraceableFasterRcnn(TraceableDetector):
 def traceable(detector: BoxDetector) -> TraceableDetector:
     """Return the form of a detector that can be exported, or refuse it by name."""
     own = detector.loaded if isinstance(detector, PinnedDetector) else detector
+    if isinstance(own, OriginalDETR):
+        return TraceableOriginalDetr(own, detector.name)
     if isinstance(own, MMDetDetector):
         if type(own.model) is DETR and _is_stock_detr(own.model):
             return TraceableDetr(own, detector.name)

@@ -22,10 +22,12 @@ from mmhoi.inference.prompts import Prompts, prompts_for
 from mmhoi.inference.torch_backend import TorchBackend
 from mmhoi.models.backbone import Backbone, Maps
 from mmhoi.perception.crops import CropSelection, crop_pixels
+from mmhoi.perception.encoders import GridFeatures
+from mmhoi.perception.recording import recorded
 from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.data_sample import paired
 from mmhoi.structures.instances import Pairing
-from mmhoi.structures.joining import PairedImage, join_images
+from mmhoi.structures.joining import FEATURE, PairedImage, join_images
 
 ANY_SIZE = {"picture": (0, 1)}
 
@@ -91,10 +93,17 @@ class GraphWriter:
     def _write_detector(self) -> None:
         """And the encoder, if that reads the detector's maps."""
         detector = self.detector
+        encoder = self.model.encoder
         reads_maps = self.perception.reads_maps
 
         def detect(inputs: Tensors) -> Tensors:
-            found, maps = detector.detect(inputs["picture"])
+            image = inputs["picture"]
+            with recorded(detector.model.backbone) as backbone:
+                found, maps = detector.detect(image)
+            if isinstance(encoder, GridFeatures):  # These do not depend on the boxes.
+                size = torch.stack([torch.as_tensor(image.shape[axis]) for axis in (1, 0)])
+                whole = encoder.read_grid(backbone.output[-1][0], size)
+                found |= {FEATURE + name: feature for name, feature in whole.items()}
             return found | maps if reads_maps else found
 
         def read(inputs: Tensors) -> Tensors:
@@ -103,7 +112,8 @@ class GraphWriter:
         example = _tensors({"picture": resized_for(detector.settings, self.image)})
         outputs = self._trace("detector", detector.model, detect, example, ANY_SIZE)
         if reads_maps:
-            maps = {k: one for k, one in outputs.items() if k not in ("boxes", "labels", "scores")}
+            results = ("boxes", "labels", "scores", FEATURE)
+            maps = {name: one for name, one in outputs.items() if not name.startswith(results)}
             example = _tensors({"boxes": self.instances.boxes}) | maps
             axes = dict.fromkeys(maps, detector.map_axes)
             self._trace("encoder", detector.model, read, example, axes)

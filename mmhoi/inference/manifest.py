@@ -29,12 +29,14 @@ class DetectorSettings(Struct, forbid_unknown_fields=True):
 
     Attributes:
         scale: With ``keep_ratio`` the long and the short side to fit; else width and height.
+        original_detr: Its images are read and resized as `OriginalDETR`'s are.
     """
 
     name: str
     classes: tuple[str, ...]
     scale: tuple[Side, Side]
     keep_ratio: bool
+    original_detr: bool = False
 
 
 class CropSettings(Struct, forbid_unknown_fields=True):

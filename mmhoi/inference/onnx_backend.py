@@ -25,9 +25,10 @@ from mmhoi.perception.crops import (
     no_embeddings,
 )
 from mmhoi.perception.interfaces import Features
+from mmhoi.perception.resizing import resized_as_detr
 from mmhoi.structures.actions import Action
 from mmhoi.structures.instances import Instances
-from mmhoi.structures.joining import PairedImage, join_images
+from mmhoi.structures.joining import FEATURE, PairedImage, join_images
 from mmhoi.structures.phrases import Phrase
 from mmhoi.structures.predictions import ImagePrediction
 
@@ -158,6 +159,7 @@ class OnnxDetector:
         self.reader = reader
         self.name = settings.name
         self.classes = settings.classes
+        self.applies_colour_profiles = not settings.original_detr
 
     def fingerprint(self) -> str:
         return self.graph.fingerprint()
@@ -170,13 +172,13 @@ class OnnxDetector:
         found = self.graph({"picture": resized})
         scale = np.tile(np.divide(resized.shape[1::-1], image.shape[1::-1]), 2).astype(np.float32)
         instances = Instances.from_boxes(found["boxes"] / scale, found["labels"], found["scores"])
-        return Detections(instances, {"box": partial(self._read, found, scale)})  # type: ignore[dict-item]
+        return Detections(instances, {"features": partial(self._read, found, scale)})  # type: ignore[dict-item]
 
-    def _read(
-        self, maps: Mapping[str, np.ndarray], scale: np.ndarray, boxes: np.ndarray
-    ) -> np.ndarray:
+    def _read(self, maps: Features, scale: np.ndarray, boxes: np.ndarray) -> Features:
+        """Return the boxes' features, and any that the detector's graph gave of the whole image."""
         assert self.reader is not None
-        return self.reader({**maps, "boxes": boxes * scale})["features"]
+        whole = {k.removeprefix(FEATURE): one for k, one in maps.items() if k.startswith(FEATURE)}
+        return {"box": self.reader({**maps, "boxes": boxes * scale})["features"], **whole}
 
 
 class OnnxEncoder:
@@ -195,7 +197,7 @@ class OnnxEncoder:
     def __call__(
         self, image: np.ndarray, instances: Instances, maps: Mapping[str, Callable]
     ) -> Features:
-        return {"box": maps["box"](instances.boxes)} if len(instances.boxes) else {}
+        return maps["features"](instances.boxes) if len(instances.boxes) else {}
 
     def embed_regions(self, image: np.ndarray, regions: np.ndarray) -> np.ndarray:
         assert self.crops is not None
@@ -228,6 +230,8 @@ class OnnxRanker:
 
 def resized_for(settings: DetectorSettings, image: np.ndarray) -> np.ndarray:
     """Return the input of a detector's graph: the image as MMDetection's `Resize` leaves it."""
+    if settings.original_detr:
+        return resized_as_detr(image, settings.scale)
     height, width = image.shape[:2]
     size = settings.scale
     if settings.keep_ratio:

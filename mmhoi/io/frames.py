@@ -19,12 +19,12 @@ from mmhoi.io.video_reader import VideoFrame, VideoReader
 MAX_ASPECT = 100  # Of the long side to the short one, which a detector would shrink to nothing.
 
 
-def read_still(source: Source) -> np.ndarray:
+def read_still(source: Source, apply_profile: bool = True) -> np.ndarray:
     """Return the (H, W, 3) BGR pixels of a source that is no video."""
     content = source.content
     if isinstance(content, Remote):
         content = content.read_image(source.name)
-    return _as_bgr(content, content if isinstance(content, Path) else source.name)
+    return _as_bgr(content, content if isinstance(content, Path) else source.name, apply_profile)
 
 
 def frame_count(sources: Iterable[Source], every: int) -> int | None:
@@ -108,12 +108,13 @@ def _own_frames(video: Video) -> Iterator[VideoFrame]:
         yield VideoFrame(_as_bgr(image, place).copy(), index, round(float(now), 6), 1 / video.fps)
 
 
-def _as_bgr(image: object, name: object) -> np.ndarray:
+def _as_bgr(image: object, name: object, apply_profile: bool = True) -> np.ndarray:
     """Return an image of any kind as (H, W, 3) BGR."""
     if isinstance(image, Path | bytes | bytearray | memoryview):
-        image = read_first_page(image if isinstance(image, Path) else BytesIO(image), name)
+        file = image if isinstance(image, Path) else BytesIO(image)
+        image = read_first_page(file, name, apply_profile)
     if isinstance(image, Image.Image):
-        image = from_pil(image, name)
+        image = from_pil(image, name, apply_profile=apply_profile)
     if not isinstance(image, np.ndarray):
         raise InputError(f"{name}: a {type(image).__name__} is neither an array nor a PIL image")
     channels = image.shape[2:] or (1,)

@@ -50,9 +50,9 @@ class ImageFile(NamedTuple):
     shape: tuple[int, ...]
     apply_exif: bool
 
-    def read(self) -> np.ndarray:
+    def read(self, apply_profile: bool = True) -> np.ndarray:
         """Return the (H, W, 3) BGR pixels, which must have the annotated size."""
-        pixels = read_image(self.path, self.apply_exif)
+        pixels = read_image(self.path, self.apply_exif, apply_profile)
         check_size(pixels.shape[:2], self.shape, self.path)
         return pixels
 
@@ -67,10 +67,10 @@ def read_image(path: PathLike, apply_exif: bool = True, apply_profile: bool = Tr
         return from_pil(image, path, apply_exif, apply_profile)
 
 
-def read_first_page(file: Path | BinaryIO, name: object) -> np.ndarray:
+def read_first_page(file: Path | BinaryIO, name: object, apply_profile: bool = True) -> np.ndarray:
     """Read an image, and tell the user if it has further pages or frames."""
     with _open_image(file, name) as image:
-        pixels = from_pil(image, name)
+        pixels = from_pil(image, name, apply_profile=apply_profile)
         # The further images of an MPO file are previews and depth maps.
         if image.format != "MPO" and (count := _page_count(image)) > 1:
             notify(f"{name}: has {count:,} pages or frames; only the first is read")

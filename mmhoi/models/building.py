@@ -176,7 +176,10 @@ def _build_encoder(
     config: ModelConfig, vocabulary: Vocabulary, detector: BoxDetector | None
 ) -> Encoder | None:
     if config.encoder is not None:
-        return build_with(config.encoder, vocabulary=vocabulary).requires_grad_(False).eval()
+        offered: dict[str, object] = {"vocabulary": vocabulary}
+        if takes(config.encoder, "detector_channels"):  # Asking for them loads a hub detector.
+            offered["detector_channels"] = {} if detector is None else detector.map_channels()
+        return build_with(config.encoder, **offered).requires_grad_(False).eval()
     head = config.head
     if detector is None or not takes(head, "feature_channels") or head.get("feature_channels") == 0:
         return None

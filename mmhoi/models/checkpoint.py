@@ -35,6 +35,8 @@ class _Selection(msgspec.Struct):
     nms_iou: float = 0
     max_per_class: float = 0
     max_per_image: int | None = None
+    min_per_kind: int = 0
+    max_per_kind: int | None = None
 
 
 class _Settings(msgspec.Struct):

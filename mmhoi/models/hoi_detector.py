@@ -1,6 +1,7 @@
 """The one model class, for every head and every detector."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,11 +10,13 @@ from mmengine.optim import OptimWrapperDict
 from torch import Tensor, nn
 
 from mmhoi.compat.devices import copy_to
+from mmhoi.errors import InputError
 from mmhoi.models.building import build_parts
 from mmhoi.models.heads import HeadOutput
 from mmhoi.models.losses import averaged_over_ranks, mean
 from mmhoi.perception import Perception
 from mmhoi.perception.crops import CropSelection
+from mmhoi.perception.detectors.base import InTraining
 from mmhoi.registry import MODELS, Config
 from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.data_sample import Data, HOIDataSample, batch_of, collate
@@ -89,6 +92,24 @@ class HOIDetector(BaseModel):
         for part in filter(None, (self.detector, self.encoder)):
             part.set_precision(getattr(torch, precision))
 
+    def with_detections(self, data: Data) -> Data:
+        """Detect in a loader's batch, if its dataset has ``instances="detected_live"``."""
+        samples = data["data_samples"]
+        is_live = [sample.get("live") is not None for sample in samples]
+        if not any(is_live):
+            return data
+        if not (all(is_live) and data.get("inputs")):
+            raise InputError(
+                "instances='detected_live' needs LoadImage, and must be in every dataset"
+            )
+        perception = self.perception
+        if self.training and self.detector is not None:
+            perception = replace(perception, detector=InTraining(self.detector))
+        found = perception([image.permute(1, 2, 0).numpy() for image in data["inputs"]])
+        samples = [sample.live(sample, own) for sample, own in zip(samples, found, strict=True)]
+        images = [] if self.network.backbone is None else data["inputs"]
+        return {"inputs": images, "data_samples": samples, "batch": batch_of(samples)}
+
     def forward(
         self,
         inputs: Sequence[Tensor],
@@ -121,6 +142,7 @@ class HOIDetector(BaseModel):
 
     def test_step(self, data: Data) -> list[HOIDataSample]:
         """Predict. Only images of one shape share a pass, as padding shifts their features."""
+        data = self.with_detections(data)
         if len({image.shape for image in data.get("inputs", [])}) <= 1:
             return super().test_step(data)
         columns = zip(data["inputs"], data["data_samples"], strict=True)
@@ -136,7 +158,7 @@ class HOIDetector(BaseModel):
         if "network" not in optim_wrapper:  # It has nothing to train.
             return {}
         network = optim_wrapper["network"]
-        inputs = self.data_preprocessor(data, True)
+        inputs = self.data_preprocessor(self.with_detections(data), True)
         with network.optim_context(self.players["network"]):
             logs = self(**inputs, mode="loss")
         network.update_params(logs["loss"])

@@ -96,7 +96,7 @@ class FeatureCache:
         self, images: Sequence[ImageFile], given: Sequence[Instances] | None, wanted: list[int]
     ) -> Iterator[tuple[int, Arrays]]:
         loader = DataLoader(
-            _Decoded(images),
+            _Decoded(images, self.perception.applies_colour_profiles),
             batch_size=self.batch_size,
             sampler=wanted,
             num_workers=min(self.num_workers, len(wanted) // IMAGES_PER_WORKER),
@@ -113,9 +113,10 @@ class FeatureCache:
 @dataclass
 class _Decoded(Dataset):
     images: Sequence[ImageFile]
+    apply_profile: bool
 
     def __getitem__(self, position: int) -> tuple[int, np.ndarray]:
-        return position, self.images[position].read()
+        return position, self.images[position].read(self.apply_profile)
 
 
 def _write(shards: Shards, records: Iterator[tuple[int, Arrays]], count: int) -> None:

@@ -1,7 +1,7 @@
 """The frozen part of a model: detect boxes, select among them, and encode those."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -122,6 +122,11 @@ class Perception:
         """Whether the detector runs even where the boxes are given."""
         return self.encoder is not None and self.encoder.reads_maps
 
+    @property
+    def applies_colour_profiles(self) -> bool:
+        """Whether images are to be converted to sRGB as they are read."""
+        return self.detector is None or self.detector.applies_colour_profiles
+
     def required_detector(self) -> DetectsBoxes:
         """Return the detector, which this model must have."""
         if self.detector is None:
@@ -130,11 +135,7 @@ class Perception:
 
     def describe(self, boxes: str | None = None) -> str:
         """Name the detector, or else the source of the ``boxes``, and the thresholds."""
-        given = (
-            (key, value) for key, value in asdict(self.selection).items() if value is not False
-        )
-        settings = ", ".join(f"{key}={value}" for key, value in given)
-        return f"{boxes or self.required_detector().name} ({settings})"
+        return f"{boxes or self.required_detector().name} ({self.selection.describe()})"
 
     def _check_classes(self, detector: DetectsBoxes) -> None:
         """Refuse a detector that could never find some class that takes part in interactions."""

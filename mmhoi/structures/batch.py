@@ -72,10 +72,12 @@ class HOIBatch:
         instance_images: (N,) image indices.
         pairs: (P, 2) instance indices of subject and object.
         pair_images: (P,) image indices.
+        pair_counts: (B,) which stays on the CPU.
         objectless: (P,) True where a subject acts alone, and so stands in both columns.
         object_labels: (P,) the class of each pair's object, or ``NO_OBJECT``.
         subjects: The (S,) instances that are a subject, and (P,) each pair's index among them.
-        named_features: The encoder's arrays, each with the rows of all images.
+        named_features: The encoder's arrays, each with the rows of all images. One whose name
+            ends in ``_shape`` stays on the CPU.
         feature_images: For each of those, the image of each row.
         positive: (P, V) the true verbs.
         ignored: (P, V) labels that are neither true nor false.
@@ -91,6 +93,7 @@ class HOIBatch:
     instance_images: Tensor
     pairs: Tensor
     pair_images: Tensor
+    pair_counts: Tensor
     objectless: Tensor
     object_labels: Tensor
     subjects: tuple[Tensor, Tensor]
@@ -117,6 +120,7 @@ class HOIBatch:
             instance_images=tensors["instance_images"],
             pairs=tensors["pairs"],
             pair_images=tensors["pair_images"],
+            pair_counts=tensors["pair_counts"],
             objectless=tensors["objectless"],
             object_labels=tensors["object_labels"],
             subjects=(tensors["subjects"], tensors["subject_of"]),
@@ -142,9 +146,11 @@ class HOIBatch:
         return self._with_tensors(Tensor.pin_memory)
 
     def _with_tensors(self, change: Callable[[Tensor], Tensor]) -> "HOIBatch":
-        names = (field.name for field in fields(self) if field.name != "instance_counts")
-        tensors = {name: getattr(self, name) for name in names}
-        return replace(self, **tree_map_only(Tensor, change, tensors))
+        names = (field.name for field in fields(self) if not field.name.endswith("_counts"))
+        changed = tree_map_only(Tensor, change, {name: getattr(self, name) for name in names})
+        shapes = {name: one for name, one in self.named_features.items() if name.endswith("_shape")}
+        changed["named_features"] |= shapes
+        return replace(self, **changed)
 
 
 def rows_by_object(table: Tensor, batch: HOIBatch) -> Tensor:

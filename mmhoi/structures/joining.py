@@ -49,6 +49,7 @@ def join_images(images: Sequence[PairedImage]) -> dict[str, np.ndarray]:
         "instance_images": _owners([one.labels for one in images]),
         "pairs": ends,
         "pair_images": pair_images,
+        "pair_counts": np.array([len(one.pairs) for one in images], np.int64),
         "objectless": objectless,
         "object_labels": np.where(objectless, NO_OBJECT, labels[ends[:, 1]]),
         "subjects": subjects,

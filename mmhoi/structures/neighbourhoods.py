@@ -20,7 +20,8 @@ NEAREST_CLASSES = 8  # and with the nearest box of each of this many classes, su
 # The features whose rows are understood here. Those of a user's encoder may mean anything.
 _OF_BOXES = {"box", "unjudged"}
 _OF_PAIRS = {"crop_of_pair", "view_of_pair"}
-_SPLITTABLE = {"crop", "region", "view", *_OF_BOXES, *_OF_PAIRS}
+_OF_IMAGE = {"crop", "region", "view", "grid", "grid_mean", "grid_shape", "input_size"}
+_SPLITTABLE = {*_OF_IMAGE, *_OF_BOXES, *_OF_PAIRS}
 
 
 class Neighbourhood(NamedTuple):

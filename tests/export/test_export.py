@@ -36,6 +36,18 @@ MODELS = {
         pipeline=[*RESIZED, dict(type="PackHOIInputs")],
     ),
     "table 10, of format 1": lambda _: load_checkpoint(FORMAT_1_THREE_BRANCH, "cpu"),
+    "upt on the original detr": lambda folder: model_with(
+        folder,
+        small_detector("detr"),
+        detector=dict(type="OriginalDETR", model=small_detector("detr")),
+        head=dict(type="UPTHead", channels=16),
+        encoder=dict(type="GridFeatures", mean_only=True),
+    ),
+    "pvic on faster r-cnn": lambda folder: model_with(
+        folder,
+        head=dict(type="PViCHead", channels=16, context_channels=16),
+        encoder=dict(type="GridFeatures"),
+    ),
     "layout": layout_model,
     "geometry": lambda folder: model_with(folder, head=dict(type="GeometryHead", channels=8)),
     "frequency": lambda folder: model_with(folder, head=dict(type="FrequencyHead")),

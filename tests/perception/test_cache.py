@@ -36,7 +36,7 @@ def read(monkeypatch):
     """The names of the images whose pixels were read."""
     names, read_pixels = [], ImageFile.read
     monkeypatch.setattr(
-        ImageFile, "read", lambda file: names.append(Path(file.path).name) or read_pixels(file)
+        ImageFile, "read", lambda file, _: names.append(Path(file.path).name) or read_pixels(file)
     )
     return names
 

@@ -4,7 +4,9 @@ from mmhoi.models.heads.base import HeadOutput, HOIHead
 from mmhoi.models.heads.frequency import FrequencyHead
 from mmhoi.models.heads.geometry_head import GeometryHead
 from mmhoi.models.heads.language import LanguageHead
+from mmhoi.models.heads.pvic import PViCHead
 from mmhoi.models.heads.three_branch import ThreeBranchHead
+from mmhoi.models.heads.upt import UPTHead
 from mmhoi.models.heads.vsgat import VSGATHead
 
 __all__ = [
@@ -13,6 +15,8 @@ __all__ = [
     "HOIHead",
     "HeadOutput",
     "LanguageHead",
+    "PViCHead",
     "ThreeBranchHead",
+    "UPTHead",
     "VSGATHead",
 ]

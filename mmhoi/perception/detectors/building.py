@@ -20,6 +20,7 @@ from mmhoi.files import PathLike
 from mmhoi.perception.detectors.base import BoxDetector
 from mmhoi.perception.detectors.huggingface import TransformersDetector
 from mmhoi.perception.detectors.mmdetection import MMDetDetector
+from mmhoi.perception.detectors.original_detr import DETR_CONFIG
 from mmhoi.perception.detectors.weights import read_detector_weights
 from mmhoi.perception.frozen import LOADING, loaded_once
 from mmhoi.perception.interfaces import Detections
@@ -28,7 +29,6 @@ from mmhoi.registry import MODELS, Config, build_with, takes
 Scale = Sequence[int] | None
 
 DETR_WEIGHTS = "hf://facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
-DETR_CONFIG = "mmdet::detr/detr_r50_8xb2-150e_coco.py"
 
 
 def build_detector(
@@ -51,10 +51,10 @@ def build_detector(
     if checkpoint is not None and is_pinned(checkpoint):
         detector: BoxDetector = PinnedDetector(checkpoint, config, scale)
         return detector, stored | {"detector_checkpoint": checkpoint}
-    if config is not None and _names_box_detector(config):
+    if config is not None and not issubclass(_kind_of(config), MMDetDetector):
         detector = _registered(config, checkpoint, scale, classes)
     elif config is not None and classes is not None:
-        detector = MMDetDetector(config, classes, scale)
+        detector = _with_mmdet_model(config, classes, scale)
     elif checkpoint is not None:
         detector, stored["detector_scale"] = _pretrained(checkpoint, config, scale)
     elif config is not None:
@@ -102,6 +102,10 @@ class PinnedDetector(BoxDetector):
     def architecture(self) -> str:
         return self.loaded.architecture
 
+    @property
+    def applies_colour_profiles(self) -> bool:  # type: ignore[override]
+        return self.config is None or _kind_of(self.config).applies_colour_profiles
+
     def map_channels(self) -> dict[str, int]:
         return self.loaded.map_channels()
 
@@ -109,10 +113,16 @@ class PinnedDetector(BoxDetector):
         return hashlib.sha256(self.checkpoint.encode()).hexdigest()
 
     def forward(self, images: Sequence[np.ndarray]) -> list[Detections]:
+        return self._on_device()(images)
+
+    def for_training(self, images: Sequence[np.ndarray]) -> list[Detections]:
+        return self._on_device().for_training(images)
+
+    def _on_device(self) -> BoxDetector:
         with LOADING:
             if self.loaded.device != self.device:
                 self.loaded.to(self.device)
-        return self.loaded(images)
+        return self.loaded
 
 
 def mmdet_model_of(detector: BoxDetector | None) -> BaseDetector | None:
@@ -121,11 +131,18 @@ def mmdet_model_of(detector: BoxDetector | None) -> BaseDetector | None:
     return detector.model if isinstance(detector, MMDetDetector) else None
 
 
-def _names_box_detector(config: Config) -> bool:
-    """Tell a detector of our registry from an MMDetection model."""
+def _kind_of(config: Config) -> type[BoxDetector]:
+    """Return the class of a detector of our registry, or the one that runs MMDetection's models."""
     kind = config["type"]
     kind = MODELS.module_dict.get(kind.removeprefix("mmhoi.")) if isinstance(kind, str) else kind
-    return isinstance(kind, type) and issubclass(kind, BoxDetector)
+    return kind if isinstance(kind, type) and issubclass(kind, BoxDetector) else MMDetDetector
+
+
+def _with_mmdet_model(config: Config, classes: Sequence[str], scale: Scale) -> MMDetDetector:
+    """Build an MMDetection model, or a registered detector that is made around one."""
+    if _kind_of(config) is MMDetDetector:
+        return MMDetDetector(config, classes, scale)
+    return build_with(config, classes=classes, scale=scale)
 
 
 def _registered(
@@ -151,7 +168,7 @@ def _pretrained(checkpoint: str, config: Config | None, scale: Scale) -> tuple[B
         check_embedded({"detector": config, "detector_scale": weights.scale}, checkpoint)
     scale = scale or weights.scale
     with building(checkpoint, weights.tensors) if config is weights.config else nullcontext():
-        detector = MMDetDetector(config, weights.classes, scale)
+        detector = _with_mmdet_model(config, weights.classes, scale)
     load_weights(detector.model, weights.tensors, checkpoint)
     return detector, scale
 

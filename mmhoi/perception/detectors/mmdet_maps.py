@@ -1,4 +1,4 @@
-"""The ``box`` map of an MMDetection detector, read from its single pass over an image."""
+"""The maps of an MMDetection detector, read from its single pass over an image."""
 
 from collections.abc import Sequence
 
@@ -29,8 +29,7 @@ class PooledLevels:
     @torch.no_grad()
     def channels(self) -> int:
         """Return the width of a feature."""
-        blank = next(self.detector.parameters()).new_zeros(1, 3, PROBE_SIDE, PROBE_SIDE)
-        return sum(level.shape[1] for level in self.detector.extract_feat(blank))
+        return sum(level.shape[1] for level in self.detector.extract_feat(_blank(self.detector)))
 
     def box_map(self, output: Sequence[Tensor], image: int, sample: DetDataSample) -> BoxMap:
         """Return the map of one image, from what ``source`` gave for its batch."""
@@ -81,6 +80,16 @@ def best_features(detector: BaseDetector) -> PooledLevels:
     if type(roi_head) is StandardRoIHead and hasattr(detector.roi_head.bbox_head, "fc_cls"):
         return LastFullyConnected(detector)
     return PooledLevels(detector)
+
+
+@torch.no_grad()
+def grid_channels(detector: BaseDetector) -> int:
+    """Return the width of the backbone's last map."""
+    return detector.backbone(_blank(detector))[-1].shape[1]
+
+
+def _blank(detector: BaseDetector) -> Tensor:
+    return next(detector.parameters()).new_zeros(1, 3, PROBE_SIDE, PROBE_SIDE)
 
 
 def _in_input_pixels(boxes: Tensor, sample: DetDataSample) -> Tensor:

@@ -18,9 +18,9 @@ from torch import nn
 from mmhoi.checkpoint.safety import without_training_keys
 from mmhoi.compat.ssd import repair_ssd
 from mmhoi.errors import InputError, running_config
-from mmhoi.perception.detectors.base import BoxDetector
-from mmhoi.perception.detectors.mmdet_maps import best_features
-from mmhoi.perception.interfaces import Detections
+from mmhoi.perception.detectors.base import BoxDetector, Grid
+from mmhoi.perception.detectors.mmdet_maps import best_features, grid_channels
+from mmhoi.perception.interfaces import BoxMap, Detections
 from mmhoi.perception.recording import recorded
 from mmhoi.registry import MODELS, Config
 from mmhoi.structures.data_sample import Data
@@ -63,7 +63,7 @@ class MMDetDetector(BoxDetector):
         return [model.backbone, *([model.encoder, model.decoder] if type(model) is DETR else [])]
 
     def map_channels(self) -> dict[str, int]:
-        return {"box": best_features(self.model).channels()}
+        return {"box": best_features(self.model).channels(), "grid": grid_channels(self.model)}
 
     @torch.no_grad()
     def forward(self, images: Sequence[np.ndarray]) -> list[Detections]:
@@ -83,13 +83,17 @@ class MMDetDetector(BoxDetector):
 
     def _detect(self, prepared: list[Data]) -> list[Detections]:
         features = best_features(self.model)
-        with recorded(features.source) as source:
+        with recorded(features.source) as source, recorded(self.model.backbone) as backbone:
             samples = self.model.test_step(pseudo_collate(prepared))
         detections = []
         for image, sample in enumerate(samples):
             found = sample.pred_instances.numpy()
             instances = Instances.from_boxes(found.bboxes, found.labels, found.scores)
-            maps = {"box": features.box_map(source.output, image, sample)}
+            grid = Grid(backbone.output[-1][image], sample.ori_shape[::-1], sample.img_shape[::-1])
+            maps: dict[str, BoxMap] = {
+                "box": features.box_map(source.output, image, sample),
+                "grid": grid,
+            }
             detections.append(Detections(instances, maps))
         return detections
 

@@ -8,13 +8,15 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
+from mmhoi.checkpoint.detr_weights import detr_to_mmdet
 from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.checkpoint.hub import HUB_PREFIX, hub_file
 from mmhoi.errors import InputError
-from mmhoi.perception.detectors.detr_weights import detr_to_mmdet
 from mmhoi.registry import Config
 from mmhoi.structures.coco import COCO_OBJECTS
 
+# Where MMDetection, the original DETR, and UPT's and PViC's authors keep a detector's weights.
+WEIGHTS_KEYS = ("state_dict", "model", "model_state_dict")
 # In some files of MMDetection's model zoo: constants of the config, and averaged copies.
 SPARE_KEYS = re.compile(r"data_preprocessor\.(mean|std)$|ema_")
 
@@ -45,7 +47,7 @@ def read_detector_weights(source: str) -> DetectorWeights:
     meta = checkpoint.get("meta", {})
     if "vocabulary" in meta.get("model", {}):
         raise InputError(f"{source}: an HOI model's checkpoint, where a detector's is needed")
-    tensors = checkpoint.get("state_dict", checkpoint.get("model", checkpoint))
+    tensors = next((checkpoint[key] for key in WEIGHTS_KEYS if key in checkpoint), checkpoint)
     dataset_meta = meta.get("dataset_meta")
     names = {**meta, **dataset_meta} if isinstance(dataset_meta, dict) else meta
     return DetectorWeights(

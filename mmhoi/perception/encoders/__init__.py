@@ -2,5 +2,6 @@
 
 from mmhoi.perception.encoders.base import DetectorFeatures, Encoder
 from mmhoi.perception.encoders.crops import CropEncoder
+from mmhoi.perception.encoders.grid import GridFeatures
 
-__all__ = ["CropEncoder", "DetectorFeatures", "Encoder"]
+__all__ = ["CropEncoder", "DetectorFeatures", "Encoder", "GridFeatures"]

@@ -19,7 +19,8 @@ GPU_CROPS_AT_ONCE = 64
 class Encoder(Frozen):
     """An encoder needs only `channels` and `forward`.
 
-    The model passes ``vocabulary`` to its constructor, if that names it.
+    The model passes ``vocabulary`` and ``detector_channels``, the widths of the detector's maps,
+    to its constructor, if that names them.
 
     Attributes:
         channels: The width of each named feature. That of ``box`` is a head's

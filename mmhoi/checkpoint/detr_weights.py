@@ -45,17 +45,18 @@ ORIGINAL_TO_MMDET = (
 def detr_to_mmdet(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """Convert DETR's weights. Those of any other layout come back as they are."""
     if "class_labels_classifier.weight" in weights:
-        weights = _join_projections(_rename(weights, HUB_TO_ORIGINAL))
+        weights = _join_projections(rename(weights, HUB_TO_ORIGINAL))
     if "class_embed.weight" not in weights:
         return weights
-    weights = _rename(weights, ORIGINAL_TO_MMDET)
+    weights = rename(weights, ORIGINAL_TO_MMDET)
     for key in ("bbox_head.fc_cls.weight", "bbox_head.fc_cls.bias"):
         if len(weights[key]) == SPARSE_COCO_ROWS:
             weights[key] = weights[key][[*COCO_NAME_OF_ID, -1]]
     return weights
 
 
-def _rename(weights: dict[str, Tensor], rules: tuple) -> dict[str, Tensor]:
+def rename(weights: dict[str, Tensor], rules: tuple) -> dict[str, Tensor]:
+    """Apply each pattern and its replacement to the keys, in turn."""
     renamed = {}
     for key, tensor in weights.items():
         for pattern, replacement in rules:
