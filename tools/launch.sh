@@ -7,7 +7,7 @@ launch() {
     if [ -x "$tools/../.venv/bin/python" ] && ! command -v mmhoi >/dev/null; then
         python="$tools/../.venv/bin/python"
     fi
-    exec "${PYTHON:-$python}" -m torch.distributed.run \
+    exec "${PYTHON:-$python}" "$tools/launch.py" \
         --nnodes="${NNODES:-1}" --node_rank="${NODE_RANK:-0}" \
         --master_addr="${MASTER_ADDR:-127.0.0.1}" --master_port="${PORT:-29500}" \
         --nproc_per_node="$ranks" -- "$tools/$script" --launcher pytorch "$@"

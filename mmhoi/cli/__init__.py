@@ -3,16 +3,20 @@
 import argparse
 import re
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from mmhoi.cli.ranks import is_launched, report_error
 from mmhoi.errors import InputError
 from mmhoi.signals import exit_status, orderly_stops
 
 COMMANDS = {
     "train": "train a model from a config",
     "test": "score a checkpoint on a config's test data",
+    "config": "print a config, merged with its bases",
+    "profile": "measure a model's parameters, FLOPs, speed and memory",
     "detect": "find interactions in images and videos",
     "explain": "show what a model looked at",
     "classes": "list a model's objects, verbs and combinations",
@@ -33,7 +37,16 @@ FULL_INSTALL = ("torch", "mmcv", "mmdet", "mmengine", "onnx")
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand, and return the exit status."""
-    argv = sys.argv[1:] if argv is None else argv
+    try:
+        return _run_and_report(sys.argv[1:] if argv is None else argv)
+    except Exception:
+        if not is_launched():
+            raise
+        report_error(traceback.format_exc().rstrip())
+        return 1
+
+
+def _run_and_report(argv: Sequence[str]) -> int:
     try:
         with orderly_stops():
             return _run(argv)
@@ -48,14 +61,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
     except KeyboardInterrupt as stop:
         return exit_status(stop)
-    print(f"mmhoi {argv[0]}: error: {problem}", file=sys.stderr)
+    report_error(f"mmhoi {argv[0]}: error: {problem}")
     return 1
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """Hide the URLs among the arguments that the message repeats."""
-        super().error(re.sub(r"\S*(://|:\S*@|[/?]\S*=).*", "<URL> ...", message, flags=re.DOTALL))
+        message = re.sub(r"\S*(://|:\S*@|[/?]\S*=).*", "<URL> ...", message, flags=re.DOTALL)
+        report_error(f"{self.format_usage()}{self.prog}: error: {message}")
+        self.exit(2)
 
 
 def _run(argv: Sequence[str]) -> int:

@@ -202,3 +202,33 @@ def test_the_slurm_script_asks_for_one_task_for_each_gpu(tmp_path):
         "--amp",
     }
     assert expected <= set(words.splitlines())
+
+
+def test_an_error_of_every_rank_is_the_last_line_and_is_shown_once(tmp_path):
+    job = launch("dist_train.sh", tmp_path / "absent.py", 2, PORT=free_port())
+    lines = job.communicate(timeout=300)[0].splitlines()
+    assert job.returncode == 1
+    assert lines == [f"mmhoi train: error: {tmp_path / 'absent.py'}: no such config"]
+
+
+def test_a_rank_that_is_killed_is_named(tmp_path):
+    (tmp_path / "c.py").write_text("__import__('os').kill(__import__('os').getpid(), 9)")
+    job = launch("dist_train.sh", tmp_path / "c.py", 1, PORT=free_port())
+    assert job.communicate(timeout=300)[0].splitlines()[-1] == "Rank 0 was killed by SIGKILL"
+    assert job.returncode == 137
+
+
+def test_under_torchrun_itself_only_one_rank_prints_an_error(mmhoi, tmp_path, monkeypatch):
+    errors = []
+    for rank in "01":
+        (tmp_path / "attempt_0" / rank).mkdir(parents=True)
+        monkeypatch.setenv("TORCHELASTIC_ERROR_FILE", f"{tmp_path}/attempt_0/{rank}/error.json")
+        errors.append(mmhoi("train", "absent.py", status=1))
+    assert errors == ["mmhoi train: error: absent.py: no such config\n", ""]
+
+
+def test_a_traceback_is_left_for_the_launcher_too(mmhoi, tmp_path, monkeypatch):
+    monkeypatch.setenv("MMHOI_RANK_ERRORS", str(tmp_path / "errors"))
+    monkeypatch.setattr("mmhoi.cli.train.run", lambda _: 1 / 0)
+    assert [mmhoi("train", "c.py", status=1) for _ in range(2)] == ["", ""]
+    assert (tmp_path / "errors").read_text().count("ZeroDivisionError") == 1
