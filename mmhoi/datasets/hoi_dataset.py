@@ -85,7 +85,7 @@ class HOIDataset(Dataset):
             raise InputError(f"instances is {instances!r}; choose among {INSTANCE_SOURCES}")
         root = default_data_root() if data_root is None else Path(data_root)
         folders = [image_dir] if isinstance(image_dir, str | Path) else image_dir
-        image_dirs = [root / folder for folder in folders]
+        self.image_dirs = [root / folder for folder in folders]
         self.instance_source = "detected" if boxes_file else instances
         self.boxes_file = boxes_file
         self.merge_iou = merge_iou
@@ -97,7 +97,7 @@ class HOIDataset(Dataset):
         model_vocabulary = None if vocabulary is None else Vocabulary.from_dict(vocabulary)
         parts = [parts] if isinstance(parts, str) else parts
         self.source = AnnotationSource(root, **source)
-        duplicate_dirs = image_dirs if self.may_have_duplicates else ()
+        duplicate_dirs = self.image_dirs if self.may_have_duplicates else ()
         self.parts = self.source.load(parts, model_vocabulary, duplicate_dirs)
         pooled = _concatenate_parts(list(self.parts.values()))
         self.vocabulary = model_vocabulary or training_vocabulary(pooled)
@@ -116,7 +116,7 @@ class HOIDataset(Dataset):
         self.reads_pixels = self._cache is not None or any(
             isinstance(step, LoadImage) for step in self.pipeline.transforms
         )
-        self._paths = ImageFolders(image_dirs, self.annotations.file_names, self.reads_pixels)
+        self._paths = ImageFolders(self.image_dirs, self.annotations.file_names, self.reads_pixels)
         self.cached: CachedInstances | None = None
         if not lazy_init:
             self.full_init()
@@ -125,7 +125,7 @@ class HOIDataset(Dataset):
         """Drop all other images, so that `full_init` does not run the detector on them."""
         self.annotations = self.annotations.select(images)
         names = self.annotations.file_names
-        self._paths = ImageFolders(self._paths.folders, names, self.reads_pixels)
+        self._paths = ImageFolders(self.image_dirs, names, self.reads_pixels)
 
     def full_init(self) -> None:
         """Index the ground truth, and fill the cache with the images that it lacks."""

@@ -32,9 +32,16 @@ class ImageFolders:
         return self.renamed.get(image) or os.path.join(folder, self.names[image])  # noqa: PTH118
 
     def _find_folders(self) -> np.ndarray:
-        """Return the index of each image's folder: the first, unless another has it."""
+        """Return the index of each image's folder: the last that has it.
+
+        A missing image goes to the folder that its name mentions, such as ``test2015``.
+        """
         folder_of = np.zeros(len(self.names), np.int16)
-        for index, folder in enumerate(self.folders[1:], 1):
+        if len(self.folders) == 1:
+            return folder_of
+        for index, folder in enumerate(self.folders):
+            folder_of[np.char.find(self.names, folder.name) >= 0] = index
+        for index, folder in enumerate(self.folders):
             present = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
             folder_of[np.isin(self.names, present)] = index
         return folder_of

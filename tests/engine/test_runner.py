@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from mmengine.config import Config
@@ -11,6 +12,7 @@ from mmengine.runner import Runner
 
 from mmhoi import config_path
 from mmhoi.checkpoint.files import read_checkpoint
+from mmhoi.datasets.image_folders import ImageFolders
 from mmhoi.datasets.scenes import write_scenes
 from mmhoi.engine.overrides import resolve_data_overrides
 from mmhoi.errors import InputError
@@ -200,3 +202,14 @@ def test_a_stock_runner_gives_one_line(tmp_path):
     cfg.update(work_dir=str(tmp_path), log_level="ERROR")
     with pytest.raises(InputError, match=r"^HOIDetector needs mmhoi's runner.*RUNNERS.build.*$"):
         Runner.from_cfg(cfg)
+
+
+def test_a_missing_image_is_named_under_its_own_folder(tmp_path):
+    names = [f"HICO_{part}2015_0000000{n}.jpg" for part in ("train", "test") for n in (1, 2)]
+    folders = [tmp_path / "train2015", tmp_path / "test2015"]
+    for folder in folders:
+        folder.mkdir()
+    (folders[0] / names[3]).touch()  # Where a file lies counts for more than its name.
+    paths = ImageFolders(folders, np.array(names), search=True)
+    expected = [folders[n] / name for n, name in zip((0, 0, 1, 0), names, strict=True)]
+    assert [Path(paths[image]) for image in range(4)] == expected
