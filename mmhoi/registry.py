@@ -38,6 +38,7 @@ LOG_PROCESSORS = _child(root.LOG_PROCESSORS)
 OPTIM_WRAPPERS = _child(root.OPTIM_WRAPPERS)
 PARAM_SCHEDULERS = _child(root.PARAM_SCHEDULERS)
 VISBACKENDS = _child(root.VISBACKENDS)
+WEIGHT_INITIALIZERS = _child(root.WEIGHT_INITIALIZERS)
 
 
 def takes(config: Config, argument: str) -> bool:

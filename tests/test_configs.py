@@ -17,7 +17,7 @@ from tests.model_makers import ANY_BOX, SCENE_CLASSES, save_detector, small_run
 NAMES = sorted(
     path.relative_to(ROOT / "configs").as_posix()
     for path in (ROOT / "configs").rglob("*.py")
-    if "_base_" not in path.parts and not path.name.startswith("detector")
+    if "_base_" not in path.parts and not path.name.startswith(("detector", "qpic"))
 )
 
 

@@ -20,7 +20,7 @@ def test_the_detector_encoder_head_and_hook_of_the_manual_train_and_detect(
     mmhoi, tmp_path, monkeypatch
 ):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
-    parts = [block for block in blocks if "register_module" in block]
+    parts = [block for block in blocks if "register_module" in block and "BaseModel" not in block]
     assert len(parts) == 5 and all(part.count("\n") < 100 for part in parts)
     # Other tests register a head and a hook under the manual's names.
     source = re.sub(r"\b(BoxHead|Sparsity)\b", r"Shown\1", "\n".join(parts))

@@ -111,6 +111,14 @@ def test_each_head_and_hook_trains_validates_saves_resumes_and_tests(on_device, 
     assert {weight.device.type for weight in checkpoint["state_dict"].values()} <= {"cpu"}
 
 
+def test_qpic_trains_in_mixed_precision_tests_and_detects(on_device):
+    config = small_run(Path.cwd(), 6, "scenes/qpic.py", model=dict(valid_only=False))
+    assert on_device(run_command, "train", config, "--work-dir", "w", "--amp") == 0
+    assert on_device(run_command, "test", config, "w/best_checkpoint") == 0
+    device, scores = on_device(detect, "w/best_checkpoint", None)
+    assert device == second_device.NAME and len(scores)
+
+
 @pytest.mark.parametrize(
     ("kind", "base"), [("faster_rcnn", "three_branch"), ("retinanet", "vsgat"), ("detr", "vsgat")]
 )

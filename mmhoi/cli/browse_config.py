@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 
 from mmengine.config import Config
 
-from mmhoi.cli.running import add_config_arguments, is_hoi_config, load_config, running
+from mmhoi.cli.running import add_config_arguments, load_config, running
+from mmhoi.config_files import is_hoi_config
 from mmhoi.datasets.hoi_dataset import HOIDataset
 from mmhoi.datasets.wrappers import build_dataset, datasets_in, joint_vocabulary
 from mmhoi.engine.overrides import resolve_data_overrides

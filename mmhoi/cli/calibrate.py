@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
-from mmhoi.cli.running import add_config_arguments, is_hoi_config, load_config, running
+from mmhoi.cli.running import add_config_arguments, load_config, running
 from mmhoi.cli.scores import size_text
+from mmhoi.config_files import is_hoi_config
 from mmhoi.errors import InputError
 from mmhoi.io.outputs import check_outputs, output_path
 
@@ -25,7 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from mmhoi.engine.calibration import NO_CURVE, checked_cost, copy_calibrated, fit_bias
+    from mmhoi.engine.calibration import (
+        NO_CURVE,
+        check_has_bias,
+        checked_cost,
+        copy_calibrated,
+        fit_bias,
+    )
 
     cost = checked_cost(args.seen_cost)
     cfg = load_config(args)
@@ -34,6 +41,7 @@ def run(args: argparse.Namespace) -> None:
     check_outputs([args.out], "model", [args.checkpoint, cfg.filename])
     cfg.update(load_from=args.checkpoint, resume=False, test_only=True, custom_hooks=[])
     with running(cfg) as runner:
+        check_has_bias(runner)
         if not cfg.get("allow_trained_images"):
             runner.trained_on.check_images_unseen(runner.val_dataset, args.checkpoint)
         scores = runner.val()

@@ -2,7 +2,8 @@
 
 import argparse
 
-from mmhoi.cli.running import add_config_arguments, is_hoi_config, load_config, running
+from mmhoi.cli.running import add_config_arguments, load_config, running
+from mmhoi.config_files import is_hoi_config
 from mmhoi.errors import InputError
 
 

@@ -1,10 +1,10 @@
 """What the commands that take a checkpoint share."""
 
 import argparse
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mmhoi.config_files import import_user_module
 from mmhoi.errors import InputError
 from mmhoi.hardware import PRECISIONS
 
@@ -47,6 +47,6 @@ def import_modules(modules: list[str]) -> None:
     """Import the user's own parts."""
     for module in modules:
         try:
-            import_module(module)
-        except ImportError as error:
-            raise InputError(f"--imports {module}: {error}") from None
+            import_user_module(module)
+        except InputError as error:
+            raise InputError(f"--imports {error}") from None

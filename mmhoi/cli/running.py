@@ -1,7 +1,6 @@
 """Loading a config with its command-line overrides, and building its runner."""
 
 import argparse
-import copy
 import difflib
 import os
 import re
@@ -11,9 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmengine.config import Config, DictAction
-from mmengine.utils import import_modules_from_strings
 
-from mmhoi.config_files import config_path
+from mmhoi.config_files import import_custom_modules, is_hoi_config, read_config
 from mmhoi.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
 
 # The errors that a mistyped setting or type causes when a registry builds it.
 CONFIG_MISTAKE = re.compile(r"__init__\(\) got an unexpected keyword|is not in the \S+ registry")
-IMPORT = re.compile(r"^(import|from) \w", re.MULTILINE)
 # What the runners read at the top of a config.
 _SECTIONS = """
     activation_checkpointing allow_trained_images auto_scale_lr compile custom_hooks custom_imports
@@ -45,45 +42,37 @@ def add_config_arguments(parser: argparse.ArgumentParser) -> None:
 def add_overrides_argument(parser: argparse.ArgumentParser, summary: str) -> None:
     """Add ``--cfg-options`` and ``--device``."""
     parser.add_argument("--device", metavar="D", help="cpu, cuda or mps (default: cuda, else cpu)")
+    add_options_argument(parser, summary)
+
+
+def add_options_argument(parser: argparse.ArgumentParser, summary: str) -> None:
+    """Add ``--cfg-options``."""
     parser.add_argument(
         "--cfg-options", nargs="+", action=DictAction, default={}, metavar="KEY=VALUE", help=summary
     )
 
 
-def load_config(args: argparse.Namespace) -> Config:
-    """Return the config with the command line applied."""
-    os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
-    name = args.config
-    path = Path(config_path(name.removeprefix("mmhoi::")) if name.startswith("mmhoi::") else name)
-    if not path.is_file():
-        raise InputError(f"{path}: no such config")
-    cfg = _read_config(path, args.cfg_options)
-    _check_options(cfg, args.cfg_options)
-    _resolve_run_length(cfg.get("train_cfg") or {}, args.cfg_options)
-    if any(".dataset." in key for key in args.cfg_options):
+def merged_config(name: str, options: Mapping[str, object]) -> Config:
+    """Return a config with its ``--cfg-options`` applied."""
+    cfg = read_config(name, options)
+    _check_options(cfg, options)
+    _resolve_run_length(cfg.get("train_cfg") or {}, options)
+    if any(".dataset." in key for key in options):
         from mmhoi.engine.overrides import resolve_data_overrides
 
-        cfg = resolve_data_overrides(cfg, args.cfg_options)
-    if args.device:
-        cfg.merge_from_dict({"env_cfg.device": args.device})
-    cfg.launcher = args.launcher
-    cfg.work_dir = args.work_dir or cfg.get("work_dir") or str(Path("work_dirs", path.stem))
+        cfg = resolve_data_overrides(cfg, options)
     return cfg
 
 
-def _read_config(path: Path, options: Mapping[str, object]) -> Config:
-    try:
-        cfg = Config.fromfile(path)
-        cfg.merge_from_dict(dict(options))
-        import_modules_from_strings(**cfg.get("custom_imports") or {"imports": []})
-        copy.deepcopy(cfg)  # The runner will, and a module among the settings cannot be copied.
-    except InputError:
-        raise
-    except Exception as error:  # A config is a program, and may fail in any way.
-        cause = f"{type(error).__name__}: {error}".strip().splitlines()[0]
-        if IMPORT.search(path.read_text(encoding="utf-8", errors="replace")):
-            cause = f'a config cannot hold `import`; write __import__("os").NAME instead ({cause})'
-        raise InputError(f"{path}: {cause}") from None
+def load_config(args: argparse.Namespace) -> Config:
+    """Return the config of a run, with the whole command line applied."""
+    os.environ.setdefault("LOCAL_RANK", str(args.local_rank))
+    cfg = merged_config(args.config, args.cfg_options)
+    if args.device:
+        cfg.merge_from_dict({"env_cfg.device": args.device})
+    cfg.launcher = args.launcher
+    default_folder = Path("work_dirs", Path(cfg.filename).stem)
+    cfg.work_dir = args.work_dir or cfg.get("work_dir") or str(default_folder)
     return cfg
 
 
@@ -115,11 +104,6 @@ def _resolve_run_length(train_cfg: dict[str, object], options: Mapping[str, obje
         train_cfg["max_images"] = None  # The loop prefers it.
 
 
-def is_hoi_config(cfg: Config) -> bool:
-    """Tell an HOI model's config from a plain detector's."""
-    return str(cfg.get("model", {}).get("type")).endswith("HOIDetector")
-
-
 @contextmanager
 def running(cfg: Config) -> Iterator["Runner"]:
     """Yield the config's runner. A plain MMDetection config gets the `DetectorRunner`."""
@@ -127,6 +111,7 @@ def running(cfg: Config) -> Iterator["Runner"]:
 
     from mmhoi.registry import RUNNERS
 
+    import_custom_modules(cfg)  # `mmhoi compare` sends configs to new processes.
     cfg.setdefault(
         "runner_type", "mmhoi.HOIRunner" if is_hoi_config(cfg) else "mmhoi.DetectorRunner"
     )

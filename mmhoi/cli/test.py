@@ -7,8 +7,9 @@ from pathlib import Path
 
 from mmengine.config import Config, ConfigDict
 
-from mmhoi.cli.running import add_config_arguments, is_hoi_config, load_config, running
+from mmhoi.cli.running import add_config_arguments, load_config, running
 from mmhoi.cli.scores import print_test_scores
+from mmhoi.config_files import is_hoi_config
 from mmhoi.errors import InputError
 from mmhoi.files import data_root
 from mmhoi.io.outputs import check_outputs

@@ -1,10 +1,12 @@
 """The transforms that also run at inference. An export uses them, so they need no PyTorch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import cv2
 import numpy as np
+from PIL import Image
 
 Results = dict[str, Any]  # What a pipeline passes from step to step, as in MMCV.
 
@@ -28,6 +30,32 @@ class ResizeLongSide:
 
 
 @dataclass
+class ResizeShortSide:
+    """Scale the image and its boxes as DETR does, with Pillow's bilinear filter.
+
+    Args:
+        size: The short side's length, or several to draw from.
+        max_size: The limit of the long side, which comes first.
+    """
+
+    size: int | Sequence[int] = 800
+    max_size: int | None = None
+
+    def __call__(self, results: Results) -> Results:
+        results.setdefault("ori_shape", results["img_shape"])
+        old = np.array(results["img_shape"][::-1])
+        short = self.size if isinstance(self.size, int) else np.random.choice(self.size)
+        if self.max_size is not None:
+            short = min(short, max(round(self.max_size * old.min() / old.max()), 1))
+        new = old * short // old.min()
+        image = Image.fromarray(results["img"]).resize(tuple(new), Image.Resampling.BILINEAR)
+        results["img"] = np.array(image)
+        results["img_shape"] = results["img"].shape[:2]
+        results["bboxes"] = results["bboxes"] * np.tile(new / old, 2)
+        return results
+
+
+@dataclass
 class HideObjects:
     """Paint over every box that is not the subject of a pair: the object-blind control."""
 
@@ -41,4 +69,4 @@ class HideObjects:
         return results
 
 
-IMAGE_STEPS = {step.__name__: step for step in (ResizeLongSide, HideObjects)}
+IMAGE_STEPS = {step.__name__: step for step in (ResizeLongSide, ResizeShortSide, HideObjects)}

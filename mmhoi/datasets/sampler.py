@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sized
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 from mmengine.dist import get_dist_info
@@ -21,6 +21,7 @@ class ResumableSampler(Sampler):
 
     Attributes:
         start: How many images all ranks have consumed already.
+        is_endless: False for MMEngine's `EpochBasedTrainLoop`, which reads a loader to its end.
     """
 
     def __init__(self, dataset: Sized, seed: int | None = None, shuffle: bool = True) -> None:
@@ -31,13 +32,20 @@ class ResumableSampler(Sampler):
         self.shuffle = shuffle
         self.rank, self.world_size = get_dist_info()
         self.start = 0
+        self.is_endless = True
+
+    def set_epoch(self, epoch: int) -> None:
+        """Move to the start of an epoch, unless the stream is endless."""
+        if not self.is_endless:
+            self.start = epoch * self.size
 
     def __len__(self) -> int:
         return math.ceil(self.size / self.world_size)
 
     def __iter__(self) -> Iterator[tuple[int, int]]:
         current_epoch = None
-        for position in count(self.start + self.rank, self.world_size):
+        positions = count(self.start + self.rank, self.world_size)
+        for position in islice(positions, None if self.is_endless else len(self)):
             epoch, index = divmod(position, self.size)
             if epoch != current_epoch:
                 current_epoch = epoch

@@ -24,6 +24,10 @@ from mmhoi.structures.hico import has_hico_classes
 from mmhoi.structures.vocabulary import Vocabulary
 
 
+class MissingData(InputError):
+    """A config's annotation file does not exist."""
+
+
 @dataclass(frozen=True)
 class AnnotationSource:
     """Where the annotations are, and how they are split. Paths are relative to ``root``.
@@ -72,7 +76,7 @@ class AnnotationSource:
         for path in paths:
             if not path.exists():
                 missing = path if self.root.is_dir() else f"the data folder {self.root}"
-                raise InputError(
+                raise MissingData(
                     f"{missing} does not exist, so {path.name} cannot be read. Unpack the data "
                     "under data/, or set MMHOI_DATA to where it lies (see docs/data.md)"
                 )

@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from mmcv.transforms import BaseTransform
 from mmengine.structures import InstanceData
+from PIL import Image, ImageEnhance
 
-from mmhoi.datasets.image_steps import HideObjects, ResizeLongSide, Results
+from mmhoi.datasets.image_steps import HideObjects, ResizeLongSide, ResizeShortSide, Results
 from mmhoi.errors import InputError
 from mmhoi.io.images import check_size, read_image
 from mmhoi.limits import MAX_INSTANCES
@@ -35,6 +36,7 @@ HAND_END = 0.3  # The hand lies within this share of the arm's box from one of i
 CLOSE_UP = (1.2, 4)  # The side of an image that shows an arm, over that of the arm and its object.
 
 TRANSFORMS.register_module(module=ResizeLongSide)
+TRANSFORMS.register_module(module=ResizeShortSide)
 TRANSFORMS.register_module(module=HideObjects)
 
 
@@ -56,8 +58,9 @@ class LoadDetectorImage(BaseTransform):
     """Read the image in an MMDetection pipeline, exactly as inference will."""
 
     def transform(self, results: Results) -> Results:
-        results["img_shape"] = results["height"], results["width"]
-        results = LoadImage().transform(results)
+        # MMDetection's `inference_detector` gives only the path.
+        shape = results.get("height", 0), results.get("width", 0)
+        results = LoadImage().transform({"apply_exif": True, **results, "img_shape": shape})
         return {**results, "ori_shape": results["img_shape"]}
 
 
@@ -102,6 +105,57 @@ class JitterBoxes(BaseTransform):
         moved = boxes + sizes * np.random.uniform(-self.amount, self.amount, boxes.shape)
         results["bboxes"] = moved.clip(0, results["img_shape"][::-1] * 2)
         return results
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class JitterColors(BaseTransform):
+    """Scale brightness, contrast and saturation by 1 ± ``amount``, in a random order.
+
+    It is torchvision's `ColorJitter`, drawn from the sample's seed so that a run resumes exactly.
+    """
+
+    amount: float = 0.4
+
+    def transform(self, results: Results) -> Results:
+        image = Image.fromarray(results["img"][..., ::-1])
+        enhancers = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
+        for index in np.random.permutation(len(enhancers)):
+            factor = np.random.uniform(max(1 - self.amount, 0), 1 + self.amount)
+            image = enhancers[index](image).enhance(factor)
+        results["img"] = np.array(image)[..., ::-1]
+        return results
+
+
+@TRANSFORMS.register_module()
+@dataclass
+class CropPairs(BaseTransform):
+    """Cut out a random window, with sides from ``min_size`` to ``max_size``, as DETR does.
+
+    Boxes are clipped to it. Those outside it are dropped, with their pairs.
+    """
+
+    min_size: int = 384
+    max_size: int = 600
+
+    def transform(self, results: Results) -> Results:
+        _refuse_features(self, results["instances"])
+        full = np.array(results["img_shape"][::-1])
+        size = np.random.randint(full.clip(max=self.min_size), full.clip(max=self.max_size) + 1)
+        left, top = np.random.randint(full - size + 1)
+        width, height = size.tolist()
+        boxes = (results["bboxes"] - (left, top, left, top)).clip(0, (width, height) * 2)
+        is_visible = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+        # The extra entries are those of NO_OBJECT.
+        results = _with_pairs(results, np.append(is_visible, True)[results["pairs"]].all(axis=1))
+        new_index = np.append(is_visible.cumsum() - 1, NO_OBJECT)
+        return results | {
+            "img": results["img"][top : top + height, left : left + width],
+            "img_shape": (height, width),
+            "instances": results["instances"].take(np.flatnonzero(is_visible)),
+            "bboxes": boxes[is_visible],
+            "pairs": new_index[results["pairs"]],
+        }
 
 
 @TRANSFORMS.register_module()

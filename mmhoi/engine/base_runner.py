@@ -139,6 +139,11 @@ class BaseRunner(Runner):
         with holding_work_folder(self), self.stop_hook.guarding(self):
             return super().train()
 
+    def _init_model_weights(self) -> None:
+        # A backbone's init_cfg would download weights only for a checkpoint to replace them.
+        if starting_checkpoint(self.work_dir, self._load_from, self._resume)[0] is None:
+            super()._init_model_weights()
+
     def load_or_resume(self) -> None:
         if self._has_loaded:
             return

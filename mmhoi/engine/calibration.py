@@ -11,6 +11,7 @@ from mmhoi.engine.runner import HOIRunner
 from mmhoi.errors import InputError
 from mmhoi.evaluation.trade_off import Point
 from mmhoi.files import PathLike
+from mmhoi.models import HOIDetector
 from mmhoi.models.scorer import Scorer
 from mmhoi.registry import HOOKS
 
@@ -34,6 +35,7 @@ class CalibrationHook(Hook):
         self.seen_cost = checked_cost(seen_cost)
 
     def before_train(self, runner: HOIRunner) -> None:
+        check_has_bias(runner)
         if runner.val_loop is None:
             runner.logger.warning(NO_CURVE.capitalize())
 
@@ -49,6 +51,12 @@ class CalibrationHook(Hook):
             last = follow_pointer(pointer)
             if last.stem in (f"iter_{runner.iter}", f"epoch_{runner.epoch}"):
                 copy_calibrated(last, last, runner.model.network)
+
+
+def check_has_bias(runner: HOIRunner) -> None:
+    """Refuse a model that has no ``unseen_bias`` to fit."""
+    if not isinstance(runner.model, HOIDetector):
+        raise InputError(f"only an HOIDetector can be calibrated, and this is {runner.model_name}")
 
 
 def checked_cost(seen_cost: float) -> float:

@@ -44,11 +44,6 @@ class DetectorRunner(BaseRunner):
         """The names of the classes, in the order of the labels."""
         return tuple(DATASETS.build(self._data).metainfo["classes"])
 
-    def _init_model_weights(self) -> None:
-        # A backbone's init_cfg would download weights only for a checkpoint to replace them.
-        if starting_checkpoint(self.work_dir, self._load_from, self._resume)[0] is None:
-            super()._init_model_weights()
-
     def load_or_resume(self) -> None:
         source, resumes = starting_checkpoint(self.work_dir, self._load_from, self._resume)
         if self._has_loaded or source is None or resumes:

@@ -6,7 +6,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from mmhoi.evaluation.leak_probe import MAX_SAMPLES, probe_leak
-from mmhoi.models import HeadOutput, PairSamples
+from mmhoi.models import HeadOutput, HOIDetector, PairSamples
 from mmhoi.registry import HOOKS
 from mmhoi.structures.batch import HOIBatch
 
@@ -35,7 +35,8 @@ class LeakProbeHook(Hook):
         self.samples = 0
         self.rank = runner.rank
         self.world_size = runner.world_size
-        self.handle = runner.model.network.register_forward_hook(self._collect)
+        if isinstance(runner.model, HOIDetector):
+            self.handle = runner.model.network.register_forward_hook(self._collect)
 
     def _collect(
         self, network: torch.nn.Module, inputs: tuple[object, HOIBatch], output: HeadOutput
@@ -54,6 +55,9 @@ class LeakProbeHook(Hook):
         self.samples += len(pairs)
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float]) -> None:
+        if not isinstance(runner.model, HOIDetector):
+            runner.logger.warning("No leak probe: only an HOIDetector offers pair features")
+            return
         self.handle.remove()
         parts = [part for rank_parts in all_gather_object(self.parts) for part in rank_parts]
         columns = [torch.cat(column) for column in zip(*parts, strict=True)]

@@ -39,17 +39,19 @@ def is_informative(record: logging.LogRecord) -> bool:
     return not (message.startswith(BOILERPLATE) or message.endswith("its requires_grad=False"))
 
 
-def mean_logs(logs: Mapping[str, Tensor], **numbers: float) -> dict[str, float]:
+def mean_logs(logs: Mapping[str, Tensor | float], **numbers: float) -> dict[str, float]:
     """Average a step's values over the ranks, so that all ranks stop at the same step.
 
     This is the only point in a step at which the host waits for the device.
     """
-    tensors = [value.float() for value in logs.values()]
+    numbers |= {name: value for name, value in logs.items() if not isinstance(value, Tensor)}
+    named = {name: value for name, value in logs.items() if isinstance(value, Tensor)}
+    tensors = [value.detach().float() for value in named.values()]
     device = tensors[0].device if tensors else None
     tensors += [torch.full((), float(number), device=device) for number in numbers.values()]
     values = torch.stack(tensors)
     all_reduce(values, op="mean")
-    return dict(zip([*logs, *numbers], values.tolist(), strict=True))
+    return dict(zip([*named, *numbers], values.tolist(), strict=True))
 
 
 class DivergenceCheck:

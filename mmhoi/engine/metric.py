@@ -1,11 +1,13 @@
 """The MMEngine metric. It scores with the same functions as `mmhoi evaluate`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
+from mmhoi.errors import InputError
 from mmhoi.evaluation.scoring import Evaluation, evaluate
 from mmhoi.evaluation.trade_off import Curve, trade_off
 from mmhoi.files import data_root
@@ -61,7 +63,15 @@ class HOIMetric(BaseMetric):
             print_log(f"No Known Object mode: {data_root() / image_labels} is missing", "current")
 
     def process(self, data_batch: object, data_samples: Sequence[dict[str, object]]) -> None:
-        self.results.extend(sample["prediction"] for sample in data_samples)
+        for sample in data_samples:
+            prediction = sample.get("prediction")
+            if not isinstance(prediction, ImagePrediction):
+                raise InputError(
+                    "HOIMetric needs the model to return its data samples, each with an "
+                    "ImagePrediction as its `prediction` (see docs/extending.md)"
+                )
+            file_name = str(sample.get("file_name", prediction.file_name))
+            self.results.append(replace(prediction, file_name=file_name))
 
     def compute_metrics(self, results: list[ImagePrediction]) -> dict[str, float]:
         by_name = {image.file_name: image for image in results}

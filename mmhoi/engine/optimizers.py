@@ -3,6 +3,7 @@
 import copy
 
 import torch
+from mmengine.model import is_model_wrapper
 from mmengine.optim import OptimWrapper, OptimWrapperDict
 from torch import Tensor, nn
 
@@ -48,19 +49,24 @@ class PlayerOptimWrappers(OptimWrapperDict):
         if "network" in self:  # The adversaries accumulate samples instead of gradients.
             self["network"].initialize_count_status(model, cur_iter, max_iters)
 
-    @property
-    def skips_overflows(self) -> bool:
-        """Whether a loss that is not finite leaves every weight as it was."""
-        return all(isinstance(wrapper, SafeAmpOptimWrapper) for wrapper in self.values())
 
-    def take_logs(self) -> dict[str, Tensor]:
-        """Return what the players' steps have reported since the last call."""
-        logs: dict[str, Tensor] = {}
-        for name, wrapper in self.items():
-            if isinstance(wrapper, PlayerOptimWrapper):
-                logs |= {f"{name}.{key}": value for key, value in wrapper.logs.items()}
-                wrapper.logs = {}
-        return logs
+def skips_overflows(wrapper: OptimWrapper) -> bool:
+    """Tell whether a loss that is not finite leaves every weight as it was."""
+    return all(isinstance(one, SafeAmpOptimWrapper) for one in _by_player(wrapper).values())
+
+
+def take_logs(wrapper: OptimWrapper) -> dict[str, Tensor]:
+    """Return what the players' steps have reported since the last call."""
+    logs: dict[str, Tensor] = {}
+    for name, one in _by_player(wrapper).items():
+        if isinstance(one, PlayerOptimWrapper):
+            logs |= {f"{name}.{key}": value for key, value in one.logs.items()}
+            one.logs = {}
+    return logs
+
+
+def _by_player(wrapper: OptimWrapper) -> dict[str, OptimWrapper]:
+    return dict(wrapper.items()) if isinstance(wrapper, OptimWrapperDict) else {"network": wrapper}
 
 
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()
@@ -68,7 +74,7 @@ class PlayerOptimWrapperConstructor:
     """``optim_wrapper`` is the network's, and its key ``adversaries`` overrides it for them.
 
     So ``--amp`` and clipping, set at the top as in any MMDetection config, apply to both.
-    A player with nothing to train gets no optimizer.
+    A player with nothing to train gets no optimizer. A plain model is all network.
     """
 
     def __init__(self, optim_wrapper_cfg: Config, paramwise_cfg: Config | None = None) -> None:
@@ -82,7 +88,11 @@ class PlayerOptimWrapperConstructor:
         self.adversaries = {**network, **overrides, "accumulative_counts": 1}
         self.network = {**network, "paramwise_cfg": paramwise_cfg}
 
-    def __call__(self, model: HOIDetector) -> PlayerOptimWrappers:
+    def __call__(self, model: nn.Module) -> OptimWrapper:
+        if not isinstance(model, HOIDetector):
+            return _build(
+                model.get_submodule("module" if is_model_wrapper(model) else ""), self.network
+            )
         players = {
             "network": (model.network, self.network),
             "adversaries": (model.adversaries, self.adversaries),

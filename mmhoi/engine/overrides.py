@@ -84,7 +84,9 @@ class _Layers:
 
     def _lookup(self, file: Path, path: str) -> object:
         if file not in self._merged:
-            self._merged[file] = Config.fromfile(file) if file.is_file() else Config()
+            self._merged[file] = (
+                Config.fromfile(file, import_custom_modules=False) if file.is_file() else Config()
+            )
         return _lookup(self._merged[file], path)
 
 

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import torch
 from mmengine.config import Config as RunConfig
 from mmengine.logging import print_log
 
 from mmhoi.checkpoint.hub import is_remote
+from mmhoi.config_files import MutableConfig
+from mmhoi.datasets.wrappers import wrapped_configs
 from mmhoi.engine.overrides import is_shipped_default
 from mmhoi.errors import InputError
 from mmhoi.models import HOIDetector
@@ -19,6 +22,25 @@ from mmhoi.structures.names import join_names
 FROM_CHECKPOINT = ("vocabulary", "word_channels")  # Unless the config sets them.
 CALIBRATION = ("unseen_bias", "unseen_prior")
 DETECTOR_SETTINGS = ("detector", "detector_scale")
+INFERENCE_STEPS = ("LoadImage", "ResizeLongSide", "ResizeShortSide", "PackHOIInputs")
+
+
+def with_scope(model: Config, cfg: RunConfig) -> MutableConfig:
+    """Return a model's config with the scope in which its ``type`` is looked up."""
+    return {"_scope_": cfg.get("default_scope") or "mmhoi", **model}
+
+
+def inference_pipeline(cfg: RunConfig) -> list[Config]:
+    """Return the test transforms or, with no test data, the training ones less augmentation."""
+    eval_loader = cfg.get("test_dataloader") or cfg.get("val_dataloader")
+    loader = eval_loader or cfg.get("train_dataloader")
+    dataset = wrapped_configs(loader.dataset)[0] if loader else {}
+    steps = {**dataset, **cfg.get("data", {})}.get("pipeline", [])
+    if eval_loader:
+        return list(steps)
+    kept = [step for step in steps if step["type"].removeprefix("mmhoi.") in INFERENCE_STEPS]
+    # Of several sizes to draw from, the largest is the usual one for testing.
+    return [{**one, "size": int(np.max(one["size"]))} if "size" in one else one for one in kept]
 
 
 def model_from(

@@ -13,7 +13,7 @@ from mmhoi.compat.log_history import shorten_log_history
 from mmhoi.config_files import Config
 from mmhoi.datasets.sampler import ResumableSampler
 from mmhoi.engine.logs import DivergenceCheck, mean_logs
-from mmhoi.engine.optimizers import PlayerOptimWrappers
+from mmhoi.engine.optimizers import skips_overflows, take_logs
 from mmhoi.errors import InputError
 from mmhoi.registry import LOOPS
 
@@ -117,12 +117,12 @@ class HOITrainLoop(BaseLoop):
         """Train on one batch."""
         self.runner.call_hook("before_train_iter", batch_idx=self._iter, data_batch=data)
         self._seed_iteration()
-        wrappers: PlayerOptimWrappers = self.runner.optim_wrapper
-        logs = self.runner.model.train_step(data, optim_wrapper=wrappers)
+        wrapper = self.runner.optim_wrapper
+        logs = self.runner.model.train_step(data, optim_wrapper=wrapper)
         stop = self.runner.stop_hook
-        logs = mean_logs(logs | wrappers.take_logs(), stop_votes=bool(stop.received))
+        logs = mean_logs(logs | take_logs(wrapper), stop_votes=bool(stop.received))
         stop.count_votes(logs.pop("stop_votes"))
-        self._divergence.check(logs, self._iter + 1, wrappers.skips_overflows)
+        self._divergence.check(logs, self._iter + 1, skips_overflows(wrapper))
         # A skipped step's infinities would spoil the means of the steps around it.
         logs = {name: value for name, value in logs.items() if math.isfinite(value)}
         self.runner.call_hook(

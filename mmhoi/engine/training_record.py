@@ -56,7 +56,9 @@ class TrainingRecord:
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint) -> "TrainingRecord":
         """Read a checkpoint's record. The first release kept only the names."""
-        meta = checkpoint["meta"]
+        meta = checkpoint.get("meta", {})
+        if "model" not in meta:  # Another program wrote it.
+            return cls()
         split = meta.get("split", {})
         vocabulary = Vocabulary.from_dict(meta["model"]["vocabulary"])
         defaults = {

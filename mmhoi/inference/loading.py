@@ -40,13 +40,16 @@ def load_checkpoint(
     from mmhoi.checkpoint.files import read_checkpoint
     from mmhoi.compat.devices import set_up_torch
     from mmhoi.models.checkpoint import model_from_checkpoint
+    from mmhoi.models.one_stage import one_stage_detector
+    from mmhoi.models.plain import holds_plain_model
     from mmhoi.perception.detectors.building import default_detector
     from mmhoi.perception.precision import fastest_precision
 
     source = checkpoint_path(model)
     device = set_up_torch(device)
     checkpoint = read_checkpoint(source)
-    loaded = model_from_checkpoint(checkpoint, source)
+    build = one_stage_detector if holds_plain_model(checkpoint) else model_from_checkpoint
+    loaded = build(checkpoint, source)
     loaded.detector = loaded.detector or default_detector()
     if precision == "auto":  # Only the default model's accuracy was measured in 16 bits.
         precision = fastest_precision(device) if Path(source) == DEFAULT_CHECKPOINT else "float32"

@@ -20,8 +20,8 @@ class HOIDataSample(BaseDataElement):
     """One image's instances and pairs.
 
     The metainfo holds ``file_name``, ``img_shape`` (height and width as the model sees them),
-    ``ori_boxes`` (the instances' boxes in the original pixels), the instances' named ``features``
-    and their ``tracks`` and, from a dataset, ``img_id`` and ``img_path``.
+    ``ori_shape``, ``ori_boxes`` (the instances' boxes in the original pixels), the instances' named
+    ``features`` and their ``tracks`` and, from a dataset, ``img_id`` and ``img_path``.
 
     Attributes:
         instances: ``bboxes`` (N, 4), ``labels`` (N,) and ``scores`` (N,).
@@ -37,9 +37,14 @@ class HOIDataSample(BaseDataElement):
     prediction: ImagePrediction
 
 
+def collate_samples(items: Sequence[Data]) -> Data:
+    """Return the ``inputs`` and ``data_samples`` of packed images, as lists."""
+    return {"inputs": [], **{key: [item[key] for item in items] for key in items[0]}}
+
+
 def collate(items: Sequence[Data]) -> Data:
     """Return the ``inputs`` and ``data_samples`` of packed images, and their ``batch``."""
-    data = {key: [item[key] for item in items] for key in items[0]}
+    data = collate_samples(items)
     return {**data, "batch": batch_of(data["data_samples"])}
 
 
