@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from mmhoi.apis.building import init_model
     from mmhoi.apis.inferencer import HOIInferencer
     from mmhoi.inference.results import HOIResult
     from mmhoi.io.sources import Video
     from mmhoi.structures.episodes import Episode
     from mmhoi.video.settings import VideoSettings
 
-__all__ = ["Episode", "HOIInferencer", "HOIResult", "Video", "VideoSettings"]
+__all__ = ["Episode", "HOIInferencer", "HOIResult", "Video", "VideoSettings", "init_model"]
 
 _MODULES = {
     "Episode": "mmhoi.structures.episodes",
@@ -18,10 +19,11 @@ _MODULES = {
     "HOIResult": "mmhoi.inference.results",
     "Video": "mmhoi.io.sources",
     "VideoSettings": "mmhoi.video.settings",
+    "init_model": "mmhoi.apis.building",
 }
 
 
-def __getattr__(name: str) -> type:
+def __getattr__(name: str) -> object:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)
