@@ -1,4 +1,4 @@
-"""A shipped Table 3 config, with random weights, on made-up photographs of HICO-DET's kind."""
+"""A shipped config, with random weights, on made-up photographs of HICO-DET's kind."""
 
 import copy
 import json
@@ -33,7 +33,7 @@ def full_size_runner(name: str, folder: Path, amp: bool = False) -> Any:
     _write_data(folder)
     options: dict[str, object] = {
         "data": {"data_root": str(folder), "ann_file": "a.json", "image_dir": "", "split": None},
-        "model.detector_classes": COCO_OBJECTS,
+        "data.subset": None,
         "default_hooks.checkpoint": None,
         "optim_wrapper.optimizer.lr": 1e-6,  # Random weights would soon overflow.
         "optim_wrapper.type": "AmpOptimWrapper" if amp else "OptimWrapper",
@@ -41,6 +41,10 @@ def full_size_runner(name: str, folder: Path, amp: bool = False) -> Any:
         "custom_hooks": [],
         **dict.fromkeys(["val_dataloader", "val_cfg", "val_evaluator"]),
     }
+    if "pretrained" in Config.fromfile(config_path(name)).model:  # QPIC.
+        options |= {"model.pretrained": None, "model.detr.backbone.init_cfg": None}
+    else:
+        options["model.detector_classes"] = COCO_OBJECTS
     return quiet_runner(name, folder, **options)
 
 

@@ -1,4 +1,4 @@
-"""What a shipped three-branch config costs on one rank: its speed and its peak memory."""
+"""What a shipped config costs on one rank: its speed and its peak memory."""
 
 import argparse
 import resource

@@ -6,7 +6,8 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image
+
+from mmhoi.perception.resizing import resized_as_detr
 
 Results = dict[str, Any]  # What a pipeline passes from step to step, as in MMCV.
 
@@ -43,13 +44,11 @@ class ResizeShortSide:
 
     def __call__(self, results: Results) -> Results:
         results.setdefault("ori_shape", results["img_shape"])
+        short = self.size if isinstance(self.size, int) else int(np.random.choice(self.size))
+        long = self.max_size or short * max(results["img_shape"])
         old = np.array(results["img_shape"][::-1])
-        short = self.size if isinstance(self.size, int) else np.random.choice(self.size)
-        if self.max_size is not None:
-            short = min(short, max(round(self.max_size * old.min() / old.max()), 1))
-        new = old * short // old.min()
-        image = Image.fromarray(results["img"]).resize(tuple(new), Image.Resampling.BILINEAR)
-        results["img"] = np.array(image)
+        results["img"] = resized_as_detr(results["img"], (long, min(short, long)))
+        new = np.array(results["img"].shape[1::-1])
         results["img_shape"] = results["img"].shape[:2]
         results["bboxes"] = results["bboxes"] * np.tile(new / old, 2)
         return results

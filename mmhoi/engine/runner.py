@@ -118,10 +118,10 @@ class HOIRunner(BaseRunner):
         for loader in filter(None, map(self.cfg.get, LOADERS)):
             for own in wrapped_configs(loader.dataset):
                 settings = {**own, **self.cfg.get("data", {})}
-                if settings.get("instances") == "detected" and not settings.get("boxes_file"):
+                if "detected" in settings.get("instances", "") and not settings.get("boxes_file"):
                     raise InputError(
-                        "instances='detected' needs an HOIDetector. For another model, set "
-                        "data.instances to 'annotated_pairs' or 'annotated_boxes'"
+                        f"instances={settings['instances']!r} needs an HOIDetector. For another "
+                        "model, set data.instances to 'annotated_pairs' or 'annotated_boxes'"
                     )
 
     def wrap_model(self, model_wrapper_cfg: Config | None, model: nn.Module) -> nn.Module:
