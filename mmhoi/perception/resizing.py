@@ -16,9 +16,9 @@ def resized_as_detr(image: np.ndarray, scale: Sequence[int]) -> np.ndarray:
     """
     height, width = image.shape[:2]
     short, long = sorted((height, width))
-    new_short = min(scale)
-    if long / short * new_short > max(scale):
-        new_short = round(max(scale) * short / long)
+    max_long, new_short = scale
+    if long / short * new_short > max_long:
+        new_short = round(max_long * short / long)
     if not new_short:
         raise InputError(f"{width}x{height} pixels is too narrow for the detector")
     new_long = int(new_short * long / short)

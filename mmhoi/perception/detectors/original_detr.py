@@ -49,7 +49,7 @@ class OriginalDETR(MMDetDetector):
             "clip_boxes": clip_boxes,
             "model": model and self.config,
         }
-        self.scale = tuple(scale or COCO_SCALE)
+        self.scale = sorted(scale or COCO_SCALE, reverse=True)
         self.nms_iou = nms_iou
         self.clip_boxes = clip_boxes
 
