@@ -12,6 +12,16 @@ Collections:
     Paper:
       Title: Visual-Semantic Graph Attention Networks for Human-Object Interaction Detection
       URL: https://arxiv.org/abs/2001.02302
+  - Name: UPT
+    README: docs/models.md
+    Paper:
+      Title: Efficient Two-Stage Detection of Human-Object Interactions with a Novel Unary-Pairwise Transformer
+      URL: https://arxiv.org/abs/2112.01838
+  - Name: PViC
+    README: docs/models.md
+    Paper:
+      Title: Exploring Predicate Visual Context in Detecting of Human-Object Interactions
+      URL: https://arxiv.org/abs/2308.06202
   - Name: Unseen combinations
     README: docs/generalization.md
 
@@ -108,6 +118,41 @@ Models:
     Config: configs/vcoco/vsgat_r50.py
     Metadata:
       Training Data: V-COCO
+  - Name: upt_r50_hico
+    In Collection: UPT
+    Config: configs/upt/upt_r50_hico.py
+    Metadata:
+      Training Data: HICO-DET
+  - Name: upt_r50_vcoco
+    In Collection: UPT
+    Config: configs/upt/upt_r50_vcoco.py
+    Metadata:
+      Training Data: V-COCO
+  - Name: upt_small
+    In Collection: UPT
+    Config: configs/upt/upt_small.py
+    Metadata:
+      Training Data: A few hundred photographs
+  - Name: upt_cadg_jsd_r50
+    In Collection: UPT
+    Config: configs/upt/upt_cadg_jsd_r50.py
+    Metadata:
+      Training Data: HICO-DET, novel split
+  - Name: pvic_r50_hico
+    In Collection: PViC
+    Config: configs/pvic/pvic_r50_hico.py
+    Metadata:
+      Training Data: HICO-DET
+  - Name: pvic_r50_vcoco
+    In Collection: PViC
+    Config: configs/pvic/pvic_r50_vcoco.py
+    Metadata:
+      Training Data: V-COCO
+  - Name: pvic_small
+    In Collection: PViC
+    Config: configs/pvic/pvic_small.py
+    Metadata:
+      Training Data: A few hundred photographs
   - Name: unseen_layout
     In Collection: Unseen combinations
     Config: configs/layout/unseen.py
