@@ -62,12 +62,23 @@ class _Traced(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         # `len` can return only a number, which the trace would keep for good.
-        with mock.patch("builtins.len", _traced_length), _PlainOperators():
+        with (
+            mock.patch("builtins.len", _traced_length),
+            # `nn.MultiheadAttention` calls it where `_PlainOperators` cannot see.
+            mock.patch.object(Tensor, "unflatten", _unflatten),
+            _PlainOperators(),
+        ):
             return tuple(self.function(dict(zip(self.names, inputs, strict=True))).values())
 
 
 def _traced_length(sized: Any, length: Callable[[Any], int] = len) -> int:
     return sized.shape[0] if isinstance(sized, Tensor) else length(sized)
+
+
+def _unflatten(values: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """After PyTorch's own, the exporter takes the example's lengths for fixed ones."""
+    axis = dim % values.ndim
+    return values.reshape(*values.shape[:axis], *sizes, *values.shape[axis + 1 :])
 
 
 class _PlainOperators(TorchFunctionMode):
@@ -137,5 +148,6 @@ _PLAIN_FORMS: dict[Callable, Callable] = {
     Tensor.sigmoid: _sigmoid,
     Tensor.asinh: _asinh,
     Tensor.diff: _diff,
+    torch.unflatten: _unflatten,
     Tensor.addmm_: lambda start, first, second: start + first @ second,
 }

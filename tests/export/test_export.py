@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+import torch
+from torch import nn
 
 from mmhoi.errors import InputError
 from mmhoi.export import export_model
 from mmhoi.export.check import example_image, example_instances
 from mmhoi.inference.loading import load_checkpoint, load_predictor
-from mmhoi.models.heads import GeometryHead
+from mmhoi.models.heads import GeometryHead, HeadOutput, HOIHead
 from tests.commands import ROOT
 from tests.export_makers import (
     assert_same,
@@ -21,7 +23,35 @@ VSGAT = dict(type="VSGATHead", channels=16)
 EVERY_GRAPH = dict(graphs=["visual", "semantic", "unified", "combined"], attention=False)
 RESIZED = [dict(type="LoadImage"), dict(type="ResizeLongSide", size=64), dict(type="HideObjects")]
 FORMAT_1_THREE_BRANCH = ROOT / "tests/data/format1/faster_rcnn_three_branch.pth"
+
+
+class TransformerHead(HOIHead):
+    """A user's head, of PyTorch's own layers: the pairs attend to each other and to the map."""
+
+    def __init__(self, vocabulary, map_channels):
+        super().__init__()
+        self.embed_pair = nn.Linear(8, 16)
+        self.embed_cell = nn.Linear(map_channels, 16)
+        self.transformer = nn.Transformer(16, 4, 1, 2, 32, batch_first=True)
+        self.classifier = nn.Linear(16, len(vocabulary.verbs))
+
+    def forward(self, maps, batch):
+        pairs = self.embed_pair(batch.boxes[batch.pairs].flatten(1) / 50)
+        cells = self.embed_cell(maps.features.flatten(2).transpose(1, 2))
+        hidden = torch.arange(cells.shape[1])[None] % 3 == 1
+        decoded = [
+            self.transformer(
+                own[None], pairs[batch.pair_images == n][None], memory_key_padding_mask=hidden
+            )
+            for n, own in enumerate(cells)
+        ]
+        return HeadOutput({"verb": self.classifier(torch.cat(decoded, dim=1)[0])}, {})
+
+
 MODELS = {
+    "a user's transformer": lambda folder: model_with(
+        folder, head=dict(type=TransformerHead), backbone=dict(stride=8)
+    ),
     "vsgat on detr": lambda folder: model_with(
         folder, small_detector("detr"), head=VSGAT, word_channels=6, unseen_bias=1.5
     ),
