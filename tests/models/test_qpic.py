@@ -211,7 +211,7 @@ def test_the_authors_recipe_trains_in_mixed_precision_and_goes_on_to_other_verbs
     start = save_detector(tmp_path / "d.pth", DETR, ("kite", "person"))
     model = dict(detr=dict(DETR, _delete_=True), pretrained=str(start))
     settings = {"model": model, "train_cfg.max_iters": 1, "data.subset": None}
-    settings["test_evaluator.image_labels"] = None
+    settings |= {"test_evaluator.image_labels": None, "data.instances": "annotated_pairs"}
     for stage in ("train", "test"):
         steps = Config.fromfile(config_path("qpic/qpic_r50_hico.py"))[f"{stage}_dataloader"]
         steps = [dict(one, size=64) if "size" in one else one for one in steps.dataset.pipeline]
