@@ -6,6 +6,7 @@ import shutil
 from base64 import b64encode
 from http.client import HTTPException
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 from urllib.request import Request, urlopen
 
@@ -14,12 +15,14 @@ from mmengine.logging import print_log
 
 from mmhoi.errors import InputError
 from mmhoi.files import atomic_path, checksum_of, remove_leftovers
-from mmhoi.io.address import Address
+from mmhoi.io.address import Address, is_url
 
 TIMEOUT = 30.0  # Seconds of silence after which a download counts as broken off.
 # The zoos end a file's name with the start of its SHA-256, but some end with a date.
 _HASH_IN_NAME = re.compile(r"-(?!20\d\d[01]\d[0-3]\d\.)([0-9a-f]{8,64})\.\w+$")
 _FIRST_BYTES = (b"PK", b"\x80")  # Of a zip file and of a pickle, PyTorch's two formats.
+
+Value = TypeVar("Value")
 
 
 def downloaded(address: Address) -> Path:
@@ -48,6 +51,14 @@ def downloaded(address: Address) -> Path:
         f"cannot download {address} to {path} ({cause}). Fetch it another way, and name the local "
         "file: --cfg-options model.detector_checkpoint=FILE (load_from=FILE for a detector)"
     )
+
+
+def without_secrets(source: Value) -> Value | str:
+    """Replace a checkpoint's URL by its downloaded file, if it has a login or a token."""
+    if not (isinstance(source, str) and is_url(source)):
+        return source
+    address = Address(source)
+    return source if str(address) == source else str(downloaded(address))
 
 
 def _fetch(address: Address, path: Path) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from mmhoi.errors import InputError
 from mmhoi.perception.resizing import resized_as_detr
 
 Results = dict[str, Any]  # What a pipeline passes from step to step, as in MMCV.
@@ -59,6 +60,11 @@ class HideObjects:
     """Paint over every box that is not the subject of a pair: the object-blind control."""
 
     def __call__(self, results: Results) -> Results:
+        if "positive" in results and (features := results["instances"].features):
+            raise InputError(
+                f"HideObjects cannot hide them from the cached features ({', '.join(features)}). "
+                "Take it out of the pipeline"
+            )
         image = results["img"].copy()
         for box in np.delete(results["bboxes"], results["pairs"][:, 0], axis=0):
             x1, y1 = np.floor(box[:2]).clip(0).astype(int)

@@ -1,10 +1,12 @@
 """The base of both runners: MMEngine's, with safe checkpoints and exact resuming."""
 
+import copy
 import time
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from mmengine.config import Config as RunConfig
 from mmengine.device import get_device
 from mmengine.dist import master_only
 from mmengine.logging import MMLogger
@@ -12,7 +14,9 @@ from mmengine.model import MMDistributedDataParallel, is_model_wrapper, revert_s
 from mmengine.optim import OptimWrapper, OptimWrapperDict, _ParamScheduler
 from mmengine.runner import EpochBasedTrainLoop, Runner
 from torch import nn
+from typing_extensions import Self
 
+from mmhoi.checkpoint.download import without_secrets
 from mmhoi.checkpoint.files import FORMAT, Checkpoint, read_checkpoint, write_checkpoint
 from mmhoi.checkpoint.safety import check_embedded
 from mmhoi.checkpoint.weights import load_weights
@@ -61,6 +65,16 @@ class BaseRunner(Runner):
     optim_wrapper: OptimWrapper | OptimWrapperDict
     param_schedulers: list[_ParamScheduler] | dict[str, list[_ParamScheduler]] | None
     _timestamp: str
+
+    @classmethod
+    def from_cfg(cls, cfg: Any) -> Self:
+        """The config goes into logs and checkpoints, so its URLs first lose their secrets."""
+        cfg = copy.deepcopy(cfg)
+        for section in (cfg, cfg.get("model")):
+            for key in ("load_from", "resume", "detector_checkpoint"):
+                if isinstance(section, dict | RunConfig) and key in section:
+                    section[key] = without_secrets(section[key])
+        return super().from_cfg(cfg)
 
     @property
     def bare_model(self) -> nn.Module:

@@ -37,6 +37,7 @@ def load_checkpoint(
     """Return a PyTorch model. One with no detector of its own gets the hub's DETR."""
     if exported_folder(model):
         raise InputError(f"{model}: this takes default, layout or a checkpoint, not a folder")
+    from mmhoi.checkpoint.download import without_secrets
     from mmhoi.checkpoint.files import read_checkpoint
     from mmhoi.compat.devices import set_up_torch
     from mmhoi.models.checkpoint import model_from_checkpoint
@@ -45,7 +46,7 @@ def load_checkpoint(
     from mmhoi.perception.detectors.building import default_detector
     from mmhoi.perception.precision import fastest_precision
 
-    source = checkpoint_path(model)
+    source = without_secrets(checkpoint_path(model))
     device = set_up_torch(device)
     checkpoint = read_checkpoint(source)
     build = one_stage_detector if holds_plain_model(checkpoint) else model_from_checkpoint

@@ -11,7 +11,7 @@ from mmengine.dist import all_gather_object, barrier, get_dist_info, get_rank
 from mmengine.logging import print_log
 from torch.utils.data import DataLoader, Dataset
 
-from mmhoi.files import cache_dir, file_stamp
+from mmhoi.files import cache_dir, file_stamp, remove_leftovers
 from mmhoi.io.images import ImageFile
 from mmhoi.perception.shards import Arrays, Shards, digest
 from mmhoi.perception.stage import Perception
@@ -74,6 +74,7 @@ class FeatureCache:
         boxes = [None] * len(images) if given is None else given
         keys = [_image_key(*both) for both in zip(images, boxes, strict=True)]
         shards = Shards(cache_dir() / "features" / self._stage_key(detects=given is None), keys)
+        remove_leftovers(shards.folder)
         # Nodes that share no disk each need every image, and fetch the rest in a second round.
         for turn, turns in (get_dist_info(), _place_on_this_node()):
             missing = shards.missing()

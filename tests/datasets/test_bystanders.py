@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from mmhoi.datasets.image_steps import HideObjects
 from mmhoi.datasets.transforms import AddBystanders, PartialSubject, RandomMirror
 from mmhoi.errors import InputError
 from mmhoi.structures.boxes import box_iou
@@ -46,7 +47,7 @@ def test_a_copy_has_its_originals_score():
     assert len(added.scores) > 2 and (added.scores == np.float32([0.9, 0.4])[added.labels]).all()
 
 
-@pytest.mark.parametrize("step", [AddBystanders(), RandomMirror()])
+@pytest.mark.parametrize("step", [AddBystanders(), RandomMirror(), HideObjects()])
 def test_cached_features_that_cannot_follow_the_boxes_are_refused(step):
     with pytest.raises(InputError, match=r"cached features \(box\)"):
         step(with_features(box=np.ones((2, 4))))

@@ -29,6 +29,7 @@ from tests.model_makers import (
     weights_of,
     write_config,
 )
+from tests.video_makers import serving
 
 
 def runner_of(config, **options):
@@ -213,3 +214,17 @@ def test_a_missing_image_is_named_under_its_own_folder(tmp_path):
     paths = ImageFolders(folders, np.array(names), search=True)
     expected = [folders[n] / name for n, name in zip((0, 0, 1, 0), names, strict=True)]
     assert [Path(paths[image]) for image in range(4)] == expected
+
+
+def test_the_secrets_of_a_checkpoints_url_reach_no_file_and_no_log(mmhoi, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "torch"))
+    config = small_run(tmp_path)
+    mmhoi("train", config, "--work-dir", "first")
+    weights = Path(Path("first/last_checkpoint").read_text()).read_bytes()
+    with serving([weights]) as url:
+        source = url.replace("//", "//me:hunter2@") + "/a.pth?token=hunter2"
+        Path("second.py").write_text(f"_base_ = [{str(config)!r}]\nload_from = {source!r}")
+        printed = mmhoi("train", "second.py", "--work-dir", "second")
+    assert "Loaded" in printed and "hunter2" not in printed
+    files = [path for path in Path("second").rglob("*") if path.is_file()]
+    assert not [path for path in files if b"hunter2" in path.read_bytes()]
