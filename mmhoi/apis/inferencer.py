@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -19,6 +19,8 @@ from mmhoi.inference.prompts import Prompts
 from mmhoi.inference.results import HOIResult
 from mmhoi.inference.thresholds import Thresholds
 from mmhoi.io.sources import Input, Source, list_sources
+from mmhoi.ranks import Ranks
+from mmhoi.sinks.rank_writer import RankWriter
 from mmhoi.sinks.writer import ResultWriter, Sink
 from mmhoi.structures.episodes import Episode
 from mmhoi.video.settings import VideoSettings
@@ -93,6 +95,7 @@ class HOIInferencer:
         csv: bool = False,
         progress: bool = False,
         on_error: Callable[[InputError], None] | None = None,
+        ranks: Ranks | None = None,
     ) -> Events:
         """Yield both results and episodes. The options are checked before any frame is read.
 
@@ -110,6 +113,7 @@ class HOIInferencer:
                 ``pictures`` the drawings, and with ``csv`` ``interactions.csv``.
             progress: Show a progress bar.
             on_error: Called for each input that cannot be read in full. The others are then done.
+            ranks: Processes that share the inputs and ``out_dir``. Each yields only its own.
         """
         folder = None if out_dir is None else Path(out_dir)
         sources = list_sources(inputs, folder)
@@ -125,7 +129,8 @@ class HOIInferencer:
 
         sink = Sink()
         if folder is not None:
-            sink = ResultWriter(
+            writer = partial(RankWriter, ranks) if ranks else ResultWriter
+            sink = writer(
                 folder,
                 sources,
                 other_inputs=[
@@ -156,6 +161,7 @@ class HOIInferencer:
             every=every,
             progress=progress,
             on_error=on_error,
+            ranks=ranks,
         )
         return run.events()
 

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import groupby, islice
 from typing import TYPE_CHECKING
 from weakref import WeakSet
@@ -13,14 +14,17 @@ import numpy as np
 from tqdm import tqdm
 
 from mmhoi.errors import InputError
+from mmhoi.hardware import usable_threads
 from mmhoi.inference.given_boxes import GivenBoxes
 from mmhoi.inference.predictor import Predictor, tell_unjudged
 from mmhoi.inference.prompts import Prompts
 from mmhoi.inference.results import HOIResult
 from mmhoi.inference.thresholds import Thresholds
+from mmhoi.inference.workers import map_ahead
 from mmhoi.io.frames import Playback, frame_count, read_still
 from mmhoi.io.sources import Source
 from mmhoi.io.video_reader import VideoFrame
+from mmhoi.ranks import Ranks
 from mmhoi.signals import orderly_stops, uninterrupted
 from mmhoi.sinks.journal import Entry
 from mmhoi.sinks.writer import Sink
@@ -34,6 +38,8 @@ if TYPE_CHECKING:
 
 Event = HOIResult | Episode
 
+MAX_WORKERS = 4  # Each holds an image and its feature maps, and they share one interpreter.
+
 _unfinished: WeakSet[Generator[Event, None, None]] = WeakSet()
 
 
@@ -43,6 +49,25 @@ def _close_unfinished_runs() -> None:
     for events in list(_unfinished):
         with suppress(ValueError):  # Another thread is running it.
             events.close()
+
+
+@dataclass
+class _Still:
+    """An image on its way from the reader to the sink."""
+
+    source: Source
+    image: np.ndarray
+    given: Instances | None
+    entry: Entry
+    found: ImagePrediction | None
+
+
+@dataclass
+class _Batch:
+    """Some images, and the error of an unreadable one that came after them."""
+
+    stills: list[_Still] = field(default_factory=list)
+    error: InputError | None = None
 
 
 @dataclass
@@ -60,6 +85,7 @@ class Run:
     every: int
     progress: bool
     on_error: Callable[[InputError], None] | None
+    ranks: Ranks | None
 
     _session: "VideoSession | None" = None  # That of the video that is under way.
     _may_stop: bool = False  # True in a last, endless source: stopping is then how the run ends.
@@ -72,7 +98,7 @@ class Run:
         return events
 
     def _events(self) -> Generator[Event, None, None]:
-        total = frame_count(self.sources, self.every) if self.progress else None
+        total = frame_count(self.sources, self.every) if self.progress and not self.ranks else None
         hidden = None if self.progress else True  # None hides it unless this is a terminal.
         with (
             orderly_stops(),
@@ -84,6 +110,7 @@ class Run:
                     for event in events:
                         bar.update(isinstance(event, HOIResult))
                         yield event
+                self.sink.flush()
             except BaseException as cause:
                 with uninterrupted():
                     self._stop(cause)
@@ -94,7 +121,8 @@ class Run:
                 self.sink.close()
 
     def _all_sources(self) -> Generator[Event, None, None]:
-        for are_videos, sources in groupby(self.sources, lambda source: source.is_video):
+        own = self.ranks.share(self.sources) if self.ranks else self.sources
+        for are_videos, sources in groupby(own, lambda source: source.is_video):
             if are_videos:
                 for source in sources:
                     yield from self._video(source)
@@ -102,39 +130,51 @@ class Run:
                 yield from self._images(sources)
 
     def _images(self, sources: Iterable[Source]) -> Iterator[Event]:
-        batch: list[tuple[Source, np.ndarray]] = []
-        apply_profile = self.predictor.backend.perception.applies_colour_profiles
-        for source in sources:
-            error = None
-            try:
-                batch.append((source, read_still(source, apply_profile)))
-            except InputError as unreadable:
-                error = unreadable
-            if error or len(batch) == self.batch_size:
-                yield from self._image_batch(batch)
-                batch = []
-            self._report(error)
-        yield from self._image_batch(batch)
+        for batch in self._predicted(self._read(sources)):
+            for still in batch.stills:
+                assert still.found is not None
+                tell_unjudged(still.source.name, still.found.unjudged)
+                kept = self.thresholds.apply(still.found)
+                result = HOIResult(kept, self.prompts.vocabulary, still.image.shape[1::-1])
+                with uninterrupted():
+                    self.sink.add_image(still.source, still.image, result, still.entry)
+                    self._unsent.append(result)
+                yield from self._send()
+            self._report(batch.error)
 
-    def _image_batch(self, batch: Sequence[tuple[Source, np.ndarray]]) -> Iterator[Event]:
-        given = [self._given(source, image) for source, image in batch]
-        entries = [
-            self.sink.look_up(source.name, image, boxes)
-            for (source, image), boxes in zip(batch, given, strict=True)
-        ]
-        new = [row for row, entry in enumerate(entries) if entry.prediction is None]
-        images = [batch[row][1] for row in new]
-        boxes = _if_given([given[row] for row in new])
-        predictions = iter(self.predictor(images, self.prompts, boxes) if new else [])
-        vocabulary = self.prompts.vocabulary
-        for (source, image), entry in zip(batch, entries, strict=True):
-            found = entry.prediction or replace(next(predictions), file_name=source.name)
-            tell_unjudged(source.name, found.unjudged)
-            result = HOIResult(self.thresholds.apply(found), vocabulary, image.shape[1::-1])
-            with uninterrupted():
-                self.sink.add_image(source, image, result, entry)
-                self._unsent.append(result)
-            yield from self._send()
+    def _read(self, sources: Iterable[Source]) -> Iterator[_Batch]:
+        apply_profile = self.predictor.backend.perception.applies_colour_profiles
+        batch = _Batch()
+        for source in sources:
+            try:
+                image = read_still(source, apply_profile)
+            except InputError as unreadable:
+                batch.error = unreadable
+            else:
+                given = self._given(source, image)
+                entry = self.sink.look_up(source.name, image, given)
+                batch.stills.append(_Still(source, image, given, entry, entry.prediction))
+            if batch.error or len(batch.stills) == self.batch_size:
+                yield batch
+                batch = _Batch()
+        yield batch
+
+    def _predicted(self, batches: Iterable[_Batch]) -> Iterator[_Batch]:
+        """Cores get more done on an image each than together on one."""
+        threads = usable_threads()
+        workers = min(threads, MAX_WORKERS, len(self.sources) // self.batch_size)
+        if workers <= 1:
+            return map(self._predict, batches)
+        set_up = partial(self.predictor.backend.use_threads, threads // workers)
+        return map_ahead(self._predict, batches, workers, set_up)
+
+    def _predict(self, batch: _Batch) -> _Batch:
+        if new := [still for still in batch.stills if still.found is None]:
+            given = _if_given([still.given for still in new])
+            predictions = self.predictor([still.image for still in new], self.prompts, given)
+            for still, found in zip(new, predictions, strict=True):
+                still.found = replace(found, file_name=still.source.name)
+        return batch
 
     def _video(self, source: Source) -> Iterator[Event]:
         from mmhoi.video.session import VideoSession  # Its tracker takes a second to import.

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from mmhoi.cli.inference import add_model_arguments, load_inferencer
 from mmhoi.errors import InputError
 from mmhoi.notices import printable
+from mmhoi.ranks import Ranks, launched_ranks
 from mmhoi.structures.predictions import DEFAULT_THRESHOLD
 from mmhoi.video.settings import VideoSettings
 
@@ -67,6 +68,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    with launched_ranks(args.out) as ranks:
+        if ranks:
+            args.device = ranks.device(args.device)
+        return _detect(args, ranks)
+
+
+def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
     from mmhoi.apis import Episode
 
     failures: list[InputError] = []
@@ -77,7 +85,8 @@ def run(args: argparse.Namespace) -> int:
 
     seconds = {name: value for name in VIDEO_FLAGS if (value := getattr(args, name)) is not None}
     video = VideoSettings(**seconds) if seconds else None
-    if args.model == "layout":
+    is_first = not (ranks and ranks.rank)
+    if args.model == "layout" and is_first:
         print("This model judges from boxes and classes alone, not from pixels.")
     events = load_inferencer(args).events(
         [_input(text) for text in args.inputs],
@@ -91,8 +100,9 @@ def run(args: argparse.Namespace) -> int:
         out_dir=args.out,
         pictures=not args.no_pictures,
         csv=args.csv,
-        progress=True,
+        progress=is_first,
         on_error=report,
+        ranks=ranks,
     )
     pictures = frames = episodes = 0
     with closing(events):
@@ -105,9 +115,15 @@ def run(args: argparse.Namespace) -> int:
                 _print(f"{event.prediction.file_name}: {_summary(event, args)}")
             else:
                 frames += 1
-    if frames:
+    if (
+        ranks
+    ):  # This also keeps a rank with a failure from ending the job before the files are whole.
+        pictures, frames, episodes = map(
+            sum, zip(*ranks.gather((pictures, frames, episodes)), strict=True)
+        )
+    if frames and is_first:
         _print(f"Episodes in {frames:,} frames: {episodes:,}. Wrote {args.out / 'episodes.csv'}")
-    if pictures or frames:
+    if (pictures or frames) and is_first:
         _print(f"Wrote {args.out / 'predictions.jsonl'}")
     return 1 if failures else 0
 

@@ -5,6 +5,7 @@ in silence where a GPU's driver is too old. PyTorch starts a thread for each cor
 whatever a container's quota is.
 """
 
+from threading import Lock, Thread
 from typing import Union
 
 import mmengine.device.utils
@@ -16,6 +17,8 @@ from torch import Tensor
 from mmhoi.errors import InputError
 from mmhoi.hardware import asked_threads, choose_device, usable_threads
 
+_THREAD_COUNT = Lock()
+
 
 def set_up_torch(asked: str | None, may_use_cpu: bool = True) -> str:
     """Fit PyTorch's threads to this process, and return the device of `choose_device`."""
@@ -25,6 +28,19 @@ def set_up_torch(asked: str | None, may_use_cpu: bool = True) -> str:
     if torch.device(device).type not in ("cpu", "cuda"):
         _accept_indices_of_any_device()
     return device
+
+
+def use_threads_here(count: int) -> None:
+    """Limit PyTorch's threads for the calling thread alone.
+
+    `torch.set_num_threads` also sets the limit of threads to come, so a passing thread resets that.
+    """
+    with _THREAD_COUNT:
+        usual = torch.get_num_threads()
+        torch.set_num_threads(min(count, usual))
+        reset = Thread(target=torch.set_num_threads, args=[usual])
+        reset.start()
+        reset.join()
 
 
 def set_up_runner(asked: str | None, distributed: bool) -> None:

@@ -59,6 +59,10 @@ class Backend(ABC):
     def why_unknown(self, phrase: str) -> str:
         """Return the message that refuses a phrase."""
 
+    def use_threads(self, count: int) -> None:
+        """Make the calling thread's networks compute on so many, where the runtime allows."""
+        return
+
     def parse(
         self, texts: Sequence[str], classes: tuple[str, ...], has_boxes: np.ndarray
     ) -> list[Phrase]:

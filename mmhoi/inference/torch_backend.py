@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 import torch
 
+from mmhoi.compat.devices import use_threads_here
 from mmhoi.inference.backend import Backend
 from mmhoi.models import HOIDetector
 from mmhoi.models.building import build_pipeline
@@ -67,6 +68,9 @@ class TorchBackend(Backend):
         item = self.pipeline(results)
         item["data_samples"].queries = queries
         return item
+
+    def use_threads(self, count: int) -> None:
+        use_threads_here(count)
 
     def allowed_verbs(self) -> np.ndarray:
         return self.model.network.allowed.cpu().numpy()

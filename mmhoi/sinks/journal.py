@@ -3,7 +3,8 @@
 import hashlib
 import json
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from mmhoi.structures.predictions import NO_TRACK, ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 PARTIAL = "predictions.partial.jsonl"
+RANK_PARTIAL = "predictions.rank{}.partial.jsonl"
 
 
 class Entry(NamedTuple):
@@ -37,10 +39,14 @@ class Journal:
     Args:
         settings: All else that a line depends on, as plain data, in one or more equivalent forms.
             New lines get the first.
+        rank: Any but the first adds its lines to a file of its own, which the next run takes in.
     """
 
-    def __init__(self, folder: Path, settings: Sequence[object], vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, folder: Path, settings: Sequence[object], vocabulary: Vocabulary, rank: int = 0
+    ) -> None:
         self.path = folder / PARTIAL
+        self.rank = rank
         classes = vocabulary.to_dict()
         self.settings = [_digest(json.dumps([form, classes]).encode()) for form in settings]
         self.labels = {name: index for index, name in enumerate(vocabulary.objects)}
@@ -52,6 +58,8 @@ class Journal:
 
     def read_earlier(self) -> None:
         """Find the lines that a stopped run has left. Call it once the folder is held."""
+        if self.rank == 0:
+            self._take_in_other_ranks()
         self.earlier, self.size = self._finished_lines()
         self.unused = set(self.earlier)
         if not self.earlier:
@@ -75,14 +83,11 @@ class Journal:
     def add(self, entry: Entry, result: HOIResult, weak: HOIResult | None, origin: str) -> None:
         """Append a result's line, unless it came from this file."""
         if entry.prediction is not None:
-            if len(self.unused) == len(self.earlier):
+            if len(self.unused) == len(self.earlier) and self.rank == 0:
                 notify(f"Going on from the {len(self.earlier):,} finished lines of {self.path}")
             self.unused.discard(entry.key)
             return
-        if self.file is None:
-            if not self.earlier:
-                remove_output(self.path, "predictions")  # Another run's lines are set aside.
-            self.file = GrowingFile(self.path, keep=self.size)
+        self.file = self.file or self._open()
         partial: dict[str, object] = {"settings": self.settings[0], "key": entry.key}
         if weak is not None:
             partial["weak"] = weak.to_dict()["interactions"]
@@ -92,6 +97,10 @@ class Journal:
         """Remove the file if the run is whole, unless it has lines that the run did not use."""
         if self.file is not None:
             self.file.close()
+        if self.rank:
+            return
+        for path in self._files_of_other_ranks() if is_whole else ():
+            path.unlink()
         if is_whole and self.unused:
             remove_output(self.path, "predictions")
         elif is_whole and (self.file or self.earlier):
@@ -99,19 +108,34 @@ class Journal:
         elif self.file or self.earlier:
             notify(f"Kept the finished lines in {self.path}; the same run will go on from them")
 
+    def _open(self) -> GrowingFile:
+        if self.rank:
+            return GrowingFile(self.path.with_name(RANK_PARTIAL.format(self.rank)))
+        if not self.earlier:
+            remove_output(self.path, "predictions")  # Another run's lines are set aside.
+        return GrowingFile(self.path, keep=self.size)
+
+    def _files_of_other_ranks(self) -> list[Path]:
+        return sorted(self.path.parent.glob(RANK_PARTIAL.format("[0-9]*")))
+
+    def _take_in_other_ranks(self) -> None:
+        """Move the whole lines of a stopped run's other ranks into the first rank's file."""
+        for path in self._files_of_other_ranks():
+            own_size = sum(map(len, _whole_lines(self.path)))
+            with closing(GrowingFile(self.path, keep=own_size)) as own:
+                for line in _whole_lines(path):
+                    own.append(line.decode(errors="replace"))
+            path.unlink()
+
     def _finished_lines(self) -> tuple[dict[str, int], int]:
         """Return where each line of the same settings starts, and where the last of them ends."""
         starts = {}
         size = 0
-        if self.path.is_file():
-            with self.path.open("rb") as file:
-                for line in file:
-                    if not line.endswith(b"\n"):  # A kill has cut it off.
-                        break
-                    if (key := self._key_of(line)) is None:
-                        return {}, 0
-                    starts[key] = size
-                    size += len(line)
+        for line in _whole_lines(self.path):
+            if (key := self._key_of(line)) is None:
+                return {}, 0
+            starts[key] = size
+            size += len(line)
         return starts, size
 
     def _key_of(self, line: bytes) -> str | None:
@@ -138,6 +162,13 @@ class Journal:
             tracks=_indices(box.get("track", NO_TRACK) for box in boxes) if has_tracks else None,
             phrases=np.array(phrases, object) if any(phrases) else None,
         )
+
+
+def _whole_lines(path: Path) -> Iterator[bytes]:
+    """Yield a file's lines, if it exists, less a last one that a kill has cut off."""
+    if path.is_file():
+        with path.open("rb") as file:
+            yield from (line for line in file if line.endswith(b"\n"))
 
 
 def _indices(values: Iterable[int]) -> np.ndarray:

@@ -38,9 +38,9 @@ class Table:
         mark = "" if all(name.isascii() for name in names) else "\ufeff"
         self.file.append(mark + csv_row(COLUMNS[path.name]))
 
-    def add(self, rows: Iterable[Row]) -> None:
-        """Append rows."""
-        self.file.append("".join(map(csv_row, rows)))
+    def add(self, text: str) -> None:
+        """Append the text of some rows."""
+        self.file.append(text)
 
     def close(self, is_whole: bool) -> None:
         """Close the file, and give it its name if it is whole."""

@@ -15,6 +15,7 @@ from mmhoi.io.outputs import check_outputs, holding, output_path, remove_output,
 from mmhoi.io.records import entries_of
 from mmhoi.io.remote import Remote
 from mmhoi.io.sources import Source
+from mmhoi.io.spreadsheets import csv_row
 from mmhoi.io.video_reader import VIDEO_SUFFIXES, VideoFrame
 from mmhoi.sinks.drawings import Drawings
 from mmhoi.sinks.growing_file import partial_path
@@ -56,6 +57,9 @@ class Sink:
 
     def end_video(self, time: float) -> None:
         """End the current video at ``time``."""
+
+    def flush(self) -> None:
+        """Follow the last source. This may take long, and may be stopped."""
 
     def close(self) -> None:
         """End a run that is whole."""
@@ -115,8 +119,11 @@ class ResultWriter(Sink):
             self.journal.read_earlier()
             yield
 
+    def _start(self, source: Source) -> None:
+        """Precede each result. Files wait for the first, so a mistyped input replaces nothing."""
+        self.lines = self.lines or self._open()
+
     def _open(self) -> TextIO:
-        """Start the files. That waits for a result, so that a mistyped input replaces nothing."""
         predictions = self.folder / PREDICTIONS
         if _is_unmarked_live_run(predictions):
             tables = (self.folder / name for name in (INTERACTIONS, EPISODES))
@@ -135,23 +142,23 @@ class ResultWriter(Sink):
         return self.journal.look_up(name, image, given, frame)
 
     def add_image(self, source: Source, image: np.ndarray, result: HOIResult, entry: Entry) -> None:
-        self.lines = self.lines or self._open()
+        self._start(source)
         if self.drawings:
             self.drawings.add_image(source, image, result.prediction)
-        self._add_line(self.lines, result, entry)
+        self._add_line(result, entry)
 
     def add_frame(
         self, source: Source, frame: VideoFrame, update: FrameUpdate, entry: Entry
     ) -> None:
-        self.lines = self.lines or self._open()
+        self._start(source)
         self.add_episodes(update.ended)
         if self.drawings:
             self.drawings.add_frame(source, frame, update.result)
-        self._add_line(self.lines, update.result, entry, update.weak)
+        self._add_line(update.result, entry, update.weak)
 
     def add_episodes(self, episodes: Sequence[Episode]) -> None:
         for episode in episodes:
-            self.tables[EPISODES].add([episode_row(episode)])
+            self._write(EPISODES, csv_row(episode_row(episode)))
             if self.drawings:
                 self.drawings.add_episode(episode)
 
@@ -184,13 +191,19 @@ class ResultWriter(Sink):
                 table.close(is_whole=False)
         self.journal.close(is_whole=False)
 
-    def _add_line(
-        self, lines: TextIO, result: HOIResult, entry: Entry, weak: HOIResult | None = None
-    ) -> None:
+    def _add_line(self, result: HOIResult, entry: Entry, weak: HOIResult | None = None) -> None:
         self.journal.add(entry, result, weak, self.origin)
-        lines.write(result.line(detector=self.origin))
-        if INTERACTIONS in self.tables:
-            self.tables[INTERACTIONS].add(interaction_rows(result))
+        self._write(PREDICTIONS, result.line(detector=self.origin))
+        if INTERACTIONS in self.table_names:
+            self._write(INTERACTIONS, "".join(map(csv_row, interaction_rows(result))))
+
+    def _write(self, file_name: str, text: str) -> None:
+        """Add to the predictions or to a table."""
+        if file_name in self.tables:
+            self.tables[file_name].add(text)
+        else:
+            assert self.lines is not None
+            self.lines.write(text)
 
 
 def _is_unmarked_live_run(predictions: Path) -> bool:
