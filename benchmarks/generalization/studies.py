@@ -61,8 +61,8 @@ def ladder(base: str, feature: str) -> dict[str, Model]:
     sgd = {"_delete_": True, **printed["optim_wrapper"]["adversaries"]["optimizer"]}
     departures: dict[str, Changes] = {
         "printed": {},
-        "projection": {"projection": True},
         "weight": {"weight": 2, "per_label": True},
+        "projection": {"projection": True},
         "normalize": {"normalize": True},
         "norm_penalty": {"norm_penalty": 0.02},
         "hidden": {"hidden": (128,)},
@@ -83,6 +83,15 @@ def ladder(base: str, feature: str) -> dict[str, Model]:
     return {f"ladder_{name}": model for name, model in rungs.items()}
 
 
+def less_one_departure(base: str, features: tuple[str, ...] = ("pair",)) -> dict[str, Model]:
+    """Return our CADG-JSD, each time with one setting as the paper prints it."""
+    printed: Changes = {"normalize": False, "norm_penalty": 0, "hidden": ()}
+    return {
+        f"without_{name}": Model(base, adversary("cadg_jsd", features, **{name: value}))
+        for name, value in printed.items()
+    }
+
+
 def labels() -> Study:
     """HICO-DET's real labels, with no pixels."""
     models = {
@@ -99,7 +108,9 @@ def labels() -> Study:
         "unseen_cadg_jsd": Model(UNSEEN, adversary("cadg_jsd")),
         **other_strengths(GEOMETRY),
         **ladder(GEOMETRY, "pair"),
+        **less_one_departure(GEOMETRY),
     }
+    del further["ladder_printed"]  # Its loss becomes infinite, which would stop the comparison.
     return Study(3, models, further)
 
 
@@ -111,6 +122,7 @@ def scenes() -> Study:
         "prior": Model(SCENES, {"model": PRIOR}),
         **other_strengths(SCENES, BRANCHES),
         **ladder(SCENES, "union"),
+        **less_one_departure(SCENES, BRANCHES),
     }
     return Study(3, models, further, ("data.count=3000",))
 
