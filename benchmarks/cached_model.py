@@ -1,9 +1,11 @@
 """A model's predictions, with its boxes and crops kept in the feature cache."""
 
+import argparse
 from collections.abc import Sequence
 
 import numpy as np
 
+from mmhoi.hardware import PRECISIONS
 from mmhoi.inference.predictor import Predictor
 from mmhoi.inference.torch_backend import TorchBackend
 from mmhoi.io.images import ImageFile
@@ -13,6 +15,10 @@ from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import ImagePrediction
 
 BOOTSTRAP_DRAWS = 200
+
+
+def add_precision_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--precision", choices=PRECISIONS, default="auto")
 
 
 def predict(

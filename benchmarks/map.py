@@ -20,6 +20,7 @@ from benchmarks.synthetic_hico import (
     made_up_predictions,
     made_up_truth,
 )
+from benchmarks.timing import time_command
 from mmhoi.evaluation.scoring import score
 from mmhoi.formats import read_annotations, write_annotations
 from mmhoi.formats.image_labels import read_image_labels
@@ -28,13 +29,6 @@ from mmhoi.structures.groups import rows_of_groups
 from mmhoi.structures.predictions import Predictions
 
 _TEST_IMAGES = 9_658
-# A small process runs the command, since a child starts with its parent's peak memory.
-_MEASURE = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +40,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         lines_path = Path(folder) / "predictions.jsonl"
         case, truth_path, labels_path = _write_case(lines_path, getattr(args, "per_image", 100))
         command = ["evaluate", truth_path, lines_path, "--metric", "hico", "--json"]
-        seconds, megabytes = _measure(command + ["--image-labels", labels_path] * bool(labels_path))
+        command += ["--image-labels", labels_path] * bool(labels_path)
+        seconds, _, megabytes, _ = time_command([sys.executable, "-m", "mmhoi", *command])
         truth, predictions = read_annotations(truth_path), read_predictions(lines_path)
         lines = lines_path.read_text(encoding="utf-8").splitlines()
     labels = read_image_labels(labels_path) if labels_path else labels_from_boxes(truth)
@@ -90,13 +85,6 @@ def _write_case(path: Path, per_image: int) -> tuple[str, Path, Path | None]:
         for image in filter(None, map(found.image, found.file_names)):
             file.write(prediction_line(image, found.object_names, found.verb_names))
     return "made-up truth and predictions", truth_path, None
-
-
-def _measure(arguments: list[Any]) -> tuple[float, float]:
-    """Return the seconds and the peak megabytes of an `mmhoi` command."""
-    command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "mmhoi", *map(str, arguments)]
-    seconds, peak = map(float, subprocess.check_output(command).split())
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def _tenfold(found: Predictions) -> Predictions:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from benchmarks import data_root
-from benchmarks.cached_model import predict, resamples
+from benchmarks.cached_model import add_precision_argument, predict, resamples
 from benchmarks.vcoco_roles import THRESHOLD
 from mmhoi.inference.loading import load_checkpoint
 from mmhoi.inference.thresholds import EVEN_ODDS
@@ -91,13 +91,14 @@ class People:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_precision_argument(parser)
     parser.add_argument("--part", default="test", help="choose settings on train and val")
     parser.add_argument("--boxes", choices=("true", "detector"), default="true")
     parser.add_argument("--model", default="default")
 
 
 def run(args: argparse.Namespace) -> dict[str, object]:
-    model = load_checkpoint(args.model, None)
+    model = load_checkpoint(args.model, None, args.precision)
     result: dict[str, object] = {}
     rows, draws, absent = [], [], []
     for name in SETS:

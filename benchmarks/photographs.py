@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from benchmarks import data_root
-from benchmarks.cached_model import predict, resamples
+from benchmarks.cached_model import add_precision_argument, predict, resamples
 from benchmarks.vcoco_roles import RoleScorer
 from mmhoi.formats import read_annotations
 from mmhoi.inference.loading import load_checkpoint
@@ -50,6 +50,7 @@ def add_part_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_precision_argument(parser)
     add_part_argument(parser)
     parser.add_argument(
         "--models",
@@ -62,7 +63,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> dict[str, float]:
     photographs = Photographs(args.part)
-    figures = {name: photographs.figures(load_checkpoint(name, None)) for name in args.models}
+    figures = {
+        name: photographs.figures(load_checkpoint(name, None, args.precision))
+        for name in args.models
+    }
     result: dict[str, float] = {"photographs": len(photographs.truth)}
     for name, own in figures.items():
         result |= {f"{name}/{key}": float(values[0]) for key, values in own.items()}

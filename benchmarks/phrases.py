@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from benchmarks import data_root
-from benchmarks.cached_model import predict, resamples
+from benchmarks.cached_model import add_precision_argument, predict, resamples
 from benchmarks.vcoco_roles import MISS, THRESHOLD, average_precision
 from mmhoi.inference.loading import load_checkpoint
 from mmhoi.io.images import ImageFile
@@ -70,6 +70,7 @@ MOST_FALSE_ALARMS = 0.02
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_precision_argument(parser)
     parser.add_argument("--part", default="test", help="choose settings on val")
     parser.add_argument("--each", type=int, metavar="N", help="only so many of each action")
     parser.add_argument("--model", default="default")
@@ -89,14 +90,14 @@ def run(args: argparse.Namespace) -> dict[str, object]:
     }
     images = [image for own in photographs.values() for image in own]
     shows = np.repeat(np.eye(len(REWORDED), dtype=bool), [*map(len, photographs.values())], axis=0)
-    model = load_checkpoint(args.model, None)
+    model = load_checkpoint(args.model, None, args.precision)
     # A phrase's score does not depend on the others, so one pass serves both wordings.
     scores = _best_scores(model, images, [*REWORDED, *REWORDED.values()])
     result: dict[str, object] = {"photographs": len(images)}
     for name, own in zip(("typed", "reworded"), np.split(scores, 2, axis=1), strict=True):
         result |= {f"{name}/{key}": value for key, value in _figures(own, shows).items()}
     for name in filter(None, (args.model, args.control)):
-        right = _rivals_told_apart(load_checkpoint(name, None), photographs)
+        right = _rivals_told_apart(load_checkpoint(name, None, args.precision), photographs)
         result |= {f"{name}/rivals_found": len(right), f"{name}/rivals_right": 100 * np.mean(right)}
     return result
 

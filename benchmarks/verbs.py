@@ -8,7 +8,7 @@ import argparse
 
 import numpy as np
 
-from benchmarks.cached_model import predict, resamples
+from benchmarks.cached_model import add_precision_argument, predict, resamples
 from benchmarks.photographs import Photographs, add_part_argument
 from benchmarks.vcoco_roles import THRESHOLD
 from mmhoi.inference.loading import load_checkpoint
@@ -33,6 +33,7 @@ ABSURD = ("burying", "sewing", "welding", "juggling", "sleeping under", "kicking
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_precision_argument(parser)
     add_part_argument(parser)
     parser.add_argument("--model", default="default")
 
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> dict[str, float]:
         for pair, wordings in WORDINGS.items()
     }
     typed = [phrase for own in phrases.values() for phrase in own]
-    answers = predict(load_checkpoint(args.model, None), photographs.images, typed)
+    answers = predict(load_checkpoint(args.model, None, args.precision), photographs.images, typed)
     names = truth.vocabulary.combination_names()
     of_class = {(role, name_key(name)): own for (role, name), own in phrases.items()}
     shown = zip(truth.box_images[truth.subjects].tolist(), truth.classes.tolist(), strict=True)

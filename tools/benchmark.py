@@ -12,6 +12,7 @@ from mmhoi.cli.tables import print_table
 from mmhoi.errors import InputError
 
 BENCHMARKS = {
+    "speed": "every feature against release 0.2.0, by command, from Python and exported",
     "map": "HICO-DET scoring against parsing the predictions",
     "scale": "loading, splitting and scoring ten times HICO-DET",
     "workers": "what a loader's worker copies of ten times HICO-DET",
@@ -28,7 +29,7 @@ BENCHMARKS = {
     "people": "what is said of each person in crowds, with negated and absent phrases",
     "verbs": "fresh wordings of true verbs against absurd verbs, on the same objects",
     "own-verbs": "training from the default model on 40 and on 582 photographs",
-    "deploy": "the exported default model against PyTorch and transformers",
+    "deploy": "the default model in each arithmetic and exported, against transformers",
     "video": "episodes, memory and the cost of tracking",
     "pages": "opening and filtering the pages of browse and report, in Chromium",
     "recipe": "a shipped config's images per second and peak memory",

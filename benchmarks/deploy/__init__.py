@@ -1,4 +1,4 @@
-"""The exported default model against PyTorch's: its speed, its start and its mAP."""
+"""The default model in each arithmetic, against `transformers`: its speed and its mAP."""
 
 import argparse
 from contextlib import nullcontext
@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.deploy.accuracy import compare_map, float32_gap
-from benchmarks.deploy.speed import compare_speed, compare_start
+from benchmarks.deploy.speed import compare_speed
 from benchmarks.photographs import Photographs, add_part_argument
 from mmhoi.cli import main
 from mmhoi.errors import InputError
@@ -32,7 +32,6 @@ def run(args: argparse.Namespace) -> dict[str, float]:
             exports = {"float32": _exported(Path(kept, "float32")), "int8": int8}
             timed = [files[row] for row in np.linspace(0, len(files) - 1, args.timed, dtype=int)]
             result |= compare_speed(exports, timed)
-            result |= compare_start(exports, timed[0])
             result["float32/gap_with_given_boxes"] = float32_gap(exports["float32"], files)
         if not args.no_map:
             result |= compare_map(int8, photographs)

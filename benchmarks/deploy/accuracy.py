@@ -16,23 +16,24 @@ INSTANCE_COUNTS = (0, 1, 2, 100)
 
 
 def compare_map(int8: Path, photographs: Photographs) -> dict[str, float]:
-    """Return the mAP in PyTorch and in int8, and the bootstrap error of their difference."""
+    """Return the mAP in float32, and its change in bfloat16 and int8, with a bootstrap error."""
     exported = load_predictor(int8, "cpu")
     found = [exported([image.read()])[0] for image in photographs.images]
-    own = photographs.figures_of(found, exported.vocabulary)["map"]
-    pytorch = photographs.figures(load_checkpoint("default", "cpu"))["map"]
-    return {
-        "scored_photographs": len(found),
-        "pytorch/map": pytorch[0],
-        "int8/map": own[0],
-        "int8/map_change": own[0] - pytorch[0],
-        "int8/map_change_error": (own - pytorch)[1:].std(),
-    }
+    maps = {"int8": photographs.figures_of(found, exported.vocabulary)["map"]}
+    exact, maps["bfloat16"] = (
+        photographs.figures(load_checkpoint("default", "cpu", precision))["map"]
+        for precision in ("float32", "bfloat16")
+    )
+    result = {"scored_photographs": len(found), "float32/map": exact[0]}
+    for name, own in maps.items():
+        result[f"{name}/map_change"] = own[0] - exact[0]
+        result[f"{name}/map_change_error"] = (own - exact)[1:].std()
+    return result
 
 
 def float32_gap(folder: Path, files: Sequence[Path]) -> float:
     """Return the largest `score_gap` with given boxes, in a landscape and a portrait photograph."""
-    models = load_predictor("default", "cpu"), load_predictor(folder, "cpu")
+    models = load_predictor("default", "cpu", "float32"), load_predictor(folder, "cpu")
     gaps = []
     for file in {_is_portrait(file): file for file in files}.values():
         image = read_image(file)

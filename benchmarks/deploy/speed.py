@@ -1,12 +1,9 @@
 """Each way of running takes its turn on each photograph, so that a drifting speed cancels."""
 
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -22,12 +19,6 @@ from mmhoi.models import HOIDetector
 from mmhoi.perception.detectors.building import PinnedDetector
 from mmhoi.perception.encoders import CropEncoder
 from mmhoi.structures.instances import Instances
-
-RATIOS = (
-    *(("int8", slower) for slower in ("pytorch", "released", "transformers")),
-    *(("float32", slower) for slower in ("pytorch", "transformers")),
-    *(("pytorch", slower) for slower in ("released", "transformers")),
-)
 
 
 class Pipelines:
@@ -63,7 +54,8 @@ class Pipelines:
 def compare_speed(exports: Mapping[str, Path], files: Sequence[Path]) -> dict[str, float]:
     """Return the mean seconds from a photograph's file to its interactions, and their ratios."""
     ways = {name: HOIInferencer(folder, "cpu") for name, folder in exports.items()}
-    ways = {"pytorch": HOIInferencer("default", "cpu"), "released": _released(), **ways}
+    ways["pytorch"] = HOIInferencer("default", "cpu")
+    ways["pytorch_float32"] = HOIInferencer("default", "cpu", "float32")
     pipelines = Pipelines(load_checkpoint("default", "cpu"))
     seconds: dict[str, list[float]] = {name: [] for name in (*ways, "transformers")}
     crops, gaps = [], []
@@ -73,7 +65,7 @@ def compare_speed(exports: Mapping[str, Path], files: Sequence[Path]) -> dict[st
             taken, (result,) = _timed(partial(inferencer, file, threshold=0))
             seconds[name].append(taken)
             found[name] = result.prediction
-        own = found["pytorch"]
+        own = found["pytorch_float32"]
         instances = Instances(own.boxes, own.labels, own.box_scores)
         regions = pipelines.choose_regions(instances, read_image(file).shape[:2])[0].boxes
         seconds["transformers"].append(_timed(partial(pipelines, file, regions))[0])
@@ -84,34 +76,12 @@ def compare_speed(exports: Mapping[str, Path], files: Sequence[Path]) -> dict[st
         "timed_photographs": len(files),
         "crops_per_photograph": float(np.mean(crops[1:])),
         **{f"{name}/seconds": value for name, value in mean.items()},
-        **{f"{fast}/times_as_fast_as_{slow}": mean[slow] / mean[fast] for fast, slow in RATIOS},
+        **{
+            f"{name}/times_as_fast_as_transformers": mean["transformers"] / mean[name]
+            for name in ways
+        },
         "float32/gap": max(gaps),
     }
-
-
-def compare_start(exports: Mapping[str, Path], file: Path) -> dict[str, float]:
-    """Return the seconds of a whole ``mmhoi detect`` on one photograph, and their ratios."""
-    seconds = {}
-    for name, model in {"pytorch": "default", **exports}.items():
-        with TemporaryDirectory() as out:
-            options = [str(file), f"--model={model}", f"--out={out}", "--device=cpu"]
-            command = [sys.executable, "-m", "mmhoi", "detect", *options]
-            run = partial(subprocess.run, command, check=True, capture_output=True)
-            seconds[name], _ = _timed(run)
-    return {
-        **{f"{name}/command_seconds": value for name, value in seconds.items()},
-        **{f"{name}/command_share": seconds[name] / seconds["pytorch"] for name in exports},
-    }
-
-
-def _released() -> HOIInferencer:
-    """Return release 0.1's model: the layout head, on DETR as published, at 1333x800."""
-    inferencer = HOIInferencer("layout", "cpu")
-    detector = inferencer.model.detector
-    assert isinstance(detector, PinnedDetector)
-    detector.scale = (1333, 800)
-    detector.loaded = detector.as_published()
-    return inferencer
 
 
 def _timed(step: Callable[[], Any]) -> tuple[float, Any]:

@@ -1,6 +1,8 @@
 """The `mmhoi` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import atexit
+import gc
 import re
 import sys
 import traceback
@@ -9,6 +11,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from mmhoi.cli.ranks import is_launched, report_error
+from mmhoi.compat.imports import collector_paused
 from mmhoi.errors import InputError
 from mmhoi.signals import exit_status, orderly_stops
 
@@ -37,8 +40,11 @@ FULL_INSTALL = ("torch", "mmcv", "mmdet", "mmengine", "onnx")
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand, and return the exit status."""
+    if argv is None:
+        argv = sys.argv[1:]
+        atexit.register(gc.freeze)  # Python would spend a second collecting PyTorch's modules.
     try:
-        return _run_and_report(sys.argv[1:] if argv is None else argv)
+        return _run_and_report(argv)
     except Exception:
         if not is_launched():
             raise
@@ -80,7 +86,8 @@ def _run(argv: Sequence[str]) -> int:
         description = summary[0].upper() + summary[1:]
         subparser = subparsers.add_parser(name, help=summary, description=description)
         if name in argv[:1]:  # Import only this command's module, to start quickly.
-            command = import_module(f"mmhoi.cli.{name}")
+            with collector_paused():
+                command = import_module(f"mmhoi.cli.{name}")
             command.add_arguments(subparser)
     args = parser.parse_args(argv)
     return command.run(args) or 0

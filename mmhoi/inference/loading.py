@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmhoi.checkpoint.paths import DEFAULT_CHECKPOINT, checkpoint_path, exported_folder
+from mmhoi.compat.imports import collector_paused
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.hardware import PRECISIONS
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from mmhoi.models import HOIDetector
 
 
+@collector_paused()
 def load_predictor(
     model: PathLike | None, device: str | None, precision: str = "auto"
 ) -> Predictor:

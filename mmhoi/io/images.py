@@ -168,7 +168,7 @@ def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
     if profile and (transform := _srgb_transform(bytes(profile), mode)):
         return transform.apply(image.convert(mode))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")  # That would copy it.
 
 
 @lru_cache(maxsize=16)

@@ -224,9 +224,11 @@ def no_embeddings(channels: int, as_patches: bool) -> np.ndarray:
 
 def crop_pixels(image: np.ndarray, regions: np.ndarray, side: int) -> np.ndarray:
     """Return the (K, side, side, 3) RGB bytes of (K, 4) regions of a BGR image."""
-    crops = (Image.fromarray(image[y1:y2, x1:x2, ::-1]) for x1, y1, x2, y2 in regions)
+    crops = (
+        Image.fromarray(np.ascontiguousarray(image[y1:y2, x1:x2])) for x1, y1, x2, y2 in regions
+    )
     squares = (crop.resize((side, side), Image.Resampling.BILINEAR) for crop in crops)
-    return np.stack([np.asarray(square) for square in squares])
+    return np.stack([np.asarray(square)[:, :, ::-1] for square in squares])
 
 
 def _regions_around(pair_boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -35,6 +35,7 @@ class Queries(NamedTuple):
         labels: (Q,) the object class of each, or ``NO_OBJECT``.
         texts: (Q, 3, D) its embedded caption; the same less its modifiers; and its verb alone.
         neutral: (1, D) the caption of a subject and nothing more.
+        any_action: (1, D) the mean of some captions of a subject who does something vague.
         rivals: (Q, R, D) for a new class, its captions with the commonest verbs; else zeros.
         rival_verbs: (R,) those verbs.
         similar: (Q, K) the head's own verbs that may mean the same.
@@ -47,6 +48,7 @@ class Queries(NamedTuple):
     labels: Tensor
     texts: Tensor
     neutral: Tensor
+    any_action: Tensor
     rivals: Tensor
     rival_verbs: Tensor
     similar: Tensor

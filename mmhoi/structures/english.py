@@ -1,6 +1,7 @@
 """English words: their kinds and their forms, from LemmInflect's dictionary."""
 
 import re
+from functools import lru_cache
 from unicodedata import normalize
 
 from lemminflect import getAllLemmas, getInflection, getLemma
@@ -40,6 +41,7 @@ def base_verb(word: str) -> str:
     return (lemmas or getLemma(word, "VERB") or (word,))[0]
 
 
+@lru_cache(maxsize=2**12)
 def participle(word: str) -> str:
     """Return "wearing" for "wear", "wears" and "wearing"."""
     base = base_verb(word)
@@ -51,6 +53,7 @@ def participle(word: str) -> str:
     return (getInflection(base, "VBG") or (word,))[0]
 
 
+@lru_cache(maxsize=2**12)
 def singular(word: str) -> str:
     """Return "knife" for "knives"."""
     return getAllLemmas(word, "NOUN").get("NOUN", (word,))[0]

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from unicodedata import normalize
 
 import numpy as np
 
 
+@lru_cache(maxsize=2**14)
 def name_key(name: str) -> str:
     """Return the key by which names are compared: it ignores case, spaces and underscores."""
     return re.sub(r"[\s_]+", "", normalize("NFKC", name)).casefold()

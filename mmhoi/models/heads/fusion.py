@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mmhoi.models.heads.layout_prior import Prior, cell_count, cells, first_of_class, first_rows
+from mmhoi.perception.tiles import LARGE, SMALL
 from mmhoi.structures.batch import HOIBatch
 
 SURE = 2.0  # Boxes cannot make a pair more likely than this logit to show a caption.
@@ -59,11 +60,22 @@ def row_of_pair(batch: HOIBatch, name: str) -> Tensor:
     return table[cells(batch, *batch.pairs.unbind(dim=1))].long()
 
 
-def mix_views(values: Tensor, share: float) -> Tensor:
+def mix_views(values: Tensor, share: Tensor | float) -> Tensor:
     """Mix (L, views, ...) values: that of the subject's best part has a share, against context."""
     if values.shape[1] == 1:
         return values[:, 0]
     return (1 - share) * values[:, 0] + share * values[:, 1:].amax(dim=1)
+
+
+def prominence(batch: HOIBatch) -> Tensor:
+    """Return (P, 1), from 0 for a small subject to 1 for a large one.
+
+    What lies around a large subject is theirs, such as a mop. Around a small one it is the room.
+    """
+    boxes = batch.boxes[batch.pairs[:, 0]]
+    shares = (boxes[:, 2:] - boxes[:, :2]) / batch.sizes[batch.pair_images]
+    sizes = (shares[:, :1] * shares[:, 1:]).sqrt()
+    return ((sizes - SMALL) / (LARGE - SMALL)).clamp(0, 1)
 
 
 def log_box_scores(batch: HOIBatch) -> tuple[Tensor, Tensor]:

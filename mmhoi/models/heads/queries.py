@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import chain
 
 import numpy as np
 import torch
@@ -21,6 +22,8 @@ CAPTION_COSINE_WEIGHT, SAME_CAPTION = 122.0, 0.93
 VERB_COSINE_WEIGHT, SAME_VERB = 8.2, 0.6
 UNLISTED = -4.6  # Added for an own verb that the vocabulary does not list with this class.
 MAX_SYNONYMS = 4
+RUNNER_UP = 0.4  # A synonym's probability falls by this power of its odds against the best's.
+VAGUE_VERBS = ("do something", "work", "play", "move", "hold", "use", "look", "make")
 LEAST_COSINE = 0.86  # Of captions. Below it the verbs need not be compared.
 
 
@@ -57,9 +60,21 @@ class QueryMaker:
         """Return their queries."""
         kinds = [self._kind(action) for action in actions]
         both = list(zip(actions, kinds, strict=True))
-        texts = torch.stack([self._texts(*one) for one in both])
         needs_neutral = any(kind != Kind.OWN for kind in kinds)
-        neutral = self._embed(caption("", "", self.subject) if needs_neutral else None)
+        is_about_subject = any(kind in (Kind.SUBJECT, Kind.NEW_CLASS) for kind in kinds)
+        captions = [
+            self._verbs_alone([""] if needs_neutral else []),
+            self._verbs_alone(VAGUE_VERBS if is_about_subject else []),
+            *(self._captions(*one) for one in both),
+        ]
+        self._embed(list(chain(*captions)))  # In one pass. The encoder keeps their vectors.
+        neutral, vague, *vectors = map(self._embed, captions)
+        texts = torch.stack(
+            [
+                own if len(own) == 3 else self.texts[self._own_rows(action)[0]].repeat(3, 1)
+                for action, own in zip(actions, vectors, strict=True)
+            ]
+        )
         similar, similarity = zip(
             *(self._similar(*one, own, neutral) for one, own in zip(both, texts, strict=True)),
             strict=True,
@@ -70,6 +85,7 @@ class QueryMaker:
             labels=torch.tensor([action.label for action in actions]),
             texts=texts,
             neutral=neutral,
+            any_action=vague.mean(dim=0, keepdim=True),
             rivals=rivals,
             rival_verbs=torch.from_numpy(common[: rivals.shape[1]]),
             similar=pad_sequence(list(similar), batch_first=True),
@@ -92,21 +108,25 @@ class QueryMaker:
         fits = self.acts if is_any else self.verbs == verb
         return np.flatnonzero(fits & (self.objects == action.label))
 
-    def _texts(self, action: Action, kind: Kind) -> Tensor:
+    def _captions(self, action: Action, kind: Kind) -> list[str]:
+        """Return those of `Queries.texts`, or none if the head has the action's vector."""
         full, general = (
             one.caption(self.classes, self.subject) for one in (action, action.general)
         )
         if kind == Kind.OWN and full == general:
-            return self.texts[self._own_rows(action)[0]].repeat(3, 1)
+            return []
         alone = caption(action.verb, "", self.subject) if kind == Kind.NEW_VERB else general
-        return self._embed(full, general, alone)
+        return [full, general, alone]
+
+    def _verbs_alone(self, verbs: Sequence[str]) -> list[str]:
+        return [caption(verb, "", self.subject) for verb in verbs]
 
     def _rivals(self, action: Action, kind: Kind) -> Tensor:
         """A caption fits wherever its object shows, so its verb is held against others."""
         if kind != Kind.NEW_CLASS or action.verb == ANY_VERB:
-            return self._embed(None)
+            return self._embed([])
         rivals = (Action(verb, action.label) for verb in self.vocabulary.common_verbs())
-        return self._embed(*(rival.caption(self.classes, self.subject) for rival in rivals))
+        return self._embed([rival.caption(self.classes, self.subject) for rival in rivals])
 
     def _similar(
         self, action: Action, kind: Kind, texts: Tensor, neutral: Tensor
@@ -127,15 +147,14 @@ class QueryMaker:
         if not len(rows):
             return none
         names = [self.vocabulary.verbs[verb] for verb in self.verbs[rows]]
-        alone = self._embed(*(caption(name, "", self.subject) for name in names))
+        alone = self._embed(self._verbs_alone(names))
         verb_cosines = F.cosine_similarity(alone - neutral, texts[2] - neutral)
         is_unlisted = name_key(action.verb) in map(name_key, self.vocabulary.verbs)
         logits = CAPTION_COSINE_WEIGHT * (torch.from_numpy(cosines[rows]) - SAME_CAPTION)
         logits += VERB_COSINE_WEIGHT * (verb_cosines - SAME_VERB) + UNLISTED * is_unlisted
-        return torch.from_numpy(self.verbs[rows]), logits.sigmoid()
+        trailing = (RUNNER_UP * (logits - logits.max())).exp()
+        return torch.from_numpy(self.verbs[rows]), logits.sigmoid() * trailing
 
-    def _embed(self, *captions: str | None) -> Tensor:
-        """Return (S, D) vectors; one of zeros for None."""
-        if sentences := [sentence for sentence in captions if sentence]:
-            return self.embed(sentences).float().cpu()
-        return torch.zeros_like(self.texts[:1])
+    def _embed(self, captions: list[str]) -> Tensor:
+        """Return (S, D) vectors; for no captions, one of zeros."""
+        return self.embed(captions).float().cpu() if captions else torch.zeros_like(self.texts[:1])

@@ -8,14 +8,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmhoi.models.heads.fusion import Fusion, Views, log_box_scores, mix_views
+from mmhoi.models.heads.fusion import Fusion, Views, log_box_scores, mix_views, prominence
 from mmhoi.models.heads.layout_prior import Prior
 from mmhoi.models.heads.queries import Kind
 from mmhoi.structures.batch import HOIBatch, Queries
 
 # A caption of the subject, against the neutral one.
-SUBJECT_VIEWS = 0.8
-SUBJECT_GAIN, SUBJECT_BIAS = 0.7, -1.1
+SMALL_SUBJECT_VIEWS, LARGE_SUBJECT_VIEWS = 0.8, 0.4
+SUBJECT_GAIN, SUBJECT_BIAS = 0.7, -1.45
+ANY_ACTION_WEIGHT = 0.5  # Every action's caption fits a busy subject better than the neutral one.
 SUBJECT_SCORE = 2.0  # The weight of the logarithm of its detection score.
 # Where a background caption beats the neutral one by more, the subject does something else.
 USUAL_LEAD, LEAD_PENALTY = 5.0, 0.5
@@ -48,11 +49,13 @@ def query_scores(
     neutral = views.match(queries.neutral)
     best_background = views.match(background).logsumexp(dim=2, keepdim=True)
 
-    def of_pairs(values: Tensor, share: float = fusion.subject_views) -> Tensor:
-        return mix_views(values, share)[views.rows]
+    def of_pairs(values: Tensor, share: Tensor | float = fusion.subject_views) -> Tensor:
+        return mix_views(values[views.rows], share)
 
-    penalty = F.softplus((best_background - neutral).mean(dim=1) - USUAL_LEAD)[views.rows]
-    margin = of_pairs(general - neutral, SUBJECT_VIEWS) - LEAD_PENALTY * penalty
+    penalty = LEAD_PENALTY * F.softplus((best_background - neutral).mean(dim=1) - USUAL_LEAD)
+    penalty += ANY_ACTION_WEIGHT * (views.match(queries.any_action) - neutral).mean(dim=1)
+    share = SMALL_SUBJECT_VIEWS + (LARGE_SUBJECT_VIEWS - SMALL_SUBJECT_VIEWS) * prominence(batch)
+    margin = of_pairs(general - neutral, share) - penalty[views.rows]
     sure_subject = SUBJECT_SCORE * log_box_scores(batch)[0]
     by_subject = SUBJECT_GAIN * margin + SUBJECT_BIAS + sure_subject + fusion.typed
 
