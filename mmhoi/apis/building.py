@@ -1,6 +1,9 @@
 """`init_model`: a config's model with a checkpoint's weights, outside a runner."""
 
 import copy
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from mmengine.config import Config as RunConfig
@@ -40,6 +43,18 @@ from mmhoi.structures.vocabulary import Vocabulary
 WORD_CHANNELS = 300  # Of word2vec and GloVe, where their file is absent.
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """With no log file, MMEngine would print how each weight was initialized."""
+    level = logging.root.manager.disable
+    logging.disable(max(level, logging.INFO))
+    try:
+        yield
+    finally:
+        logging.disable(level)
+
+
+@_quietly()
 def init_model(
     config: PathLike | RunConfig | None,
     checkpoint: PathLike | None = None,

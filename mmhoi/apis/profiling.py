@@ -1,6 +1,7 @@
 """What each part of a model costs at inference: parameters, FLOPs, time and memory."""
 
 import math
+import os
 import statistics
 import time
 from collections import defaultdict
@@ -51,12 +52,13 @@ class Cost(NamedTuple):
 
     Attributes:
         parameters: A part's own, and those of the hub models that it runs.
+        trainable: None for a one-stage model's checkpoint, which is frozen as it is loaded.
         flops: Those of matrix products, convolutions and attention. A multiply-add is two.
         peak_bytes: The most that its tensors take at once, beyond its weights and inputs.
     """
 
     parameters: int
-    trainable: int
+    trainable: int | None
     flops: int
     seconds: float
     weight_bytes: int
@@ -75,9 +77,11 @@ def profile_model(
     """
     trainable = {id(weight) for weight in model.parameters() if weight.requires_grad}
     model.requires_grad_(False)  # The FLOP counter would follow the gradients.
-    device = torch.device(model.data_preprocessor.device)
     parts = _parts(model, images, boxes)
-    return {name: _measure(part, trainable, device, repeats) for name, part in parts.items()}
+    costs = {name: _measure(part, model, trainable, repeats) for name, part in parts.items()}
+    if isinstance(getattr(model, "detector", None), PairDetector):
+        return {name: cost._replace(trainable=None) for name, cost in costs.items()}
+    return costs
 
 
 def _parts(model: BaseModel, images: Sequence[np.ndarray], boxes: int) -> dict[str, Part]:
@@ -169,8 +173,10 @@ def _call_all(calls: Sequence[Callable[[], object]]) -> None:
         call()
 
 
-def _measure(part: Part, trainable: set[int], device: torch.device, repeats: int) -> Cost:
-    weights = _weights_used(part)  # This pass also warms up.
+def _measure(part: Part, model: BaseModel, trainable: set[int], repeats: int) -> Cost:
+    device = torch.device(model.data_preprocessor.device)
+    outside = _weights_used(part) - set(model.parameters())  # This pass also warms up.
+    weights = outside | set(part.module.parameters())
     return Cost(
         parameters=sum(weight.numel() for weight in weights),
         trainable=sum(weight.numel() for weight in weights if id(weight) in trainable),
@@ -183,7 +189,7 @@ def _measure(part: Part, trainable: set[int], device: torch.device, repeats: int
 
 def _weights_used(part: Part) -> set[nn.Parameter]:
     """A hub model is no submodule, so that it stays out of checkpoints. It shows when it runs."""
-    modules = {part.module}
+    modules: set[nn.Module] = set()
     with register_module_forward_pre_hook(lambda module, _: modules.add(module)):
         part.run()
     return {weight for module in modules for weight in module.parameters()}
@@ -227,6 +233,7 @@ def _peak_bytes(part: Part, device: torch.device) -> int:
         before = torch.cuda.memory_allocated(device)
         part.run()
         return torch.cuda.max_memory_allocated(device) - before
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or the profiler logs each start and stop.
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as profiler:
         part.run()
     events = profiler.profiler.kineto_results.events()

@@ -7,6 +7,7 @@ import pytest
 import torch
 from mmdet.apis import inference_detector
 from mmengine.config import Config
+from mmengine.logging import MMLogger
 
 from mmhoi.apis import init_model
 from mmhoi.errors import InputError
@@ -51,9 +52,11 @@ def test_a_config_builds_with_no_data_and_no_download(name, tmp_path, monkeypatc
     assert sum(weight.numel() for weight in model.parameters()) > 40e6
 
 
-def test_data_that_is_there_names_the_classes():
+def test_data_that_is_there_names_the_classes(capfd):
+    MMLogger.get_instance("with no file")
     model = init_model("mmhoi::scenes/cadg_jsd.py", cfg_options={"data.count": 100})
     assert model.dataset_meta["classes"] == SCENE_CLASSES and model.cfg.data.count == 100
+    assert not capfd.readouterr().out
 
 
 def test_a_detectors_config_gives_a_model_for_mmdetections_own_inference(tmp_path):

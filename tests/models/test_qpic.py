@@ -14,6 +14,7 @@ from mmhoi import config_path
 from mmhoi.apis import HOIInferencer, init_model
 from mmhoi.checkpoint.files import read_checkpoint
 from mmhoi.errors import InputError
+from mmhoi.export.check import example_image
 from mmhoi.formats.predictions import read_predictions
 from mmhoi.models import QPIC
 from mmhoi.models.one_stage import interactions_among
@@ -301,3 +302,15 @@ def test_copies_of_a_box_meet_in_one_instance_of_their_class():
     )
     rows = interactions_among(found, torch.tensor([[*person, 1.0], [*person, 0]]))
     assert rows[:, :3].tolist() == [[1, 0, 0], [1, 0, 1], [1, 1, 2]]
+
+
+@torch.no_grad()
+def test_from_cocos_detr_its_queries_find_the_person_and_the_tie(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("MMHOI_DATA", str(tmp_path))  # So the classes are in HICO-DET's order.
+    model = init_model("mmhoi::qpic/qpic_r50_hico.py", device="cpu")
+    model.init_weights()
+    item = make_item([], shape=(300, 256))
+    item["inputs"] = torch.from_numpy(example_image(256, 300)).permute(2, 0, 1)
+    scores = run(model, [item], "tensor").class_logits[-1, 0].softmax(dim=1)[:, :-1]
+    found = {model.vocabulary.objects[label] for label in (scores > 0.9).nonzero()[:, 1]}
+    assert found == {"person", "tie"}
