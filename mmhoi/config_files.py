@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Config = Mapping[str, Any]
 MutableConfig = dict[str, Any]
 
+HOI_TYPES = ("HOIDetector", "HOIRunner", "HOIMetric", "HOIDataset", "SceneDataset", "KeptDataset")
 IMPORT = re.compile(r"^(import|from) \w", re.MULTILINE)
 
 
@@ -120,13 +121,14 @@ def _failing_line(error: Exception, folders: list[str]) -> str:
 
 
 def is_hoi_config(cfg: "mmengine.Config") -> bool:
-    """Tell an HOI model's config from a plain detector's: by its model, runner or metric."""
-    parts = [cfg.get("model"), {"type": cfg.get("runner_type")}]
+    """Tell an HOI model's config from a plain detector's: by the types that it names."""
+    dataset = (cfg.get("train_dataloader") or {}).get("dataset")
+    parts = [cfg.get("model"), {"type": cfg.get("runner_type")}, dataset]
     for stage in ("val", "test"):
         evaluator = cfg.get(f"{stage}_evaluator")
         parts += evaluator if isinstance(evaluator, list | tuple) else [evaluator]
     names = (str(part.get("type")) for part in parts if isinstance(part, Mapping))
-    return any(name.endswith(("HOIDetector", "HOIRunner", "HOIMetric")) for name in names)
+    return any(name.endswith(HOI_TYPES) for name in names)
 
 
 def detector_config(name: str) -> MutableConfig:

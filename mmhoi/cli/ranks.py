@@ -49,11 +49,17 @@ def launch(arguments: Sequence[str]) -> int:
         except SignalException as stop:
             return 128 + stop.sigval
         except ChildFailedError as failed:
-            rank, failure = failed.get_first_failure()
-            errors = _read_errors(file) or [f"Rank {rank} {_ending(failure.exitcode)}"]
+            codes = {rank: failure.exitcode for rank, failure in failed.failures.items()}
             # The first error is the cause, and the others are mostly lost connections.
-            print(*reversed(errors), sep="\n", file=sys.stderr)
-            return _exit_status([one.exitcode for one in failed.failures.values()])
+            errors = _read_errors(file)[::-1]
+            endings = [
+                f"Rank {rank} {_ending(code)}"
+                for rank, code in codes.items()
+                if not errors or (code < 0 and code != -signal.SIGTERM)
+            ]
+            print(*endings, *errors, sep="\n", file=sys.stderr)
+            # The lowest status is that of a rank that failed by itself: torchrun stops the others.
+            return min(128 - code if code < 0 else code for code in codes.values())
     return 0
 
 
@@ -74,9 +80,3 @@ def _read_errors(file: Path) -> list[str]:
 
 def _ending(code: int) -> str:
     return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"ended with {code}"
-
-
-def _exit_status(codes: list[int]) -> int:
-    """Return the shell's status of the rank that failed by itself. torchrun stops the others."""
-    statuses = [128 - code if code < 0 else code for code in codes]
-    return min(statuses)

@@ -50,6 +50,8 @@ class _Settings(msgspec.Struct):
 def stored_model(checkpoint: Checkpoint, source: object) -> Config:
     """Return the `HOIDetector.inference_config` that a checkpoint holds, if it is safe to build."""
     stored = checkpoint.get("meta", {}).get("model")
+    if isinstance(stored, dict) and "config" in stored:
+        raise InputError(f"{source}: holds a model that is no HOIDetector, such as QPIC")
     if not isinstance(stored, dict) or not {"vocabulary", "head"} <= set(stored):
         raise InputError(f"{source}: not a checkpoint of an mmhoi model (a detector's, perhaps?)")
     stored = {key: stored[key] for key in (*SETTINGS, *DETECTOR, *SCORER) if key in stored}

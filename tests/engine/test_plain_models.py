@@ -82,6 +82,17 @@ def test_it_trains_and_tests_under_our_parts_and_mmengines(mmhoi, plain_run, set
     assert "was trained on 12" in mmhoi(*refused, status=1)
 
 
+def test_with_no_runner_named_and_nothing_to_score_it_still_gets_its_classes(mmhoi, plain_run):
+    config = plain_run()
+    settings = json.loads(config.read_text())
+    left_out = ("runner_type", "val_", "test_")
+    config.write_text(json.dumps({k: v for k, v in settings.items() if not k.startswith(left_out)}))
+    mmhoi("train", config, "--work-dir", "w")
+    assert init_model(config, "w/last_checkpoint").dataset_meta["verbs"][0] == "hold"
+    error = mmhoi("test", "mmhoi::scenes/baseline.py", "w/last_checkpoint", status=1)
+    assert "no HOIDetector" in error
+
+
 @pytest.mark.parametrize("by_epoch", [False, True])
 def test_it_resumes_exactly_on_two_ranks(plain_run, tmp_path, by_epoch):
     config = plain_run(param_scheduler=None, **({"train_cfg": BY_EPOCH} if by_epoch else {}))

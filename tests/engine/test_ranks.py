@@ -232,3 +232,13 @@ def test_a_traceback_is_left_for_the_launcher_too(mmhoi, tmp_path, monkeypatch):
     monkeypatch.setattr("mmhoi.cli.train.run", lambda _: 1 / 0)
     assert [mmhoi("train", "c.py", status=1) for _ in range(2)] == ["", ""]
     assert (tmp_path / "errors").read_text().count("ZeroDivisionError") == 1
+
+
+def test_a_signal_to_the_launcher_saves_the_run_and_gives_no_traceback(box_run, tmp_path):
+    config = box_run(train_cfg=dict(max_epochs=None, max_iters=10**6, val_interval=10**6))
+    job = launch("dist_train.sh", config, 1, "--work-dir", tmp_path / "w", PORT=free_port())
+    next(line for line in job.stdout if "Iter(train)" in line)
+    job.terminate()
+    output = job.communicate(timeout=300)[0]
+    assert job.returncode == 143 and "Traceback" not in output
+    assert read_checkpoint(tmp_path / "w/last_checkpoint")["meta"]["iter"]
