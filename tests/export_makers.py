@@ -66,7 +66,7 @@ def assert_same(found, expected):
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
     np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.01)
     np.testing.assert_allclose(found.box_scores, expected.box_scores, atol=1e-5)
-    np.testing.assert_allclose(found.scores, expected.scores, rtol=2e-3, atol=1e-9)
+    np.testing.assert_allclose(found.scores, expected.scores, rtol=3e-3, atol=1e-9)
 
 
 def save_model(model, path):

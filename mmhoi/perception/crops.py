@@ -107,6 +107,10 @@ class CropSelection:
             regions = _with_subjects_regions(regions, instances.boxes)
         is_missed = needs_region & (regions.of_pair[tuple(pairs.T)] < 0)
         unjudged = np.isin(np.arange(len(instances.boxes)), pairs[is_missed, 0])
+        if not (has_limit or self.falls_back_on_subject):
+            # A subject's region is not worth embedding for unlikely pairs alone.
+            region_of = regions.of_pair[tuple(pairs.T)]
+            is_wanted &= np.isin(region_of, region_of[needs_region & is_wanted])
         return regions.showing(pairs[is_wanted]), unjudged
 
     def fingerprint(self) -> str:

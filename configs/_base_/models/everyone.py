@@ -4,14 +4,15 @@ _base_ = ["language.py"]
 
 model = dict(
     instances=dict(max_per_class=500, max_per_image=500, tiles=True),
-    encoder=dict(first_pass=True, max_crops=None, views=True),
+    encoder=dict(first_pass=True, max_crops=None, min_worth=0.2, views=True),
     head=dict(
         fusion=dict(
             background=1.2,
-            gain=0.27,
+            gain=0.33,
             neutral=-2.7,
             plain_sight=-0.4,
             object_score=1.4,
+            verbs_at_body=["hold"],
             runner_up=0.7,
             gap=0.5,
             overlap=3.0,

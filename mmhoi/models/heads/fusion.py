@@ -1,6 +1,6 @@
 """How what a crop shows, what the boxes suggest and the detector's scores make one logit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -60,22 +60,22 @@ def row_of_pair(batch: HOIBatch, name: str) -> Tensor:
     return table[cells(batch, *batch.pairs.unbind(dim=1))].long()
 
 
-def mix_views(values: Tensor, share: Tensor | float) -> Tensor:
-    """Mix (L, views, ...) values: that of the subject's best part has a share, against context."""
+def mix_views(values: Tensor, batch: HOIBatch, share: float, at_body: Tensor | int = 0) -> Tensor:
+    """Mix (P, views, C) values: that of the subject's best part has a share, against context.
+
+    The share is halved for a large subject. What lies around them is theirs, such as a mop;
+    around a small subject it is the room.
+
+    Args:
+        at_body: (C,) 1 for the columns that keep the whole share.
+    """
     if values.shape[1] == 1:
         return values[:, 0]
-    return (1 - share) * values[:, 0] + share * values[:, 1:].amax(dim=1)
-
-
-def prominence(batch: HOIBatch) -> Tensor:
-    """Return (P, 1), from 0 for a small subject to 1 for a large one.
-
-    What lies around a large subject is theirs, such as a mop. Around a small one it is the room.
-    """
     boxes = batch.boxes[batch.pairs[:, 0]]
-    shares = (boxes[:, 2:] - boxes[:, :2]) / batch.sizes[batch.pair_images]
-    sizes = (shares[:, :1] * shares[:, 1:]).sqrt()
-    return ((sizes - SMALL) / (LARGE - SMALL)).clamp(0, 1)
+    sides = (boxes[:, 2:] - boxes[:, :2]) / batch.sizes[batch.pair_images]
+    largeness = (((sides[:, :1] * sides[:, 1:]).sqrt() - SMALL) / (LARGE - SMALL)).clamp(0, 1)
+    shares = share * (1 - largeness / 2 * (1 - at_body))
+    return (1 - shares) * values[:, 0] + shares * values[:, 1:].amax(dim=1)
 
 
 def log_box_scores(batch: HOIBatch) -> tuple[Tensor, Tensor]:
@@ -102,7 +102,8 @@ class Fusion:
         unlooked: Added to the prior of a pair that the encoder did not look at.
         subject_score: The weight of the logarithm of the subject's detection score.
         object_score: The same for the object.
-        subject_views: The share of the subject's own views in the evidence, against the context.
+        subject_views: The share of a small subject's own views in the evidence; see `mix_views`.
+        verbs_at_body: Those that show at the subject's body, so that size does not change that.
         runner_up: Taken off a verb's logit where another subject has a higher one for the same
             object, or another object of the class for the same subject.
         gap: So many times the gap to that higher logit is taken off too.
@@ -121,6 +122,7 @@ class Fusion:
     subject_score: float = 5.0
     object_score: float = 2.0
     subject_views: float = 0.7
+    verbs_at_body: Sequence[str] = ()
     runner_up: float = 0.0
     gap: float = 0.0
     overlap: float = 0.0
@@ -128,10 +130,9 @@ class Fusion:
     typed: float = 0.0
 
     def evidence(self, views: Views, texts: Tensor, background: Tensor) -> Tensor:
-        """Return the (L + 1, C) evidence for (C, D) captions, against the everyday ones."""
+        """Return the (L + 1, views, C) evidence for (C, D) captions, against the everyday ones."""
         best = views.match(background).logsumexp(dim=2, keepdim=True) - self.usual_match
-        evidence = views.match(texts) - self.usual_match - self.background * best
-        return mix_views(evidence, self.subject_views)
+        return views.match(texts) - self.usual_match - self.background * best
 
     def logits(self, prior: Prior, evidence: Tensor, seen: Tensor) -> Tensor:
         """A verb holds if the layout suggests it and the image agrees, or if it plainly shows."""

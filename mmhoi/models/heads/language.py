@@ -11,7 +11,7 @@ from mmhoi.errors import InputError
 from mmhoi.models.backbone import Maps
 from mmhoi.models.heads.adapter import Adapter
 from mmhoi.models.heads.base import EmbedCaptions, Explanation, HeadOutput, HOIHead, RegionHeatmap
-from mmhoi.models.heads.fusion import Fusion, Views, log_box_scores, row_of_pair
+from mmhoi.models.heads.fusion import Fusion, Views, log_box_scores, mix_views, row_of_pair
 from mmhoi.models.heads.layout_prior import LayoutPrior, Prior
 from mmhoi.models.heads.queries import QueryMaker
 from mmhoi.models.heads.query_scores import query_scores
@@ -45,6 +45,7 @@ class LanguageHead(HOIHead):
     caption_table: Tensor
     is_action: Tensor
     verb_bias: Tensor
+    at_body: Tensor
     reads_text = True
 
     def __init__(
@@ -82,6 +83,8 @@ class LanguageHead(HOIHead):
         named = self.fusion.verb_bias
         bias = torch.tensor([*named.values(), 0.0])[join_names(vocabulary.verbs, list(named))]
         self.register_buffer("verb_bias", bias, persistent=False)
+        at_body = join_names(vocabulary.verbs, self.fusion.verbs_at_body) >= 0
+        self.register_buffer("at_body", torch.from_numpy(at_body).float(), persistent=False)
 
     @property
     def ranker(self) -> LayoutPrior:
@@ -109,7 +112,8 @@ class LanguageHead(HOIHead):
         combinations = rows_by_object(self.caption_table, batch)  # (P, V)
         seen = views.seen & (combinations < len(self.texts))
         evidence = F.pad(fusion.evidence(views, self.texts, self.background), (0, 1))
-        evidence = evidence[views.rows[:, None], combinations] * seen
+        evidence = evidence[views.rows[:, None], :, combinations].transpose(1, 2)  # (P, views, V)
+        evidence = mix_views(evidence, batch, fusion.subject_views, self.at_body) * seen
         fused = fusion.logits(prior, evidence, seen) + fusion.box_logits(batch) + self.verb_bias
         subject, obj = log_box_scores(batch)
         terms = (fused / 4, evidence / 4, subject, obj, seen.float(), torch.ones_like(subject))

@@ -8,13 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mmhoi.models.heads.fusion import Fusion, Views, log_box_scores, mix_views, prominence
+from mmhoi.models.heads.fusion import Fusion, Views, log_box_scores, mix_views
 from mmhoi.models.heads.layout_prior import Prior
 from mmhoi.models.heads.queries import Kind
 from mmhoi.structures.batch import HOIBatch, Queries
 
 # A caption of the subject, against the neutral one.
-SMALL_SUBJECT_VIEWS, LARGE_SUBJECT_VIEWS = 0.8, 0.4
+SUBJECT_VIEWS = 0.8
 SUBJECT_GAIN, SUBJECT_BIAS = 0.7, -1.45
 ANY_ACTION_WEIGHT = 0.5  # Every action's caption fits a busy subject better than the neutral one.
 SUBJECT_SCORE = 2.0  # The weight of the logarithm of its detection score.
@@ -49,13 +49,12 @@ def query_scores(
     neutral = views.match(queries.neutral)
     best_background = views.match(background).logsumexp(dim=2, keepdim=True)
 
-    def of_pairs(values: Tensor, share: Tensor | float = fusion.subject_views) -> Tensor:
-        return mix_views(values[views.rows], share)
+    def of_pairs(values: Tensor, share: float = fusion.subject_views) -> Tensor:
+        return mix_views(values[views.rows], batch, share)
 
     penalty = LEAD_PENALTY * F.softplus((best_background - neutral).mean(dim=1) - USUAL_LEAD)
     penalty += ANY_ACTION_WEIGHT * (views.match(queries.any_action) - neutral).mean(dim=1)
-    share = SMALL_SUBJECT_VIEWS + (LARGE_SUBJECT_VIEWS - SMALL_SUBJECT_VIEWS) * prominence(batch)
-    margin = of_pairs(general - neutral, share) - penalty[views.rows]
+    margin = of_pairs(general - neutral, SUBJECT_VIEWS) - penalty[views.rows]
     sure_subject = SUBJECT_SCORE * log_box_scores(batch)[0]
     by_subject = SUBJECT_GAIN * margin + SUBJECT_BIAS + sure_subject + fusion.typed
 
@@ -69,8 +68,9 @@ def query_scores(
     by_verb_alone = fusion.compete(by_verb_alone + fusion.typed, batch).sigmoid() * views.seen
     by_synonym = (own_scores[:, queries.similar] * queries.similarity).amax(dim=2)
 
-    rivals = views.match(queries.rivals.flatten(0, 1)).unflatten(2, queries.rivals.shape[:2])
-    best_verb = _beats_rivals(queries, prior, of_pairs(general), of_pairs(rivals))
+    rivals = of_pairs(views.match(queries.rivals.flatten(0, 1)))
+    rivals = rivals.unflatten(1, queries.rivals.shape[:2])
+    best_verb = _beats_rivals(queries, prior, of_pairs(general), rivals)
     near = F.logsigmoid(prior.interacts + NEW_CLASS_LAYOUT)
     with_new_class = fusion.compete(NEW_CLASS_GAIN * by_subject + NEW_CLASS_BIAS + near, batch)
 

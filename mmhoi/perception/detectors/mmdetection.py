@@ -60,7 +60,10 @@ class MMDetDetector(BoxDetector):
 
     def costly_parts(self) -> list[nn.Module]:
         model = self.model
-        return [model.backbone, *([model.encoder, model.decoder] if type(model) is DETR else [])]
+        return [
+            model.backbone,
+            *([model.neck, model.encoder, model.decoder] if type(model) is DETR else []),
+        ]
 
     def map_channels(self) -> dict[str, int]:
         return {"box": best_features(self.model).channels(), "grid": grid_channels(self.model)}
@@ -71,6 +74,9 @@ class MMDetDetector(BoxDetector):
         self.model.data_preprocessor.to(self.device)
         with running_config("the detector"):
             prepared = [self._prepare(image) for image in images]
+            if self.dtype != torch.float32 and self.device.type == "cpu":
+                # A batch would be no faster, and would change how its images are rounded.
+                return [self._detect([one])[0] for one in prepared]
             # Padding shifts boxes, so only images of one shape share a pass.
             return map_by_key(self._detect, prepared, key=lambda one: one["inputs"].shape)
 
