@@ -110,7 +110,8 @@ def labels() -> Study:
         **ladder(GEOMETRY, "pair"),
         **less_one_departure(GEOMETRY),
     }
-    del further["ladder_printed"]  # Its loss becomes infinite, which would stop the comparison.
+    # Their losses become infinite, which would stop the comparison.
+    del further["ladder_printed"], further["ladder_projection"]
     return Study(3, models, further)
 
 
@@ -141,6 +142,7 @@ def photographs() -> Study:
     further = {
         "prior": Model(PHOTOGRAPHS, {"model": PRIOR, **CALIBRATED}),
         **other_strengths(PHOTOGRAPHS),
+        **less_one_departure(PHOTOGRAPHS),
     }
     return Study(10, models, further)
 
