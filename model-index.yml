@@ -22,6 +22,11 @@ Collections:
     Paper:
       Title: Exploring Predicate Visual Context in Detecting of Human-Object Interactions
       URL: https://arxiv.org/abs/2308.06202
+  - Name: QPIC
+    README: docs/models.md
+    Paper:
+      Title: "QPIC: Query-Based Pairwise Human-Object Interaction Detection with Image-Wide Contextual Information"
+      URL: https://arxiv.org/abs/2103.05399
   - Name: Unseen combinations
     README: docs/generalization.md
 
@@ -153,6 +158,16 @@ Models:
     Config: configs/pvic/pvic_small.py
     Metadata:
       Training Data: A few hundred photographs
+  - Name: qpic_r50_hico
+    In Collection: QPIC
+    Config: configs/qpic/qpic_r50_hico.py
+    Metadata:
+      Training Data: HICO-DET
+  - Name: qpic_scenes
+    In Collection: QPIC
+    Config: configs/scenes/qpic.py
+    Metadata:
+      Training Data: Generated scenes
   - Name: unseen_layout
     In Collection: Unseen combinations
     Config: configs/layout/unseen.py
