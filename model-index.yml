@@ -123,6 +123,11 @@ Models:
     Config: configs/vcoco/vsgat_r50.py
     Metadata:
       Training Data: V-COCO
+  - Name: vsgat_layout_small
+    In Collection: VS-GATs
+    Config: configs/layout/vsgat_small.py
+    Metadata:
+      Training Data: A few hundred photographs
   - Name: upt_r50_hico
     In Collection: UPT
     Config: configs/upt/upt_r50_hico.py

@@ -9,7 +9,7 @@ data = dict(
 
 optim_wrapper = dict(
     constructor="mmhoi.PlayerOptimWrapperConstructor",
-    optimizer=dict(type="AdamW", lr=1e-3, weight_decay=0.05),
+    optimizer=dict(type="mmhoi.Float32Muon", lr=8e-3, weight_decay=0.5),
     clip_grad=dict(max_norm=0.1),
     adversaries=dict(optimizer=dict(type="Adam", lr=1e-3, betas=(0.5, 0.999))),
 )
@@ -17,5 +17,5 @@ param_scheduler = [
     dict(type="LinearLR", start_factor=0.05, by_epoch=False, end=50),
     dict(type="CosineAnnealingLR", by_epoch=False),
 ]
-train_cfg = dict(_scope_="mmhoi", type="HOITrainLoop", max_epochs=12, val_interval=3)
+train_cfg = dict(_scope_="mmhoi", type="HOITrainLoop", max_epochs=8, val_interval=8)
 default_hooks = dict(checkpoint=dict(save_best="hico/full"))
