@@ -1,7 +1,8 @@
 # A small QPIC, trained from scratch on the generated scenes: 32 images a step, 10 epochs.
 _base_ = ["../_base_/datasets/scenes.py", "../_base_/default_runtime.py"]
 
-__attention = dict(embed_dims=64, num_heads=4, batch_first=True)
+# MMCV's default dropout_layer is that of whichever DETR the process has built before.
+__attention = dict(embed_dims=64, num_heads=4, batch_first=True, dropout_layer=None)
 __layer = dict(self_attn_cfg=__attention, ffn_cfg=dict(embed_dims=64, feedforward_channels=128))
 model = dict(
     _scope_="mmhoi",
