@@ -28,6 +28,7 @@ BENCHMARKS = {
     "phrases": "typed phrases on the photographs of Stanford 40 Actions",
     "people": "what is said of each person in crowds, with negated and absent phrases",
     "verbs": "fresh wordings of true verbs against absurd verbs, on the same objects",
+    "teach": "teaching from a few examples, against typing the name",
     "own-verbs": "training from the default model on 40 and on 582 photographs",
     "deploy": "the default model in each arithmetic and exported, against transformers",
     "video": "episodes, memory and the cost of tracking",

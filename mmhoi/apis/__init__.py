@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mmhoi.apis.building import init_model
     from mmhoi.apis.inferencer import HOIInferencer
+    from mmhoi.apis.teaching import teach
     from mmhoi.inference.results import HOIResult
     from mmhoi.io.sources import Video
     from mmhoi.structures.episodes import Episode
     from mmhoi.video.settings import VideoSettings
 
-__all__ = ["Episode", "HOIInferencer", "HOIResult", "Video", "VideoSettings", "init_model"]
+__all__ = ["Episode", "HOIInferencer", "HOIResult", "Video", "VideoSettings", "init_model", "teach"]
 
 _MODULES = {
     "Episode": "mmhoi.structures.episodes",
@@ -20,6 +21,7 @@ _MODULES = {
     "Video": "mmhoi.io.sources",
     "VideoSettings": "mmhoi.video.settings",
     "init_model": "mmhoi.apis.building",
+    "teach": "mmhoi.apis.teaching",
 }
 
 

@@ -9,6 +9,7 @@ from mmhoi.checkpoint.released import released_head, released_model
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.inference.manifest import read_manifest
+from mmhoi.structures.lessons import read_lessons, with_lessons
 from mmhoi.structures.vocabulary import Vocabulary
 
 __all__ = ["DEFAULT_CHECKPOINT", "read_vocabulary"]
@@ -17,7 +18,8 @@ __all__ = ["DEFAULT_CHECKPOINT", "read_vocabulary"]
 def read_vocabulary(model: PathLike | None) -> Vocabulary:
     """Return a model's classes. Its weights are not read, and nothing in it is run."""
     if folder := exported_folder(model):
-        return read_manifest(folder).vocabulary
+        manifest = read_manifest(folder)
+        return with_lessons(manifest.vocabulary, () if manifest.phrases else manifest.lessons)
     path = resolved(Path(checkpoint_path(model)))
     if not path.is_file():
         raise InputError(f"{model}: no such checkpoint; the shipped ones are default and layout")
@@ -35,7 +37,9 @@ def read_vocabulary(model: PathLike | None) -> Vocabulary:
         vocabulary.combination_names()  # It fails on an index out of range.
     except (LookupError, TypeError, ValueError, AttributeError):
         raise InputError(f"{model}: not a checkpoint of an mmhoi model") from None
-    return vocabulary
+    return with_lessons(
+        vocabulary, read_lessons(checkpoint["meta"].get("lessons"), vocabulary, model)
+    )
 
 
 class _Ignored(dict):

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import groupby, islice
 from typing import TYPE_CHECKING
 from weakref import WeakSet
@@ -14,13 +13,12 @@ import numpy as np
 from tqdm import tqdm
 
 from mmhoi.errors import InputError
-from mmhoi.hardware import usable_threads
 from mmhoi.inference.given_boxes import GivenBoxes
 from mmhoi.inference.predictor import Predictor, tell_unjudged
 from mmhoi.inference.prompts import Prompts
 from mmhoi.inference.results import HOIResult
 from mmhoi.inference.thresholds import Thresholds
-from mmhoi.inference.workers import map_ahead
+from mmhoi.inference.workers import on_all_cores
 from mmhoi.io.frames import Playback, frame_count, read_still
 from mmhoi.io.sources import Source
 from mmhoi.io.video_reader import VideoFrame
@@ -37,8 +35,6 @@ if TYPE_CHECKING:
     from mmhoi.video.session import VideoSession
 
 Event = HOIResult | Episode
-
-MAX_WORKERS = 4  # Each holds an image and its feature maps, and they share one interpreter.
 
 _unfinished: WeakSet[Generator[Event, None, None]] = WeakSet()
 
@@ -130,7 +126,10 @@ class Run:
                 yield from self._images(sources)
 
     def _images(self, sources: Iterable[Source]) -> Iterator[Event]:
-        for batch in self._predicted(self._read(sources)):
+        count = len(self.sources) // self.batch_size
+        for batch in on_all_cores(
+            self._predict, self._read(sources), count, self.predictor.backend
+        ):
             for still in batch.stills:
                 assert still.found is not None
                 tell_unjudged(still.source.name, still.found.unjudged)
@@ -158,15 +157,6 @@ class Run:
                 yield batch
                 batch = _Batch()
         yield batch
-
-    def _predicted(self, batches: Iterable[_Batch]) -> Iterator[_Batch]:
-        """Cores get more done on an image each than together on one."""
-        threads = usable_threads()
-        workers = min(threads, MAX_WORKERS, len(self.sources) // self.batch_size)
-        if workers <= 1:
-            return map(self._predict, batches)
-        set_up = partial(self.predictor.backend.use_threads, threads // workers)
-        return map_ahead(self._predict, batches, workers, set_up)
 
     def _predict(self, batch: _Batch) -> _Batch:
         if new := [still for still in batch.stills if still.found is None]:

@@ -21,6 +21,7 @@ COMMANDS = {
     "config": "print a config, merged with its bases",
     "profile": "measure a model's parameters, FLOPs, speed and memory",
     "detect": "find interactions in images and videos",
+    "teach": "add names to a model, from a few examples of each",
     "explain": "show what a model looked at",
     "classes": "list a model's objects, verbs and combinations",
     "export": "write a model as ONNX graphs, which run without PyTorch",

@@ -15,15 +15,20 @@ if TYPE_CHECKING:
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the flags for where to write, where to run, and whose boxes to use."""
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--boxes", metavar="FILE", help="a predictions file whose boxes replace the detector's"
+    )
+    add_runtime_arguments(parser)
+
+
+def add_runtime_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags for where and how a model runs."""
     parser.add_argument("--device", metavar="D", help="cpu, cuda:1, mps (default: cuda, else cpu)")
     parser.add_argument(
         "--precision",
         choices=PRECISIONS,
         default="auto",
         help="auto is bfloat16 for the default model where the hardware has it, and else float32",
-    )
-    parser.add_argument(
-        "--boxes", metavar="FILE", help="a predictions file whose boxes replace the detector's"
     )
     add_imports_argument(parser)
 

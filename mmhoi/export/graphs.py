@@ -70,7 +70,8 @@ class GraphWriter:
             graphs=dict.fromkeys(self.names, 0),
             phrases=self.texts,
             actions=list(typed.items()),
-            vocabulary=prompts.vocabulary,
+            lessons=tuple(self.backend.lessons),
+            vocabulary=prompts.vocabulary if self.texts else self.model.vocabulary,
             detector=self.detector.settings,
             selection=self.model.selection,
             crops=crops,
@@ -174,9 +175,11 @@ def _built_in_prompts(backend: TorchBackend, texts: Sequence[str] | None) -> Pro
     if not (texts and backend.reads_text):
         return prompts
     classes = backend.vocabulary.objects
-    on_subjects = backend.parse(texts, classes, np.zeros(len(classes), bool))
+    on_subjects = Predictor(backend).prompts(texts, only_these=True).phrases
     both = prompts_for(backend, [*prompts.phrases, *on_subjects], classes)
-    return replace(both, vocabulary=prompts.vocabulary, phrases=prompts.phrases)
+    return replace(
+        both, vocabulary=prompts.vocabulary, phrases=prompts.phrases, taught=prompts.taught
+    )
 
 
 def _image_steps(pipeline: Compose) -> list[dict[str, object]]:

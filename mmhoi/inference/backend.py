@@ -12,6 +12,7 @@ from mmhoi.perception import Perception
 from mmhoi.structures.actions import Action
 from mmhoi.structures.captions import subject_name
 from mmhoi.structures.instances import Instances
+from mmhoi.structures.lessons import Lesson
 from mmhoi.structures.names import join_names
 from mmhoi.structures.phrases import Phrase, parse_phrases
 from mmhoi.structures.predictions import ImagePrediction
@@ -27,11 +28,13 @@ class Backend(ABC):
     Attributes:
         reads_text: Whether it can score any action.
         built_in_phrases: Those that it answers when none are typed.
+        lessons: What it was taught.
     """
 
     vocabulary: Vocabulary
     reads_text = False
     built_in_phrases: Sequence[str] = ()
+    lessons: Sequence[Lesson] = ()
 
     @property
     @abstractmethod

@@ -19,8 +19,6 @@ def load_predictor(
     model: PathLike | None, device: str | None, precision: str = "auto"
 ) -> Predictor:
     """Return the predictor of a shipped model, a checkpoint, or an exported folder."""
-    if precision not in PRECISIONS:
-        raise InputError(f"the precision is one of {', '.join(PRECISIONS)}, not {precision!r}")
     if folder := exported_folder(model):
         from mmhoi.inference.onnx_backend import OnnxBackend
 
@@ -37,6 +35,8 @@ def load_checkpoint(
     model: PathLike | None, device: str | None, precision: str = "float32"
 ) -> "HOIDetector":
     """Return a PyTorch model. One with no detector of its own gets the hub's DETR."""
+    if precision not in PRECISIONS:
+        raise InputError(f"the precision is one of {', '.join(PRECISIONS)}, not {precision!r}")
     if exported_folder(model):
         raise InputError(f"{model}: this takes default, layout or a checkpoint, not a folder")
     from mmhoi.checkpoint.download import without_secrets

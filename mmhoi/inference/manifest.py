@@ -13,6 +13,7 @@ from mmhoi.checkpoint.paths import MANIFEST
 from mmhoi.errors import InputError
 from mmhoi.perception.selection import InstanceSelection
 from mmhoi.structures.actions import Action
+from mmhoi.structures.lessons import Lesson
 from mmhoi.structures.names import join_names
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
@@ -56,6 +57,7 @@ class Manifest(Struct, kw_only=True, forbid_unknown_fields=True):
         checksums: The CRC-32 of each, which gives away one that is damaged. Format 1 has none.
         phrases: Those that it answers. Without any, it finds all of its combinations.
         actions: Those whose captions are among its scorer's weights, each with its column.
+        lessons: What the model was taught. ``actions`` has their starts.
         crops: Set if the encoder reads crops; if not, it reads the detector's maps.
         image_steps: The configs of the `IMAGE_STEPS` that come before the scorer.
         pairs_at_once: Set if no pair's score depends on another pair, and each takes much memory.
@@ -70,6 +72,7 @@ class Manifest(Struct, kw_only=True, forbid_unknown_fields=True):
     checksums: dict[GraphName, int] = {}
     phrases: list[str]
     actions: list[tuple[Action, Count]] = []
+    lessons: tuple[Lesson, ...] = ()
     vocabulary: Vocabulary
     detector: DetectorSettings
     selection: InstanceSelection
@@ -152,6 +155,7 @@ def _actions_of_format_1(manifest: Manifest) -> list[tuple[Action, int]]:
 def _fits_together(manifest: Manifest) -> bool:
     vocabulary = manifest.vocabulary
     crops = manifest.crops
+    starts = [start for lesson in manifest.lessons for start in lesson.starts]
     verbs = range(len(vocabulary.verbs))
     objects = range(len(vocabulary.objects))
     return (
@@ -159,6 +163,7 @@ def _fits_together(manifest: Manifest) -> bool:
         and all(subject in objects for subject in vocabulary.subjects)
         and all(v in verbs and (o in objects or o == NO_OBJECT) for v, o in vocabulary.combinations)
         and all(one.label in objects or one.label == NO_OBJECT for one, _ in manifest.actions)
+        and all(crops and (one.label in objects or one.label == NO_OBJECT) for one in starts)
         and len(manifest.allowed_verbs) == len(objects) + 2
         and all(verb in verbs for row in manifest.allowed_verbs for verb in row)
         and len(manifest.text_vectors) in (0, len(vocabulary.combinations))

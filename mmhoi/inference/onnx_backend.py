@@ -55,6 +55,7 @@ class OnnxBackend(Backend):
         }
         self.vocabulary = manifest.vocabulary
         self.built_in_phrases = manifest.phrases
+        self.lessons = manifest.lessons
         self.actions = dict(manifest.actions)
         self.has_captions = bool(manifest.crops and manifest.phrases)
         self.texts = np.array(manifest.text_vectors, np.float16)
@@ -95,12 +96,11 @@ class OnnxBackend(Backend):
     def columns(
         self, actions: Mapping[Action, str], classes: tuple[str, ...]
     ) -> tuple[list[int], "Queries | None"]:
-        if not self.has_captions:
-            return super().columns(actions, classes)
-        for action, text in actions.items():
-            if action not in self.actions:
-                raise InputError(self.why_unknown(text))
-        return [self.actions[action] for action in actions], None
+        others = {action: text for action, text in actions.items() if action not in self.actions}
+        if others and self.has_captions:
+            raise InputError(self.why_unknown(next(iter(others.values()))))
+        columns = self.actions | dict(zip(others, super().columns(others, classes)[0], strict=True))
+        return [columns[action] for action in actions], None
 
     def allowed_verbs(self) -> np.ndarray:
         verbs = np.arange(len(self.vocabulary.verbs))

@@ -66,12 +66,11 @@ class Predictor:
         limits = perception.crops.limits
         if prompts.phrases and limits.max_crops is not None:
             limits = limits._replace(max_crops=max(limits.max_crops, MIN_TYPED_CROPS))
-        falls_back_on_subject = bool(prompts.columns)
         crops = replace(
             perception.crops,
             vocabulary=prompts.vocabulary,
             limits=limits,
-            falls_back_on_subject=falls_back_on_subject,
+            falls_back_on_subject=prompts.asks_for_more,
         )
         return replace(perception, crops=crops)
 
@@ -113,14 +112,16 @@ class Predictor:
         """
         judged = np.isin(instances.labels, self.vocabulary.subjects)
         crops = self.backend.perception.crops
-        if crops is not None and (crops.limits.max_crops is None or prompts.phrases):
+        if crops is not None and (
+            crops.limits.max_crops is None or prompts.phrases or prompts.taught
+        ):
             unjudged = instances.features["unjudged"]
             judged &= ~unjudged
             crop_of_pair = instances.features["crop_of_pair"].reshape(len(judged), len(judged))
             objects = np.where(found.objects == NO_OBJECT, found.subjects, found.objects)
             found = found.take(crop_of_pair[found.subjects, objects] >= 0)
             found = replace(found, unjudged=int(unjudged.sum()))
-        return prompts.answers(found, np.flatnonzero(judged))
+        return prompts.answers(found, instances, np.flatnonzero(judged))
 
 
 def tell_unjudged(place: str, count: int) -> None:

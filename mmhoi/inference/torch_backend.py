@@ -25,6 +25,7 @@ class TorchBackend(Backend):
     def __init__(self, model: HOIDetector) -> None:
         self.model = model
         self.vocabulary = model.vocabulary
+        self.lessons = model.lessons
         self.reads_text = model.network.head.reads_text
         self.pipeline = build_pipeline(model.pipeline)
         self.reads_pixels = any(step["type"].endswith("LoadImage") for step in model.pipeline)

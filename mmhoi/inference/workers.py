@@ -1,12 +1,32 @@
 """Predicting several batches at once, while the caller reads and writes others."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
+
+from mmhoi.hardware import usable_threads
+from mmhoi.inference.backend import Backend
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+MAX_WORKERS = 4  # Each holds an image and its feature maps, and they share one interpreter.
+
+
+def on_all_cores(
+    function: Callable[[Job], Result], jobs: Iterable[Job], count: int, backend: Backend
+) -> Iterator[Result]:
+    """Map a function that runs a model over ``count`` jobs.
+
+    Cores get more done on a job each than together on one.
+    """
+    threads = usable_threads()
+    workers = min(threads, MAX_WORKERS, count)
+    if workers <= 1:
+        return map(function, jobs)
+    return map_ahead(function, jobs, workers, partial(backend.use_threads, threads // workers))
 
 
 def map_ahead(

@@ -17,6 +17,7 @@ from mmhoi.models.hoi_detector import HOIDetector
 from mmhoi.models.scorer import Scorer
 from mmhoi.models.transfer import same_classes, transferred_head
 from mmhoi.registry import Config
+from mmhoi.structures.lessons import read_lessons
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 Checkpoint = dict[str, Any]
@@ -90,6 +91,7 @@ def model_from_checkpoint(checkpoint: Checkpoint, source: object) -> HOIDetector
         model = HOIDetector(**_judging_everyone(stored), pipeline=pipeline, weights_follow=True)
         build_pipeline(model.pipeline)  # Build now, so that errors name the checkpoint.
     load_stored_weights(model, checkpoint, source)
+    model.lessons = read_lessons(checkpoint["meta"].get("lessons"), model.vocabulary, source)
     if model.encoder is not None:
         model.encoder.fetch()
     return model.eval()

@@ -22,6 +22,7 @@ from mmhoi.structures.batch import HOIBatch
 from mmhoi.structures.data_sample import Data, HOIDataSample, batch_of, collate
 from mmhoi.structures.groups import map_by_key
 from mmhoi.structures.instances import Instances
+from mmhoi.structures.lessons import Lesson
 
 
 class HOIPreprocessor(BaseDataPreprocessor):
@@ -57,6 +58,7 @@ class HOIDetector(BaseModel):
         self.perception_settings = parts.perception_settings
         self.network_settings = parts.network_settings
         self.precision = "float32"
+        self.lessons: Sequence[Lesson] = ()  # Only inference applies them.
         # The runner puts DDP wrappers here. They are no submodules, so no weight is renamed.
         self.players: dict[str, nn.Module] = {
             "network": self.network,

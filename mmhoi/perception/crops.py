@@ -110,7 +110,8 @@ class CropSelection:
         if not (has_limit or self.falls_back_on_subject):
             # A subject's region is not worth embedding for unlikely pairs alone.
             region_of = regions.of_pair[tuple(pairs.T)]
-            is_wanted &= np.isin(region_of, region_of[needs_region & is_wanted])
+            is_alone = object_labels == NO_OBJECT
+            is_wanted &= is_alone | np.isin(region_of, region_of[is_likely & is_wanted & ~is_alone])
         return regions.showing(pairs[is_wanted]), unjudged
 
     def fingerprint(self) -> str:

@@ -94,12 +94,17 @@ class Perception:
         return self.selection(found, self.vocabulary.subjects)
 
     def encode(
-        self, image: np.ndarray, found: Detections, reuse: ReuseRegions | None = None
+        self,
+        image: np.ndarray,
+        found: Detections,
+        reuse: ReuseRegions | None = None,
+        only: np.ndarray | None = None,
     ) -> Instances:
         """Return the instances with the encoder's features.
 
         Args:
             reuse: Stands between this and the encoder of crops, to spare it known regions.
+            only: (P, 2) the pairs that need a crop, if not all. A lone subject is its own object.
         """
         instances = found.instances
         encoder = self.encoder
@@ -108,6 +113,8 @@ class Perception:
         if self.crops is None:
             return replace(instances, features=encoder(image, instances, found.maps))
         regions, unjudged = self.crops(instances, image.shape[:2])
+        if only is not None:
+            regions = regions.showing(only)
         embed = partial(encoder.embed_regions, image)
         embedded = reuse(instances, regions, embed) if reuse else embed(regions.boxes)
         features = {"crop": embedded}

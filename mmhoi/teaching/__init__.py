@@ -1,0 +1,1 @@
+"""Teaching a model new names from a few examples."""
