@@ -160,8 +160,7 @@ def _fits_together(manifest: Manifest) -> bool:
     objects = range(len(vocabulary.objects))
     return (
         {"detector", "scorer", *["encoder"] * bool(crops)} <= set(manifest.graphs)
-        and all(subject in objects for subject in vocabulary.subjects)
-        and all(v in verbs and (o in objects or o == NO_OBJECT) for v, o in vocabulary.combinations)
+        and vocabulary.problem() is None
         and all(one.label in objects or one.label == NO_OBJECT for one, _ in manifest.actions)
         and all(crops and (one.label in objects or one.label == NO_OBJECT) for one in starts)
         and len(manifest.allowed_verbs) == len(objects) + 2

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from torch import Tensor
@@ -18,9 +18,10 @@ from mmhoi.models.scorer import Scorer
 from mmhoi.models.transfer import same_classes, transferred_head
 from mmhoi.registry import Config
 from mmhoi.structures.lessons import read_lessons
-from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+from mmhoi.structures.vocabulary import Vocabulary
 
 Checkpoint = dict[str, Any]
+Threshold = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 
 SCORER = tuple(
     name for name, one in inspect.signature(Scorer).parameters.items() if one.default != one.empty
@@ -31,9 +32,9 @@ HEAD = "network.head."
 
 
 class _Selection(msgspec.Struct):
-    subject_threshold: float = 0
-    object_threshold: float = 0
-    nms_iou: float = 0
+    subject_threshold: Threshold = 0
+    object_threshold: Threshold = 0
+    nms_iou: Threshold = 0
     max_per_class: float = 0
     max_per_image: int | None = None
     min_per_kind: int = 0
@@ -71,13 +72,8 @@ def _check_types(stored: Config, source: object) -> None:
         vocabulary = msgspec.convert(stored, _Settings).vocabulary
     except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(f"{source}: its config is damaged ({error})") from None
-    objects = range(len(vocabulary.objects))
-    verbs = range(len(vocabulary.verbs))
-    if not all(subject in objects for subject in vocabulary.subjects) or not all(
-        verb in verbs and (obj in objects or obj == NO_OBJECT)
-        for verb, obj in vocabulary.combinations
-    ):
-        raise InputError(f"{source}: its vocabulary refers to a class or a verb that it lacks")
+    if problem := vocabulary.problem():
+        raise InputError(f"{source}: its vocabulary {problem}")
 
 
 def model_from_checkpoint(checkpoint: Checkpoint, source: object) -> HOIDetector:

@@ -95,6 +95,19 @@ class Vocabulary:
         order = order[order != join_names(["no_interaction"], self.verbs)]
         return [self.verbs[verb] for verb in order[:COMMON_VERBS]]
 
+    def problem(self) -> str | None:
+        """Say what is wrong with a vocabulary that was read from a file, if anything is."""
+        objects = range(len(self.objects))
+        verbs = range(len(self.verbs))
+        if not all(subject in objects for subject in self.subjects) or not all(
+            verb in verbs and (obj in objects or obj == NO_OBJECT)
+            for verb, obj in self.combinations
+        ):
+            return "refers to a class or a verb that it lacks"
+        if any(len(NameTable(names).names) < len(names) for names in (self.objects, self.verbs)):
+            return "has a class or a verb twice"
+        return None
+
     def to_dict(self) -> MutableConfig:
         """Return plain data, for configs and checkpoints."""
         return asdict(self)

@@ -22,6 +22,8 @@ IMAGE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
         ("model.detector_classes", [0.5] * 13, r"a\.pth: .*Expected `str`.*detector_classes\[0\]"),
         ("model.vocabulary.subjects", [13], "refers to a class or a verb that it lacks"),
         ("model.vocabulary.subjects", [-1], "refers to a class or a verb that it lacks"),
+        ("model.vocabulary.verbs", ["hold"] * 7, "has a class or a verb twice"),
+        ("model.instances.nms_iou", 1e39, r"damaged.*instances\.nms_iou"),
         ("model.instances.max_per_image", 0.5, r"damaged.*instances\.max_per_image"),
         ("model.instances.object_threshold", None, r"damaged.*instances\.object_threshold"),
         ("model.detector.test_cfg.rcnn", {}, "the detector cannot run.*score_thr"),
