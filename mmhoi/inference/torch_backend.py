@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from mmhoi.compat.devices import use_threads_here
+from mmhoi.errors import running_config
 from mmhoi.inference.backend import Backend
 from mmhoi.models import HOIDetector
 from mmhoi.models.building import build_pipeline
@@ -43,7 +44,7 @@ class TorchBackend(Backend):
         queries: Queries | None,
     ) -> list[ImagePrediction]:
         items = [self.pack(*each, queries) for each in zip(images, instances, pairs, strict=True)]
-        with self._autocast():
+        with self._autocast(), running_config("the model's head"):
             return [sample.prediction for sample in self.model.test_step(collate(items))]
 
     def _autocast(self) -> AbstractContextManager[object]:
