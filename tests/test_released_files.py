@@ -47,7 +47,7 @@ def test_a_checkpoint_with_given_boxes(name):
 
 
 def test_the_default_model_finds_what_it_found(hub):
-    (result,) = HOIInferencer(device="cpu")(PHOTOGRAPH)
+    (result,) = HOIInferencer(device="cpu", precision="float32")(PHOTOGRAPH)
     (stored,) = read_lines(RELEASE_2 / "default.jsonl")
     sure = {key for key, score in scores_by_interaction(stored).items() if score >= 0.3}
     assert scores_by_interaction(result.to_dict()).keys() == sure

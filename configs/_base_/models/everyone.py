@@ -16,7 +16,7 @@ model = dict(
             runner_up=0.7,
             gap=0.5,
             overlap=3.0,
-            verb_bias=dict(hold=0.45),  # To find more of what is held, at some cost in precision.
+            verb_bias=dict(hold=0.4),  # To find more of what is held, at some cost in precision.
         )
     ),
 )
