@@ -14,6 +14,7 @@ SETTING_ERRORS = (
     AssertionError,
     AttributeError,
     LookupError,
+    NameError,
     TypeError,
     ValueError,
 )

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from mmhoi.errors import InputError
+from mmhoi.limits import Side
 from mmhoi.perception.resizing import resized_as_detr
 
 Results = dict[str, Any]  # What a pipeline passes from step to step, as in MMCV.
@@ -17,7 +18,7 @@ Results = dict[str, Any]  # What a pipeline passes from step to step, as in MMCV
 class ResizeLongSide:
     """Scale the image and its boxes so that its long side has ``size`` pixels."""
 
-    size: int = 640
+    size: Side = 640
 
     def __call__(self, results: Results) -> Results:
         results.setdefault("ori_shape", results["img_shape"])
@@ -40,8 +41,8 @@ class ResizeShortSide:
         max_size: The limit of the long side, which comes first.
     """
 
-    size: int | Sequence[int] = 800
-    max_size: int | None = None
+    size: Side | Sequence[Side] = 800
+    max_size: Side | None = None
 
     def __call__(self, results: Results) -> Results:
         results.setdefault("ori_shape", results["img_shape"])

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct, field
 
 from mmhoi.checkpoint.paths import MANIFEST
 from mmhoi.errors import InputError
+from mmhoi.limits import Side, Threshold
 from mmhoi.perception.selection import InstanceSelection
 from mmhoi.structures.actions import Action
 from mmhoi.structures.lessons import Lesson
@@ -20,7 +21,6 @@ from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 FORMAT = 2
 
 GraphName = Literal["detector", "ranker", "encoder", "pooler", "backbone", "scorer"]
-Side = Annotated[int, Meta(ge=1, le=2**14)]
 Count = Annotated[int, Meta(ge=0)]
 Float16 = Annotated[float, Meta(ge=-65504, le=65504)]
 
@@ -46,7 +46,7 @@ class CropSettings(Struct, forbid_unknown_fields=True):
     side: Side
     channels: Side
     max_crops: Count | None
-    min_priority: float = field(name="min_worth")
+    min_priority: Threshold = field(name="min_worth")
 
 
 class Manifest(Struct, kw_only=True, forbid_unknown_fields=True):

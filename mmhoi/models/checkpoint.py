@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 from torch import Tensor
@@ -11,7 +11,7 @@ from mmhoi.checkpoint.hub import is_pinned
 from mmhoi.checkpoint.safety import check_embedded
 from mmhoi.checkpoint.weights import building, load_weights
 from mmhoi.errors import InputError
-from mmhoi.limits import MAX_INSTANCES
+from mmhoi.limits import MAX_INSTANCES, Threshold
 from mmhoi.models.building import build_pipeline
 from mmhoi.models.hoi_detector import HOIDetector
 from mmhoi.models.scorer import Scorer
@@ -21,7 +21,6 @@ from mmhoi.structures.lessons import read_lessons
 from mmhoi.structures.vocabulary import Vocabulary
 
 Checkpoint = dict[str, Any]
-Threshold = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 
 SCORER = tuple(
     name for name, one in inspect.signature(Scorer).parameters.items() if one.default != one.empty

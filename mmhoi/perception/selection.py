@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from mmhoi.limits import Threshold
 from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.instances import Instances
 
@@ -19,9 +20,9 @@ class InstanceSelection:
         max_per_kind: The most to keep of each of those two kinds. The subjects then come first.
     """
 
-    subject_threshold: float = 0.8
-    object_threshold: float = 0.3
-    nms_iou: float = 0.3
+    subject_threshold: Threshold = 0.8
+    object_threshold: Threshold = 0.3
+    nms_iou: Threshold = 0.3
     max_per_class: int = 10
     max_per_image: int = 100
     tiles: bool = False

@@ -27,6 +27,7 @@ IMAGE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
         ("model.instances.max_per_image", 0.5, r"damaged.*instances\.max_per_image"),
         ("model.instances.object_threshold", None, r"damaged.*instances\.object_threshold"),
         ("model.detector.test_cfg.rcnn", {}, "the detector cannot run.*score_thr"),
+        ("model.detector.test_cfg.rpn.nms.type", "RPNHead", "the detector cannot run.*NameError"),
         ("model.head.roi_size", "9", "head cannot run as it is configured"),
         ("pipeline", [{"type": "PackHOIInputs"}] * 2, "test pipeline cannot run.*KeyError"),
         ("pipeline", [{"type": "LoadImage"}], "does not end in PackHOIInputs"),

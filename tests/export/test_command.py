@@ -114,6 +114,17 @@ def changed(**fields):
         ("model.json", changed(text_vectors=[[1.0]]), "do not fit together"),
         ("model.json", changed(text_vectors=[[1e9]]), "Expected `float` <= 65504"),
         ("model.json", changed(picture_steps=[{"type": "Blur"}]), "no step that mmhoi knows"),
+        (
+            "model.json",
+            changed(picture_steps=[{"type": "ResizeLongSide", "size": 2**70}]),
+            "no step",
+        ),
+        ("model.json", changed(selection={"nms_iou": 1e39}), r"selection\.nms_iou"),
+        (
+            "model.json",
+            changed(crops=dict(side=16, channels=768, max_crops=1, min_worth=1e39)),
+            "min_worth",
+        ),
         ("scorer.onnx", lambda data: data[:-1], "scorer.onnx: is missing, cut off"),
         ("scorer.onnx", lambda data: bytes(len(data)), "scorer.onnx: is damaged"),
     ],
