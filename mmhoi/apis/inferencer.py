@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 from mmhoi.apis.run import Run
 from mmhoi.checkpoint.paths import model_checksum, model_stamp
@@ -26,11 +26,46 @@ from mmhoi.structures.episodes import Episode
 from mmhoi.video.settings import VideoSettings
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from mmhoi.models import HOIDetector
 
 Inputs = Input | Iterable[Input]
 Events = Generator[HOIResult | Episode, None, None]
 Kind = TypeVar("Kind", HOIResult, Episode)
+
+
+class Options(TypedDict, total=False):
+    """What a call may be told.
+
+    Attributes:
+        find: Report only these phrases: ``wearing a helmet``, ``not wearing a helmet``,
+            or the choices ``sitting | standing``.
+        threshold: The least score to keep. By default it is 0.3, for a negation 0.5, and
+            of some choices the best is kept.
+        thresholds: Others for some verbs or phrases; see `Thresholds`.
+        boxes: Boxes to use in place of the detector's; see `GivenBoxes`.
+        every: Take every Nth frame of a video.
+        out_dir: Write ``predictions.jsonl`` there, ``episodes.csv`` for videos, with
+            ``pictures`` the drawings, and with ``csv`` ``interactions.csv``.
+        progress: Show a progress bar.
+        on_error: Called for each input that cannot be read in full. The others are then done.
+        ranks: Processes that share the inputs and ``out_dir``. Each yields only its own.
+    """
+
+    find: str | Sequence[str] | None
+    threshold: float | None
+    thresholds: PathLike | Mapping[str, float] | None
+    boxes: Boxes | None
+    batch_size: int
+    every: int
+    video: VideoSettings | None
+    out_dir: PathLike | None
+    pictures: bool
+    csv: bool
+    progress: bool
+    on_error: Callable[[InputError], None] | None
+    ranks: Ranks | None
 
 
 class HOIInferencer:
@@ -46,11 +81,19 @@ class HOIInferencer:
         device: Such as ``cpu``, ``cuda:1`` or ``mps``; by default CUDA if there is a GPU for it.
         precision: ``float32``, ``bfloat16`` or ``float16``. ``auto`` is bfloat16 for the default
             model on hardware that has it, and else float32.
+        defaults: `Options` for every call.
     """
 
     def __init__(
-        self, model: PathLike | None = None, device: str | None = None, precision: str = "auto"
+        self,
+        model: PathLike | None = None,
+        device: str | None = None,
+        precision: str = "auto",
+        **defaults: "Unpack[Options]",
     ) -> None:
+        if unknown := sorted(defaults.keys() - Options.__annotations__.keys()):
+            raise TypeError(f"HOIInferencer() got an unexpected keyword argument {unknown[0]!r}")
+        self.defaults = defaults
         self.predictor = load_predictor(model, device, precision)
         self.vocabulary = self.predictor.vocabulary
         self._source = model
@@ -67,19 +110,37 @@ class HOIInferencer:
         """The PyTorch model. An export has none."""
         return self.predictor.backend.model  # type: ignore[attr-defined]
 
-    def __call__(self, inputs: Inputs, **options: Any) -> list[HOIResult]:
-        """Return one result for each image and video frame. The options are `events`'."""
+    def __call__(self, inputs: Inputs, **options: "Unpack[Options]") -> list[HOIResult]:
+        """Return one result for each image and video frame."""
         return list(self.stream(inputs, **options))
 
-    def stream(self, inputs: Inputs, **options: Any) -> Generator[HOIResult, None, None]:
+    def stream(
+        self, inputs: Inputs, **options: "Unpack[Options]"
+    ) -> Generator[HOIResult, None, None]:
         """Yield the results as they come, so that memory does not grow with a video's length."""
         return _only(HOIResult, self.events(inputs, **options))
 
-    def episodes(self, inputs: Inputs, **options: Any) -> Generator[Episode, None, None]:
+    def episodes(
+        self, inputs: Inputs, **options: "Unpack[Options]"
+    ) -> Generator[Episode, None, None]:
         """Yield the episodes of videos as they end."""
         return _only(Episode, self.events(inputs, **options))
 
     def events(
+        self,
+        inputs: Inputs,
+        **options: "Unpack[Options]",
+    ) -> Events:
+        """Yield both results and episodes. The options are checked before any frame is read.
+
+        Args:
+            inputs: Paths of images, videos and folders; (H, W, 3) uint8 BGR arrays and PIL
+                images; a camera's number, a stream's URL, an iterator of frames or a `Video`.
+            options: These override those that the inferencer was given.
+        """
+        return self._events(inputs, **(self.defaults | options))
+
+    def _events(
         self,
         inputs: Inputs,
         *,
@@ -97,24 +158,6 @@ class HOIInferencer:
         on_error: Callable[[InputError], None] | None = None,
         ranks: Ranks | None = None,
     ) -> Events:
-        """Yield both results and episodes. The options are checked before any frame is read.
-
-        Args:
-            inputs: Paths of images, videos and folders; (H, W, 3) uint8 BGR arrays and PIL
-                images; a camera's number, a stream's URL, an iterator of frames or a `Video`.
-            find: Report only these phrases: ``wearing a helmet``, ``not wearing a helmet``,
-                or the choices ``sitting | standing``.
-            threshold: The least score to keep. By default it is 0.3, for a negation 0.5, and
-                of some choices the best is kept.
-            thresholds: Others for some verbs or phrases; see `Thresholds`.
-            boxes: Boxes to use in place of the detector's; see `GivenBoxes`.
-            every: Take every Nth frame of a video.
-            out_dir: Write ``predictions.jsonl`` there, ``episodes.csv`` for videos, with
-                ``pictures`` the drawings, and with ``csv`` ``interactions.csv``.
-            progress: Show a progress bar.
-            on_error: Called for each input that cannot be read in full. The others are then done.
-            ranks: Processes that share the inputs and ``out_dir``. Each yields only its own.
-        """
         folder = None if out_dir is None else Path(out_dir)
         sources = list_sources(inputs, folder)
         _refuse_unused_options(sources, batch_size, every, video, csv and folder is None)

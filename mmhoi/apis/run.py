@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from mmhoi.errors import InputError
 from mmhoi.inference.given_boxes import GivenBoxes
+from mmhoi.inference.pixels import ImageReference
 from mmhoi.inference.predictor import Predictor, tell_unjudged
 from mmhoi.inference.prompts import Prompts
 from mmhoi.inference.results import HOIResult
@@ -134,7 +135,9 @@ class Run:
                 assert still.found is not None
                 tell_unjudged(still.source.name, still.found.unjudged)
                 kept = self.thresholds.apply(still.found)
-                result = HOIResult(kept, self.prompts.vocabulary, still.image.shape[1::-1])
+                size = still.image.shape[1::-1]
+                pixels = ImageReference(still.image, still.source)
+                result = HOIResult(kept, self.prompts.vocabulary, size, pixels=pixels)
                 with uninterrupted():
                     self.sink.add_image(still.source, still.image, result, still.entry)
                     self._unsent.append(result)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -23,7 +23,7 @@ from mmhoi.structures.predictions import NO_FRAME, NO_TRACK
 from mmhoi.structures.vocabulary import Vocabulary
 
 Box = Mapping[str, object]
-Boxes = PathLike | Iterable[Box] | Iterable[Iterable[Box]] | Iterable[Iterable[Iterable[Box]]]
+Boxes = PathLike | Iterable[Any]
 
 
 class _Box(Struct):
@@ -50,7 +50,7 @@ class GivenBoxes:
         boxes: A predictions file, or an entry for each input (for one input, its entry alone).
             An image's is a list of ``{"label": "person", "bbox": [x1, y1, x2, y2]}``, with an
             optional ``score`` and ``track``. A video's has such a list for each of its frames,
-            and may be an iterator.
+            and may be an iterator. supervision's `Detections` may stand for any such list.
 
     Attributes:
         classes: The names of the boxes' classes, but for those that an iterator has yet to give.
@@ -177,6 +177,7 @@ class _Lists:
     """Boxes from Python. Lists are checked at once, and iterators as their frames come."""
 
     def __init__(self, boxes: Iterable, sources: Sequence[Source]) -> None:
+        boxes = _as_lists(boxes)
         entries = [boxes] if _is_one_entry(boxes, sources) else list(boxes)
         if len(entries) != len(sources):
             raise InputError(f"{len(sources)} pictures, but boxes for {len(entries)}")
@@ -207,6 +208,20 @@ class _Lists:
         return self.boxes.pop(source, [])
 
 
+def _as_lists(boxes: Any) -> Any:
+    """Turn each `supervision.Detections` into a list of boxes. Iterators wait for their turn."""
+    if isinstance(boxes, list | tuple):
+        return [_as_lists(one) for one in boxes]
+    if not hasattr(boxes, "xyxy"):
+        return boxes
+    if len(boxes) and "class_name" not in boxes.data:
+        raise InputError('the Detections need data["class_name"], as numbers differ between models')
+    columns = {"bbox": boxes.xyxy, "score": boxes.confidence, "track": boxes.tracker_id}
+    columns["label"] = boxes.data.get("class_name")
+    given = {key: column for key, column in columns.items() if column is not None}
+    return [{key: column[row] for key, column in given.items()} for row in range(len(boxes))]
+
+
 def _is_one_entry(boxes: Iterable, sources: Sequence[Source]) -> bool:
     """Tell a single input's entry from a list of entries, by how deep the boxes lie."""
     if len(sources) != 1:
@@ -222,6 +237,7 @@ def _is_one_entry(boxes: Iterable, sources: Sequence[Source]) -> bool:
 
 def _parsed(boxes: Iterable[Box], place: str) -> _Given:
     """Check a list of boxes, whose numbers may be NumPy's or PyTorch's."""
+    boxes = _as_lists(boxes)
     needs = f"{place}: each box needs a label, and a bbox of four numbers"
     if not isinstance(boxes, Sequence) or not all(isinstance(box, Mapping) for box in boxes):
         raise InputError(f"{needs}; give a list of such boxes for each picture and frame")

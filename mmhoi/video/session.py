@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from mmhoi.inference.pixels import ImageReference
 from mmhoi.inference.predictor import Predictor, tell_unjudged
 from mmhoi.inference.prompts import Prompts
 from mmhoi.inference.results import FrameUpdate, HOIResult
@@ -90,6 +91,7 @@ class VideoSession:
             time=frame.time,
             ongoing=self.segmenter.ongoing(),
             dropped=frame.dropped,
+            pixels=ImageReference(frame.image),
         )
         return FrameUpdate(result, ended, replace(result, prediction=found.take(~kept)))
 

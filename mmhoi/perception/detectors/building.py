@@ -11,10 +11,10 @@ import torch
 from mmcv.cnn import fuse_conv_bn
 from mmdet.models import BaseDetector, ResNet
 
-from mmhoi import detector_config
 from mmhoi.checkpoint.hub import HUB_PREFIX, is_pinned
 from mmhoi.checkpoint.safety import check_embedded
 from mmhoi.checkpoint.weights import building, load_weights, skipping_initialization
+from mmhoi.config_files import detector_config
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.perception.detectors.base import BoxDetector

@@ -8,7 +8,7 @@ from mmdet.structures import DetDataSample
 from torch import Tensor
 from torchvision.ops import box_convert, nms
 
-from mmhoi import detector_config
+from mmhoi.config_files import detector_config
 from mmhoi.perception.detectors.base import Grid, query_map
 from mmhoi.perception.detectors.mmdetection import COCO_SCALE, MMDetDetector
 from mmhoi.perception.interfaces import BoxMap, Detections
