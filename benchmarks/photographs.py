@@ -70,6 +70,7 @@ def run(args: argparse.Namespace) -> dict[str, float]:
     result: dict[str, float] = {"photographs": len(photographs.truth)}
     for name, own in figures.items():
         result |= {f"{name}/{key}": float(values[0]) for key, values in own.items()}
+        result[f"{name}/map_error"] = own["map"][1:].std()
     *others, control = args.models
     for name in others:
         for key in ("map", "held_found", "wrong_holder"):
