@@ -1,6 +1,7 @@
 """Every shipped config trains, and its checkpoint alone detects in a JPEG."""
 
 import json
+import re
 from pathlib import Path
 
 import cv2
@@ -87,3 +88,11 @@ def test_the_model_index_names_files_that_exist_and_the_shipped_weights():
         assert (ROOT / model["Config"]).is_file()
         assert (ROOT / collections[model["In Collection"]]["README"]).is_file()
     assert {one["Name"]: ROOT / one["Weights"] for one in models if "Weights" in one} == SHIPPED
+
+
+def test_the_model_index_has_every_config_of_the_page_of_models():
+    indexed = {model["Config"] for model in load(ROOT / "model-index.yml")["Models"]}
+    page = (ROOT / "docs" / "models.md").read_text()
+    cells = re.findall(r"^\|[^|]*\| `(?:\{(\S+)\})?(\S+\.py)` \|", page, re.MULTILINE)
+    named = {f"configs/{start}{end}" for starts, end in cells for start in starts.split(",")}
+    assert len(named) > 10 and named <= indexed
