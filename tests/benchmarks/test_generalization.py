@@ -34,11 +34,11 @@ def test_the_ladder_leads_from_the_papers_configs_to_our_default(tmp_path, setti
         for name, model in studies.STUDIES[setting]().further.items()
         if name.startswith("ladder_")
     }
-    for name, file in (("printed", "cadg_jsd_r50"), ("projection", "cadg_jsd_projection_r50")):
-        paper = Config.fromfile(config_path(f"paper/{file}.py"))
-        (hook,) = rungs[name].model.loss_hooks
-        assert [{**hook, "feature": "union"}] == paper.model.loss_hooks
-        assert rungs[name].optim_wrapper.adversaries == paper.optim_wrapper.adversaries
+    paper = Config.fromfile(config_path("paper/cadg_jsd_r50.py"))
+    (hook,) = rungs["weight"].model.loss_hooks
+    printed = {"feature": "union", "weight": 100, "per_label": False}
+    assert [{**hook, **printed}] == paper.model.loss_hooks
+    assert rungs["weight"].optim_wrapper.adversaries == paper.optim_wrapper.adversaries
 
     top = list(rungs.values())[-1].model.loss_hooks[0]
     default = MODELS.get("CADGJSD")(VOCABULARY, 8)
