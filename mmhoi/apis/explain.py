@@ -55,7 +55,7 @@ def explain(
     source, *others = list_sources(image)
     if others or source.is_video:
         raise InputError(f"give one picture, not {'several' if others else 'a video'}")
-    pixels = read_still(source)
+    pixels = read_still(source, backend.perception.applies_colour_profiles)
     given = None if boxes is None else GivenBoxes(boxes, [source])
     prompts = prompts_with(predictor, find, given)
     if compound := [phrase.text for phrase in prompts.phrases if not phrase.is_plain]:
