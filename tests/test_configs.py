@@ -32,6 +32,8 @@ def shrunk(config, detector):
     model = dict(instances=ANY_BOX)
     if config.model.get("detector_checkpoint") or config.load_from:
         model |= dict(detector=None, detector_checkpoint=detector)
+    if config.model.get("encoder", {}).get("min_worth"):
+        model["encoder"] = dict(min_worth=0)  # A random detector's boxes would get no crop.
     if config.model.get("word_vectors"):
         model["word_channels"] = 8
     if config.model.head.type != "FrequencyHead" and not config.load_from:

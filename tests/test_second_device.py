@@ -115,8 +115,8 @@ def test_qpic_trains_in_mixed_precision_tests_and_detects(on_device):
     config = small_run(Path.cwd(), 6, "scenes/qpic.py", model=dict(valid_only=False))
     assert on_device(run_command, "train", config, "--work-dir", "w", "--amp") == 0
     assert on_device(run_command, "test", config, "w/best_checkpoint") == 0
-    device, scores = on_device(detect, "w/best_checkpoint", None)
-    assert device == second_device.NAME and len(scores)
+    device, _ = on_device(detect, "w/best_checkpoint", None)  # So untrained, it may find no pair.
+    assert device == second_device.NAME
 
 
 @pytest.mark.parametrize(

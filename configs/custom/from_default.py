@@ -8,7 +8,10 @@ _base_ = [
 
 # The detector comes with it. For classes that COCO lacks, set model.detector_checkpoint.
 load_from = __import__("mmhoi.apis.checkpoints").apis.checkpoints.DEFAULT_CHECKPOINT.as_posix()
-model = dict(head=dict(trains=["adapter"], pull=1))
+model = dict(
+    head=dict(trains=["adapter"], pull=1),
+    encoder=dict(min_worth=0.1),  # The prior has never met your verbs, so more pairs get a crop.
+)
 data = dict(ann_file="data/custom/splits", image_dir="data/custom/images", ignore_invalid=True)
 
 optim_wrapper = dict(

@@ -57,10 +57,9 @@ class Siglip:
             if (device, dtype) not in self._image_towers:
                 network = self._load().vision_model
                 _use_frozen_layers(network, dtype)
-                # In 16 bits every weight is copied, so that the file's pages can be let go.
                 for weight in network.parameters():
-                    is_copied = dtype != torch.float32 and weight.dtype == torch.float32
-                    weight.data = weight.data.to(device, copy=is_copied)
+                    if weight.dtype != dtype:  # Once all are copies, the file's pages are let go.
+                        weight.data = weight.data.clone()
                 self._image_towers[device, dtype] = ImageTower(network.to(device))
             return self._image_towers[device, dtype]
 
