@@ -13,6 +13,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 MAX_WORKERS = 4  # Each holds an image and its feature maps, and they share one interpreter.
+JOBS_AHEAD = 4  # For each worker, so that the others go on while one is busy with a crowd.
 
 
 def on_all_cores(
@@ -45,7 +46,7 @@ def map_ahead(
     try:
         for future in _submitted(pool, function, jobs):
             pending.append(future)
-            if len(pending) > workers:
+            if len(pending) > JOBS_AHEAD * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

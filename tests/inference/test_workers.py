@@ -28,14 +28,14 @@ def test_few_jobs_are_taken_ahead_and_an_error_waits_for_the_results_before_it()
     taken = []
 
     def jobs():
-        for job in range(6):
+        for job in range(12):
             taken.append(job)
             yield job
         raise ValueError
 
     results = map_ahead(str, jobs(), 2, lambda: None)
-    assert next(results) == "0" and taken == [0, 1, 2]
-    assert [next(results) for _ in range(5)] == list("12345")
+    assert next(results) == "0" and taken == list(range(9))
+    assert [next(results) for _ in range(11)] == [str(job) for job in range(1, 12)]
     with pytest.raises(ValueError):
         next(results)
 
