@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from benchmarks import data_root
 from benchmarks.cached_model import add_precision_argument, predict, resamples
@@ -21,6 +20,7 @@ from mmhoi.io.images import ImageFile
 from mmhoi.models import HOIDetector
 from mmhoi.structures.boxes import box_iou
 from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.teaching.probe import auc
 
 SETS = ("building", "factory", "lecture")
 NEGATED = "wear hard hat"
@@ -42,9 +42,8 @@ class Row(NamedTuple):
         scores, truth = (np.repeat(column, repeats) for column in (self.scores, self.truth))
         if truth.all() or not truth.any():
             return np.full(3, np.nan)
-        auc = (rankdata(scores)[truth].mean() - (truth.sum() + 1) / 2) / (~truth).sum()
         fires = scores >= threshold
-        return 100 * np.array([auc, fires[truth].mean(), fires[~truth].mean()])
+        return 100 * np.array([auc(scores, truth), fires[truth].mean(), fires[~truth].mean()])
 
 
 class People:
@@ -117,11 +116,11 @@ def run(args: argparse.Namespace) -> dict[str, object]:
             figures = people.detection(answers, model.vocabulary.subjects[0])
             result |= {f"{name}/{key}": value for key, value in figures.items()}
         absent += [people.scores(answers, phrase) >= THRESHOLD for phrase in ABSENT]
-    auc, found, false = np.nanmean(draws, axis=0).T
+    aucs, found, false = np.nanmean(draws, axis=0).T
     return {
         **result,
         **_named("mean", np.mean([row.figures(THRESHOLD) for row in rows], axis=0)),
-        "mean/auc_error": auc.std(),
+        "mean/auc_error": aucs.std(),
         "mean/found_less_false_error": (found - false).std(),
         "absent_fires": 100 * np.concatenate(absent).mean(),
         "calibration": _calibration(rows),

@@ -7,10 +7,8 @@ import numpy as np
 
 from mmhoi.structures.actions import Action
 from mmhoi.structures.phrases import Phrase
-from mmhoi.structures.predictions import ImagePrediction
+from mmhoi.structures.predictions import LEAST_SCORE, ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT
-
-LEAST = 1e-6  # A score of 0 or 1 has no odds.
 
 
 def answer_phrases(
@@ -27,7 +25,7 @@ def answer_phrases(
         judged: (S,) the subjects that may have answers.
         verbs: The verb that each phrase's answers get.
     """
-    object_labels = np.append(found.labels, NO_OBJECT)[found.objects]
+    object_labels = found.object_labels
 
     def rows_of(action: Action) -> np.ndarray:
         return np.flatnonzero((found.verbs == columns[action]) & (object_labels == action.label))
@@ -67,6 +65,8 @@ def _among_choices(phrase: Phrase, scores: Mapping[str, np.ndarray]) -> np.ndarr
     """Return a phrase's scores; those of a choice, given that exactly one of them holds."""
     if not phrase.choices:
         return scores[phrase.text]
-    probabilities = np.array([scores[text] for text in phrase.choices]).clip(LEAST, 1 - LEAST)
+    probabilities = np.array([scores[text] for text in phrase.choices]).clip(
+        LEAST_SCORE, 1 - LEAST_SCORE
+    )
     odds = probabilities / (1 - probabilities)
     return odds[phrase.choices.index(phrase.text)] / odds.sum(axis=0)

@@ -17,7 +17,7 @@ from mmhoi.structures.lessons import with_lessons
 from mmhoi.structures.names import NameTable, join_names
 from mmhoi.structures.phrases import Phrase
 from mmhoi.structures.predictions import ImagePrediction
-from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+from mmhoi.structures.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from mmhoi.structures.batch import Queries
@@ -69,7 +69,7 @@ class Prompts:
         if not self.columns:
             return found
         names = self.vocabulary.verbs
-        labels = np.append(found.labels, NO_OBJECT)[found.objects]
+        labels = found.object_labels
         verbs = found.verbs.copy()
         for action, column in self.columns.items():
             verbs[found.verbs == column] = join_names([action.verb], names)[0]
@@ -84,7 +84,7 @@ class Prompts:
         """Return the column that gave a plain answer its score."""
         verb = int(answers.verbs[row])
         name = self.vocabulary.verbs[verb]
-        label = np.append(answers.labels, NO_OBJECT)[answers.objects[row]]
+        label = answers.object_labels[row]
         if answers.phrases is not None:
             (phrase,) = (one for one in self.phrases if one.text == answers.phrases[row])
             action = phrase.actions[0]

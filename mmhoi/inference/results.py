@@ -132,10 +132,9 @@ class HOIResult:
         import supervision
 
         found = self.prediction
-        own = [
-            [str(one) for one in self.interactions if one.subject_index == n]
-            for n in range(len(found.labels))
-        ]
+        own: list[list[str]] = [[] for _ in found.labels]
+        for interaction in self.interactions:
+            own[interaction.subject_index].append(str(interaction))
         return supervision.Detections(
             xyxy=found.boxes.astype(np.float32),
             confidence=found.box_scores.astype(np.float32),

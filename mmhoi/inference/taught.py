@@ -13,7 +13,6 @@ from mmhoi.structures.lessons import Lesson, logits_of, pair_embeddings
 from mmhoi.structures.names import name_key
 from mmhoi.structures.phrases import Phrase, parse_phrase
 from mmhoi.structures.predictions import ImagePrediction
-from mmhoi.structures.vocabulary import NO_OBJECT
 
 
 class Taught(NamedTuple):
@@ -73,7 +72,7 @@ def with_taught_scores(
     columns: Mapping[Action, int],
 ) -> ImagePrediction:
     """Add each lesson's answers, for the pairs that its start has answers for."""
-    labels = np.append(found.labels, NO_OBJECT)[found.objects]
+    labels = found.object_labels
     rows, verbs, scores = [np.arange(len(labels))], [found.verbs], [found.scores]
     for lesson, start, column in taught:
         own = np.flatnonzero((found.verbs == columns[start]) & (labels == start.label))

@@ -39,14 +39,14 @@ class Journal:
     Args:
         settings: All else that a line depends on, as plain data, in one or more equivalent forms.
             New lines get the first.
+
+    Attributes:
         rank: Any but the first adds its lines to a file of its own, which the next run takes in.
     """
 
-    def __init__(
-        self, folder: Path, settings: Sequence[object], vocabulary: Vocabulary, rank: int = 0
-    ) -> None:
+    def __init__(self, folder: Path, settings: Sequence[object], vocabulary: Vocabulary) -> None:
         self.path = folder / PARTIAL
-        self.rank = rank
+        self.rank = 0
         classes = vocabulary.to_dict()
         self.settings = [_digest(json.dumps([form, classes]).encode()) for form in settings]
         self.labels = {name: index for index, name in enumerate(vocabulary.objects)}

@@ -11,10 +11,10 @@ from msgspec import Meta, Struct
 from mmhoi.errors import InputError
 from mmhoi.structures.actions import Action
 from mmhoi.structures.instances import Instances
+from mmhoi.structures.predictions import LEAST_SCORE
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
 Number = Annotated[float, Meta(ge=-1e6, le=1e6)]
-LEAST_SCORE = 1e-6  # A score of 0 or 1 has no logit.
 
 
 class Lesson(Struct, frozen=True, forbid_unknown_fields=True):

@@ -11,12 +11,13 @@ from mmhoi.errors import InputError
 from mmhoi.structures.groups import starts_of
 from mmhoi.structures.image_names import ImageIndex
 from mmhoi.structures.names import join_names
-from mmhoi.structures.vocabulary import shift_indices
+from mmhoi.structures.vocabulary import NO_OBJECT, shift_indices
 
 NO_TRACK = -1
 NO_FRAME = -1
 
 DEFAULT_THRESHOLD = 0.3
+LEAST_SCORE = 1e-6  # A score of 0 or 1 has no odds.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,11 @@ class ImagePrediction:
     tracks: np.ndarray | None = None
     phrases: np.ndarray | None = None
     unjudged: int = 0
+
+    @property
+    def object_labels(self) -> np.ndarray:
+        """(T,) the class of each interaction's object, or ``NO_OBJECT``."""
+        return np.append(self.labels, NO_OBJECT)[self.objects]
 
     def best_of_subjects(self, rows: np.ndarray) -> np.ndarray:
         """Return (N,): each instance's best score as the subject of some interactions, or 0."""
