@@ -22,6 +22,7 @@ COMMANDS = {
     "profile": "measure a model's parameters, FLOPs, speed and memory",
     "detect": "find interactions in images and videos",
     "teach": "add names to a model, from a few examples of each",
+    "serve": "answer HTTP requests, and show a page to try the model on",
     "explain": "show what a model looked at",
     "classes": "list a model's objects, verbs and combinations",
     "export": "write a model as ONNX graphs, which run without PyTorch",

@@ -124,6 +124,17 @@ def image_size(path: PathLike, apply_exif: bool = True) -> tuple[int, int]:
     return height, width
 
 
+def stored_size(file: BinaryIO, name: object) -> tuple[int, int]:
+    """Return the width and height in a stranger's file, without decoding it.
+
+    Only the formats of `IMAGE_SUFFIXES` pass: for PostScript, Pillow would start a program.
+    """
+    with _open_image(file, name) as image:
+        if image.format not in map(Image.registered_extensions().get, IMAGE_SUFFIXES):
+            raise InputError(f"{name}: not a readable picture (its format is {image.format})")
+        return image.size
+
+
 def image_problem(
     path: PathLike, annotated: tuple[int, ...] = (0, 0), apply_exif: bool = True
 ) -> str | None:

@@ -10,13 +10,20 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.client import form_body, serve_command
 from mmhoi.apis import HOIInferencer, Video
 from mmhoi.errors import InputError
 from mmhoi.export.check import example_image
 from tests.commands import ROOT, run_command
 from tests.export_makers import assert_same, everyone_model, model_with, save_model
+from tests.servers import is_closed, wait_until
 
 PHRASES = ["Holding a gear", "polish torque wrench", "waving"]
+LIGHT_INSTALL = """
+import sys
+heavy = "torch torchvision mmdet mmcv mmengine transformers onnx huggingface_hub".split()
+sys.modules.update(dict.fromkeys(heavy))  # So that importing one fails.
+"""
 PICTURE = example_image(120, 90)
 FOREIGN_BOXES = [
     dict(bbox=[5, 5, 60, 80], label="person"),
@@ -72,10 +79,7 @@ def test_given_boxes_may_have_any_class(made, mmhoi, tmp_path):
 
 
 def test_an_export_runs_in_the_light_install(made, tmp_path):
-    script = f"""
-import sys
-heavy = "torch torchvision mmdet mmcv mmengine transformers onnx huggingface_hub".split()
-sys.modules.update(dict.fromkeys(heavy))  # So that importing one fails.
+    script = f"""{LIGHT_INSTALL}
 from mmhoi.apis import HOIInferencer, Video
 from mmhoi.cli import main
 from PIL import Image
@@ -89,6 +93,26 @@ assert main(["detect", photo, "--out", out]) == 1
     assert done.returncode == 0, done.stderr
     assert "torque wrench: polish" in done.stdout and "the light install lacks" in done.stderr
     assert "waving" in (tmp_path / "interactions.csv").read_text()
+
+
+def test_the_light_install_serves_an_export_and_sigterm_lets_a_request_finish(made):
+    script = f"{LIGHT_INSTALL}\nfrom mmhoi.cli import main\nsys.exit(main())"
+    photo = (made / "photo.png").read_bytes()
+    with serve_command("--model", made / "out", program=["-c", script]) as (client, process):
+        refusal = client.detect(photo, ["turn gear"])
+        assert refusal.status == 422 and "'turn gear' is not built" in refusal.json()["detail"]
+
+        def slow_upload():
+            body = form_body([("image", photo), ("threshold", 0)])
+            yield body[:100]
+            client.request("GET", "/health")  # By now it has seen the start.
+            process.terminate()
+            wait_until(lambda: is_closed(client))
+            yield body[100:]
+
+        line = client.request("POST", "/detect", slow_upload()).json()
+        assert {one["phrase"] for one in line["interactions"]} == set(PHRASES)
+        assert process.wait(60) == 0
 
 
 def test_what_an_export_cannot_do_is_refused(made, mmhoi):

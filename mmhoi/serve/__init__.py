@@ -1,0 +1,1 @@
+"""`mmhoi serve`: a model behind HTTP, and a page to try it on."""
