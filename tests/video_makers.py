@@ -1,6 +1,7 @@
 """Small videos, and a server on loopback that streams one."""
 
 import io
+import socket
 import threading
 from contextlib import contextmanager, suppress
 from fractions import Fraction
@@ -85,6 +86,14 @@ def serving(parts, length=None):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/cam"
+
+
+@contextmanager
+def closed_port():
+    """Yield a host on loopback whose port is held, but refuses connections."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{closed.getsockname()[1]}"
 
 
 def files_in(folder):

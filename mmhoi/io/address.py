@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from mmhoi.errors import InputError
 
-SCHEMES = ("http", "https", "rtsp", "rtsps", "rtmp", "rtmps", "rtp", "srt", "tcp", "udp")
+SCHEMES = ("http", "https", "rtsp", "rtsps", "rtmp", "rtmps", "rtp", "tcp", "udp")
 MAX_NAME_LENGTH = 150
 UNNAMED = "stream"  # The name of an address in which no part is certain to be public.
 

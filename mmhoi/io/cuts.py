@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import count
 
 import cv2
 import numpy as np
@@ -13,52 +14,118 @@ SAMPLE_SIZE = (128, 72)  # Width and height to which a frame is subsampled.
 GRID_SIZE = (32, 18)  # The cells over which those samples are averaged.
 # At a cut, the median cell changes by more than this (of 255), which a passer-by does not cause.
 MIN_CHANGE = 15
-# It also changes this many times more than in the frames around it, unlike in a pan or a flash.
+# It also changes this many times more than in the frames around it, unlike in a pan.
 MIN_RATIO = 2.5
+# A shot outlasts a flash or blank frames of so many seconds, or of so many frames.
+MAX_INTERRUPTION = 0.5
+MAX_INTERRUPTING_FRAMES = 2
+BLANK_MARGIN = 24  # In a blank frame, all cells are this near to black, or all to white.
+
+
+class CutDetector:
+    """Gives each frame of one video its ``shot_start``."""
+
+    def __init__(self) -> None:
+        self.shot_start = 0.0
+        self.shape: tuple[int, ...] | None = None
+        self.cells: np.ndarray | None = None  # Of the shot's last frame.
+        self.changes: deque[float] = deque(maxlen=3)
+        self.interruption: list[float] = []  # The times of the frames since then.
+        self.resumes_at = 0.0
+
+    def mark(self, frame: VideoFrame, following: Iterable[VideoFrame] = ()) -> VideoFrame:
+        """Return the next frame with its ``shot_start``.
+
+        Args:
+            following: The frames after it, which tell a flash or the start of a pan from a cut.
+                They are read only where there seems to be a cut.
+        """
+        cells = _cells(frame)
+        if self.shape not in (None, frame.image.shape):
+            self.shot_start = frame.time
+        elif self.cells is not None:
+            change = _change(cells, self.cells)
+            steps = len(self.interruption) + 1
+            if change > max(MIN_CHANGE, MIN_RATIO * steps * max(self.changes, default=0)):
+                later = self._within_reach(frame, following)
+                if self._interrupts(frame, cells, later):
+                    self.interruption.append(frame.time)
+                    return replace(frame, shot_start=self.shot_start)
+                if not later or change > MIN_RATIO * _change(later[0][1], cells):
+                    self.shot_start = frame.time
+            self.changes.append(change / steps)
+        self.shape = frame.image.shape
+        self.cells = cells
+        self.interruption = []
+        return replace(frame, shot_start=self.shot_start)
+
+    def _within_reach(
+        self, frame: VideoFrame, following: Iterable[VideoFrame]
+    ) -> list[tuple[float, np.ndarray]]:
+        """Return the times and cells of the frames at which an interrupted shot could resume."""
+        times = [*self.interruption, frame.time]
+        later = []
+        for other in following if frame.time >= self.resumes_at else ():
+            cells = _cells(other)
+            if not _is_blank(cells):
+                later.append((other.time, cells))
+            times.append(other.time)
+            if not _is_brief(times):
+                break
+        return later
+
+    def _interrupts(
+        self, frame: VideoFrame, cells: np.ndarray, later: list[tuple[float, np.ndarray]]
+    ) -> bool:
+        """Tell whether a frame that is unlike the shot is blank, or the shot comes back."""
+        assert self.cells is not None
+        returns = [time for time, other in later if _change(other, self.cells) <= MIN_CHANGE]
+        self.resumes_at = min(returns, default=self.resumes_at)
+        is_brief = _is_brief([*self.interruption, frame.time])
+        return frame.time < self.resumes_at or (is_brief and _is_blank(cells))
 
 
 def mark_cuts(frames: Iterable[VideoFrame], look_ahead: bool = True) -> Iterator[VideoFrame]:
     """Give each frame its ``shot_start``.
 
     Args:
-        look_ahead: Read one frame ahead, which tells a flash or a blank frame from a cut.
+        look_ahead: Where there seems to be a cut, read on to see whether it is one.
     """
-    changes = _changes(frames)
-    rows = _with_next(changes) if look_ahead else ((*row, 0.0) for row in changes)
-    recent: deque[float] = deque(maxlen=3)
-    shot_start = 0.0
-    shape = None
-    for frame, change, next_change in rows:
-        resized = shape not in (None, frame.image.shape)
-        threshold = max(MIN_CHANGE, MIN_RATIO * max([next_change, *recent]))
-        if resized or change > threshold:
-            shot_start = frame.time
-        recent.append(change)
-        shape = frame.image.shape
-        yield replace(frame, shot_start=shot_start)
+    detector = CutDetector()
+    source = iter(frames)
+    ahead: deque[VideoFrame] = deque()
+    errors: list[Exception] = []
+
+    def following() -> Iterator[VideoFrame]:
+        for place in count():
+            try:
+                if place == len(ahead):
+                    ahead.append(next(source))
+            except StopIteration:
+                return
+            except Exception as error:  # It is raised after the frames that came before it.
+                errors.append(error)
+                return
+            yield ahead[place]
+
+    while frame := ahead.popleft() if ahead else next(source, None):
+        yield detector.mark(frame, following() if look_ahead else ())
+    if errors:
+        raise errors[0]
 
 
-def _changes(frames: Iterable[VideoFrame]) -> Iterator[tuple[VideoFrame, float]]:
-    """Pair each frame with the median change of its cells since the frame before."""
-    previous = None
-    for frame in frames:
-        sample = cv2.resize(frame.image, SAMPLE_SIZE, interpolation=cv2.INTER_NEAREST)
-        cells = cv2.resize(sample, GRID_SIZE, interpolation=cv2.INTER_AREA)
-        change = 0 if previous is None else np.median(cv2.absdiff(cells, previous).max(axis=2))
-        previous = cells
-        yield frame, float(change)
+def _cells(frame: VideoFrame) -> np.ndarray:
+    sample = cv2.resize(frame.image, SAMPLE_SIZE, interpolation=cv2.INTER_NEAREST)
+    return cv2.resize(sample, GRID_SIZE, interpolation=cv2.INTER_AREA)
 
 
-def _with_next(
-    changes: Iterator[tuple[VideoFrame, float]],
-) -> Iterator[tuple[VideoFrame, float, float]]:
-    """Add the next frame's change to each frame and its own change."""
-    current = next(changes, None)
-    while current is not None:
-        try:
-            following = next(changes, None)
-        except Exception:  # Still yield the last good frame before the error.
-            yield *current, 0.0
-            raise
-        yield *current, 0.0 if following is None else following[1]
-        current = following
+def _change(cells: np.ndarray, other: np.ndarray) -> float:
+    return float(np.median(cv2.absdiff(cells, other).max(axis=2)))
+
+
+def _is_blank(cells: np.ndarray) -> bool:
+    return bool(cells.max() < BLANK_MARGIN or cells.min() > 255 - BLANK_MARGIN)
+
+
+def _is_brief(times: list[float]) -> bool:
+    return len(times) <= MAX_INTERRUPTING_FRAMES or times[-1] - times[0] < MAX_INTERRUPTION

@@ -18,7 +18,7 @@ from mmhoi.io.address import Address, may_be_address
 from mmhoi.io.images import IMAGE_SUFFIXES
 from mmhoi.io.outputs import BOOKKEEPING, is_output
 from mmhoi.io.remote import Remote
-from mmhoi.io.video_reader import DEFAULT_FPS, VIDEO_SUFFIXES
+from mmhoi.io.video_reader import DEFAULT_FPS, VIDEO_SUFFIXES, holds_video
 from mmhoi.notices import notify
 
 MAX_CAMERAS = 16  # A longer list of URLs that end in .jpg is taken for images without asking.
@@ -144,17 +144,21 @@ def _source(item: object, number: int) -> Source:
 
 
 def _file_source(name: str, path: Path) -> Source:
-    return Source(name, path, path.suffix.lower() in VIDEO_SUFFIXES or _is_animated_gif(path))
+    return Source(name, path, _is_video(path))
 
 
-def _is_animated_gif(path: Path) -> bool:
-    if path.suffix.lower() != ".gif":
+def _is_video(path: Path) -> bool:
+    """Go by the suffix, or where that does not tell by the content."""
+    suffix = path.suffix.lower()
+    if suffix in VIDEO_SUFFIXES or (suffix in IMAGE_SUFFIXES and suffix != ".gif"):
+        return suffix in VIDEO_SUFFIXES
+    if not path.is_file():  # A pipe can be read only once.
         return False
     try:
         with Image.open(path) as image:
-            return getattr(image, "is_animated", False)
+            return image.format == "GIF" and getattr(image, "is_animated", False)
     except (OSError, EOFError, IndexError, Image.DecompressionBombError):
-        return False  # Reading it will report the error.
+        return holds_video(path)  # If not, reading it as an image will report the error.
 
 
 def _with_unique_names(sources: list[Source]) -> list[Source]:

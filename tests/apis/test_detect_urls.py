@@ -2,7 +2,6 @@
 
 import base64
 import io
-import socket
 import threading
 import traceback
 from contextlib import contextmanager, suppress
@@ -17,7 +16,7 @@ from PIL import Image
 from mmhoi.apis import HOIInferencer
 from mmhoi.errors import InputError
 from tests.commands import run_command
-from tests.video_makers import files_in, picture, transport_stream
+from tests.video_makers import closed_port, files_in, picture, transport_stream
 
 RIDING = [dict(label="person", bbox=[30, 4, 50, 44]), dict(label="bicycle", bbox=[24, 26, 58, 60])]
 
@@ -107,9 +106,8 @@ def test_a_password_needs_no_escaping(layout, monkeypatch, password):
     ids=lambda url: url[:40],
 )
 def test_no_error_holds_a_password(layout, url):
-    with socket.socket() as closed:  # It is bound, but refuses connections.
-        closed.bind(("127.0.0.1", 0))
-        url = url.format(f"127.0.0.1:{closed.getsockname()[1]}")
+    with closed_port() as host:
+        url = url.format(host)
         for item in (url, Path(url)):
             with pytest.raises(InputError) as caught:
                 layout(item)

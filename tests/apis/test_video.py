@@ -338,6 +338,6 @@ def test_a_slow_model_drops_frames_and_gets_the_newest(layout, capsys):
             ticks.release(10)
             for _ in range(10 + 3 * (len(results) == 1)):
                 sent.acquire()
-    assert [result.frame for result in results[1:4]] == [11, 21, 31]  # One is read ahead, for cuts.
+    assert [result.frame for result in results[1:4]] == [12, 22, 32]
     assert len(results) + results[-1].dropped == 43
     assert f"frames: dropped {results[-1].dropped} frames" in capsys.readouterr().err

@@ -117,3 +117,20 @@ def test_a_cut_is_told_from_a_flash_a_pan_and_a_passer_by():
     passer_by = still[0].copy()
     passer_by[:, :36] = 0
     assert cuts(still + 4 * [passer_by]) == []
+
+
+@pytest.mark.parametrize("look_ahead", [True, False])
+@pytest.mark.parametrize("level", [0, 16, 255])
+def test_blank_frames_are_bridged_unless_another_shot_follows(level, look_ahead):
+    still = [picture(n) for n in range(6)]
+    other = [picture(n, seed=1) for n in range(6)]
+    blank = np.full_like(still[0], level)
+    assert cuts([*still, blank, blank, *still], look_ahead=look_ahead) == []
+    assert cuts([*still, blank, blank, *other], look_ahead=look_ahead) == [8]
+    assert cuts([*still, *[blank] * 9, *still], look_ahead=look_ahead) == [8, 15]
+
+
+def test_a_flash_of_a_third_of_a_second_is_no_cut():
+    images = [picture(n) // 3 + 120 * (30 <= n < 40) for n in range(60)]
+    frames = (VideoFrame(image.astype(np.uint8), n, n / 30, 1) for n, image in enumerate(images))
+    assert [frame.shot_start for frame in mark_cuts(frames)] == [0] * 60
