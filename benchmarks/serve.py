@@ -6,7 +6,7 @@ import re
 import shutil
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from io import BytesIO
 from itertools import cycle, islice, product
@@ -103,7 +103,7 @@ def _overload(client: Client, images: list[bytes], per_second: float) -> dict[st
         start = time.perf_counter()
         return client.detect(image).status, time.perf_counter() - start
 
-    sent = []
+    sent: list[Future[tuple[int, float]]] = []
     start = time.perf_counter()
     with ThreadPoolExecutor(100) as pool:
         for image in islice(cycle(images), round(per_second * OVERLOAD_SECONDS)):
