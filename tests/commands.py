@@ -37,7 +37,9 @@ def start_ranks(count, *arguments, log):
     """Start a command on ``count`` CPU ranks. All that they print is appended to ``log``."""
     context = forking()
     shared = {**NO_GPU, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": count}
-    arguments += ("--launcher", "pytorch") if count > 1 and arguments[0] != "detect" else ()
+    arguments += (
+        ("--launcher", "pytorch") if count > 1 and arguments[0] not in ("detect", "index") else ()
+    )
     ranks = [
         context.Process(
             target=_rank,

@@ -1,12 +1,8 @@
 """`teach`: from a few examples to a checkpoint that knows their names."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from mmhoi.checkpoint.files import read_checkpoint, write_checkpoint
 from mmhoi.checkpoint.paths import checkpoint_path
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
@@ -15,10 +11,9 @@ from mmhoi.formats.image_files import find_image_folders, find_images
 from mmhoi.inference.loading import load_checkpoint
 from mmhoi.inference.predictor import Predictor
 from mmhoi.inference.torch_backend import TorchBackend
-from mmhoi.io.outputs import check_outputs, output_path
+from mmhoi.io.outputs import check_outputs
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.lessons import Lesson
-from mmhoi.structures.names import name_key
+from mmhoi.teaching.checkpoint import write_taught
 from mmhoi.teaching.examples import from_annotations, from_folders
 from mmhoi.teaching.teacher import Report, Teacher
 
@@ -62,14 +57,7 @@ def teach(
     else:
         raise InputError("images is for annotations; folders of examples hold their own")
     lessons, reports = Teacher(Predictor(TorchBackend(loaded)), course)(progress)
-    checkpoint = read_checkpoint(source)
-    stored = msgspec.to_builtins(_merged(loaded.lessons, lessons))
-    taught = {
-        "meta": {**checkpoint["meta"], "lessons": stored},
-        "state_dict": checkpoint["state_dict"],
-    }
-    with output_path(out, "model", [source]) as scratch:
-        write_checkpoint(taught, scratch)
+    write_taught(source, loaded.lessons, lessons, out)
     return reports
 
 
@@ -83,8 +71,3 @@ def _image_paths(truth: Annotations, file: PathLike, images: PathLike | None) ->
             f"{names[paths.index(None)]}. Name their folder with --images"
         )
     return list(filter(None, paths))
-
-
-def _merged(old: Sequence[Lesson], new: Sequence[Lesson]) -> list[Lesson]:
-    """A name that is taught again gets its new lesson."""
-    return list({(name_key(one.name), one.is_on_subject): one for one in (*old, *new)}.values())

@@ -23,6 +23,8 @@ COMMANDS = {
     "detect": "find interactions in images and videos",
     "teach": "add names to a model, from a few examples of each",
     "serve": "answer HTTP requests, and show a page to try the model on",
+    "index": "keep the embeddings of an archive of images and videos",
+    "search": "find phrases in an index, with no pass over its images",
     "explain": "show what a model looked at",
     "classes": "list a model's objects, verbs and combinations",
     "export": "write a model as ONNX graphs, which run without PyTorch",
@@ -37,7 +39,7 @@ COMMANDS = {
     "prelabel": "turn predictions into an import for a labelling tool",
 }
 # The packages that the light install, which only runs exported models, lacks.
-FULL_INSTALL = ("torch", "mmcv", "mmdet", "mmengine", "onnx")
+FULL_INSTALL = ("torch", "mmcv", "mmdet", "mmengine", "onnx", "lancedb", "pyarrow")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -32,7 +32,16 @@ from mmhoi.io.records import (
 from mmhoi.notices import notify
 
 Kind = Literal[
-    "annotations", "predictions", "drawing", "video", "table", "page", "export", "scores", "model"
+    "annotations",
+    "predictions",
+    "drawing",
+    "video",
+    "table",
+    "page",
+    "export",
+    "scores",
+    "model",
+    "hits",
 ]
 
 LOCK = ".mmhoi-lock"
@@ -43,6 +52,7 @@ _PREDICTION_FILES = ("predictions.jsonl", "predictions.partial.jsonl")
 _SIGNATURES: dict[Kind, bytes] = {
     "annotations": rb'\{"info":\{"mmhoi_format":\d+,"exif":"\w+"\},\n"categories":\[\n',
     "predictions": rb'\{"file_name": ".*?, "detector": "',
+    "hits": rb'\{"file_name": ".*?, "path": "',
     # A JPEG with no metadata, quality 92 and 4:2:0 colour; or Matplotlib's PNG.
     "drawing": rb"\xff\xd8\xff\xe0.{16}\xff\xdb\0C\0\x03\x02{5}\x03\x02{3}\x03{4}\x04\x06.{117}"
     rb"\xff\xc0.{9}\x22|\x89PNG.{37}Software\0Matplotlib",

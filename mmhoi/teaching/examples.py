@@ -40,7 +40,8 @@ class Example:
     """One image.
 
     Attributes:
-        given: Its true boxes. Without them, the labels are those of its main subject.
+        given: Its true boxes. Without them, the labels are those of its main subject. If they
+            have their features already, `read` need give only the image's shape.
     """
 
     name: str
@@ -65,7 +66,7 @@ def from_folders(root: Path) -> Course:
             f"{root}: needs a folder of images for each name, such as 'wearing a helmet', and "
             f"beside a single name the folder {COUNTER_EXAMPLES!r}, with counter-examples"
         )
-    lessons = [_on_subject(name) for name in names.names]
+    lessons = [lesson_on_subject(name) for name in names.names]
     examples = []
     for folder in folders:
         (shown,) = join_names([folder.name], names.names)
@@ -107,7 +108,8 @@ def from_annotations(truth: Annotations, paths: Sequence[Path], model: Vocabular
     return Course(lessons, [example for example in examples if example.labels])
 
 
-def _on_subject(name: str) -> Lesson:
+def lesson_on_subject(name: str) -> Lesson:
+    """Return the lesson, not yet fitted, for a name that is judged on the subject."""
     try:
         phrase = parse_phrase(name, ())
     except InputError:  # Such as "A". It needs no meaning.
@@ -129,7 +131,7 @@ def _lessons_of(own: Vocabulary, classes: np.ndarray) -> tuple[list[Lesson], np.
             start = Action("_".join(words_of(verb)), int(classes[label]))
             lessons[key] = Lesson(name, (*(lessons[key].starts if key in lessons else ()), start))
         else:
-            lessons[key] = _on_subject(name)
+            lessons[key] = lesson_on_subject(name)
     numbers = {key: number for number, key in enumerate(lessons)}
     return list(lessons.values()), own.table([numbers.get(key, -1) for key in keys], -1)
 

@@ -111,11 +111,13 @@ class Teacher:
 
     def _encode(self, example: Example, image: np.ndarray) -> tuple[Instances, Sequence[Label]]:
         """Return an example's instances, and its labels as indices of those."""
+        if example.given and example.given.features:
+            return example.given, example.labels
         (found,) = self.perception.detect([image], [example.given] if example.given else None)
         labels = example.labels
         if example.given is None:
             found = replace(found, instances=self.perception.select(found.instances))
-            main = _main_subject(found.instances, self.predictor.vocabulary.subjects)
+            main = main_subject(found.instances, self.predictor.vocabulary.subjects)
             if main is None:
                 notify(f"{example.name}: left out, as nobody was found in it")
             labels = [] if main is None else [label._replace(subject=main) for label in labels]
@@ -160,7 +162,7 @@ def _has_enough(lesson: Lesson, samples: Sequence[_Sample]) -> bool:
     return min(shown, others) >= LEAST_EXAMPLES
 
 
-def _main_subject(instances: Instances, subjects: Sequence[int]) -> int | None:
+def main_subject(instances: Instances, subjects: Sequence[int]) -> int | None:
     """Return the subject that is largest and surest."""
     areas = (instances.boxes[:, 2:] - instances.boxes[:, :2]).prod(axis=1)
     claims = np.isin(instances.labels, subjects) * np.sqrt(areas) * instances.scores

@@ -159,7 +159,7 @@ def test_what_cannot_be_taught_is_refused_with_its_cause(monkeypatch, capsys):
     annotate([("a", None, PERSON, None)], [])
     Path("images/red3.png").unlink()
     refused("1 of its images were not found, such as red3.png", "labels.json")
-    monkeypatch.setattr("mmhoi.teaching.teacher._main_subject", lambda *_: None)
+    monkeypatch.setattr("mmhoi.teaching.teacher.main_subject", lambda *_: None)
     refused("too few examples")
     assert "waving/0.png: left out, as nobody was found" in capsys.readouterr().err
     assert not Path("taught.pth").exists()

@@ -1,0 +1,61 @@
+"""`mmhoi index`: keep the embeddings of an archive, for `mmhoi search`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from tqdm import tqdm
+
+from mmhoi.cli.inference import add_runtime_arguments, import_modules
+from mmhoi.compat.imports import collector_paused
+from mmhoi.errors import InputError
+from mmhoi.notices import printable
+from mmhoi.ranks import launched_ranks
+
+COUNTS = {
+    "embedded": "embedded",
+    "reused": "moved or copied",
+    "unchanged": "unchanged",
+    "dropped": "dropped",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="images, videos or folders")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="INDEX", help="a new folder, or one to update"
+    )
+    parser.add_argument(
+        "--model", metavar="M", help="a checkpoint, for another detector or encoder"
+    )
+    add_runtime_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    with collector_paused():
+        from mmhoi.apis.indexing import index
+
+    failures: list[InputError] = []
+
+    def report(error: InputError) -> None:
+        failures.append(error)
+        tqdm.write(printable(f"mmhoi index: error: {error}"), sys.stderr)
+
+    import_modules(args.imports)
+    with launched_ranks(args.out) as ranks:
+        summary = index(
+            args.inputs,
+            args.out,
+            model=args.model,
+            device=ranks.device(args.device) if ranks else args.device,
+            precision=args.precision,
+            progress=True,
+            on_error=report,
+            ranks=ranks,
+        )
+    if not (ranks and ranks.rank):
+        counts = ", ".join(f"{getattr(summary, key):,} {word}" for key, word in COUNTS.items())
+        print(printable(f"{args.out} holds {summary.total:,} files: {counts}"))
+        if empty := summary.without_subjects:
+            print(f"No person was found in {empty:,} of the embedded, which no search will find")
+    return 1 if failures else 0

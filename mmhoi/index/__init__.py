@@ -1,0 +1,1 @@
+"""Keeping the embeddings of an archive, and searching them."""
