@@ -1,35 +1,24 @@
-"""Running a script in a page, in headless Chromium."""
+"""The installed Chromium, headless, driven by Playwright."""
 
-import html
-import json
-import os
-import re
-import subprocess
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-_FLAGS = (
-    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update", "--dump-dom"),
-    "--window-size=1400,1000",
-)
+from playwright.sync_api import Browser, sync_playwright
+
+from mmhoi.errors import InputError
 
 
-def run_in_page(page: Path, script: str, *flags: str) -> list[Any]:
-    """Run ``script`` once the page has loaded, and return what it pushed onto ``seen``."""
-    probe = page.with_name(f"probe-{page.name}")
-    ending = f"""<script>addEventListener("load", async () => {{
-      const seen = [];
-      try {{ {script} }} catch (error) {{ seen.push(String(error)); }}
-      document.title = JSON.stringify(seen);
-    }});</script>"""
-    probe.write_text(page.read_text("utf-8") + ending, "utf-8")
-    flags += ("--no-sandbox",) * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    with TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        command = ["chromium", *_FLAGS, *flags, f"--user-data-dir={profile}"]
-        done = subprocess.run(
-            [*command, probe.absolute().as_uri()], capture_output=True, timeout=180
-        )
-    probe.unlink()
-    return json.loads(html.unescape(re.findall("<title>(.*?)</title>", done.stdout.decode())[0]))
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    """Yield the browser. Playwright downloads none of its own."""
+    program = shutil.which("chromium")
+    if not program:
+        raise InputError("this needs chromium")
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(
+            executable_path=program, args=["--disable-gpu", "--disable-quic"]
+        ) as browser,
+    ):
+        yield browser

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shutil
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -11,20 +10,22 @@ from unittest import mock
 
 from PIL import Image
 
-from benchmarks.chromium import run_in_page
+from benchmarks.chromium import chromium
 from benchmarks.synthetic_hico import made_up_predictions, made_up_truth
-from mmhoi.errors import InputError
 from mmhoi.visualization.browse import annotated_scenes, write_browser
 from mmhoi.visualization.pages import Page
 from mmhoi.visualization.report import measure, write_report
 
 # The time from the start of navigation to a laid-out page, then that of one change of a filter.
-_TIMES = """
-document.body.offsetHeight; seen.push(performance.now());
-const select = document.querySelector(".filters select"), start = performance.now();
-select.selectedIndex = 1; select.dispatchEvent(new Event("change"));
-document.body.offsetHeight; seen.push(performance.now() - start);
-"""
+_TIMES = """() => {
+  document.body.offsetHeight;
+  const opened = performance.now();
+  const select = document.querySelector(".filters select");
+  select.selectedIndex = 1;
+  select.dispatchEvent(new Event("change"));
+  document.body.offsetHeight;
+  return [opened, performance.now() - opened];
+}"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    if not shutil.which("chromium"):
-        raise InputError("this benchmark needs chromium")
     truth = made_up_truth(args.images)
     result: dict[str, Any] = {"images": len(truth), "classes": len(truth.vocabulary.combinations)}
     with TemporaryDirectory() as name, mock.patch.dict(os.environ, MMHOI_CACHE=name):
@@ -45,15 +44,28 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         browser, report = Page(Path(name, "browse.html")), Path(name, "report.html")
         write_browser(browser, "", "", truth.vocabulary, annotated_scenes(browser, truth, paths))
         runs = [
-            measure(str(seed), truth, made_up_predictions(truth, 30, seed), pictures=paths)
+            measure(
+                str(seed),
+                truth,
+                made_up_predictions(truth, 30, seed),
+                pictures=paths,
+                is_compared=True,
+            )
             for seed in range(2)
         ]
         write_report(report, truth, "", "official", runs, paths)
         empty = Path(name, "empty.html")  # What the browser needs for any page.
         empty.write_text("<title></title><p class=filters><select></select>Text</p>")
         for path in (empty, browser.path, report):
-            opening, filtering = zip(*(run_in_page(path, _TIMES) for _ in range(3)), strict=True)
+            opening, filtering = zip(*(_times(path) for _ in range(3)), strict=True)
             result[f"{path.stem}_open_s"] = median(opening) / 1000
             result[f"{path.stem}_filter_s"] = median(filtering) / 1000
             result[f"{path.stem}_mb"] = path.stat().st_size / 1e6
     return result
+
+
+def _times(path: Path) -> list[float]:
+    with chromium() as browser:
+        page = browser.new_page(viewport={"width": 1400, "height": 1000})
+        page.goto(path.as_uri())
+        return page.evaluate(_TIMES)

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from mmhoi.errors import InputError
+from tests.browser import browser, visit  # noqa: F401
 from tests.commands import run_command
 
 # The same few examples in every run. For new and many more: pytest --hypothesis-profile thorough

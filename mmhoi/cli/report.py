@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
                     predictions, object_names=_ANY_OBJECT, labels=0 * predictions.labels
                 )
             settings = (args.protocol, args.zero_shot, image_labels, image_paths)
-            runs.append(measure(name, scored, predictions, *settings))
+            runs.append(measure(name, scored, predictions, *settings, len(args.predictions) > 1))
     protocol = f"{args.protocol}, zero-shot {args.zero_shot}" if args.zero_shot else args.protocol
     if ignores_object_class:
         protocol = "HICO-DET's mAP on pairs with objects of any class, not V-COCO's official AP"

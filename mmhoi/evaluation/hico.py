@@ -1,6 +1,7 @@
 """HICO-DET's mAP, for any dataset: its classes are the truth's combinations."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,32 +39,56 @@ class HicoResult:
 
     Attributes:
         matches: (D,) each detection's true interaction, or ``NO_MATCH``.
-        default: (C,) AP from 0 to 1; NaN for a class with no true pair.
-        known_object: Likewise, or None without image labels.
+        ranking: That of the default mode.
+        known_ranking: That of the Known Object mode, or None without image labels.
+        grid: The recalls at which the protocol takes the precision.
     """
 
     truth: Annotations
     detections: AlignedPredictions
     matches: np.ndarray
     ranking: Ranking
-    default: np.ndarray
-    known_object: np.ndarray | None
+    known_ranking: Ranking | None
+    grid: np.ndarray
+
+    @cached_property
+    def default(self) -> np.ndarray:
+        """(C,) AP from 0 to 1; NaN for a class with no true pair."""
+        return self.ranking.eleven_point_ap(self.grid)
+
+    @cached_property
+    def known_object(self) -> np.ndarray | None:
+        """Likewise, or None without image labels."""
+        return self.known_ranking.eleven_point_ap(self.grid) if self.known_ranking else None
 
     def summary(self, zero_shot: str | None = None) -> dict[str, float]:
         """Return the mAP of each mode and group of classes, in percent."""
-        groups = {"full": np.ones(len(self.default), bool)}
-        counts = train_counts(self.truth.vocabulary)
-        if counts is not None:
-            groups |= {"rare": counts < RARE_BELOW, "non_rare": counts >= RARE_BELOW}
-        if zero_shot is not None:
-            unseen = unseen_classes(self.truth.vocabulary, zero_shot)
-            groups |= {"unseen": unseen, "seen": ~unseen}
-        return {
-            f"hico/{mode}{group}": mean
-            for mode, precisions in (("", self.default), ("ko_", self.known_object))
-            if precisions is not None
-            for group, mean in percent_means(precisions, groups).items()
-        }
+        groups = class_groups(self.truth.vocabulary, zero_shot)
+        return mean_aps(self.default, self.known_object, groups)
+
+
+def class_groups(vocabulary: Vocabulary, zero_shot: str | None) -> dict[str, np.ndarray]:
+    """Return the (C,) mask of each group that has an mAP of its own."""
+    groups = {"full": np.ones(len(vocabulary.combinations), bool)}
+    counts = train_counts(vocabulary)
+    if counts is not None:
+        groups |= {"rare": counts < RARE_BELOW, "non_rare": counts >= RARE_BELOW}
+    if zero_shot is not None:
+        unseen = unseen_classes(vocabulary, zero_shot)
+        groups |= {"unseen": unseen, "seen": ~unseen}
+    return groups
+
+
+def mean_aps(
+    default: np.ndarray, known_object: np.ndarray | None, groups: dict[str, np.ndarray]
+) -> dict[str, float]:
+    """Return `HicoResult.summary`, from the classes' APs in the two modes."""
+    return {
+        f"hico/{mode}{group}": mean
+        for mode, precisions in (("", default), ("ko_", known_object))
+        if precisions is not None
+        for group, mean in percent_means(precisions, groups).items()
+    }
 
 
 def score_hico(
@@ -79,18 +104,15 @@ def score_hico(
         detections = _apply_qpic_protocol(truth, detections)
     matches = match_pairs(detections, detections.classes, truth, truth.classes)
     num_classes = len(truth.vocabulary.combinations)
-    grid = PROTOCOLS[protocol]
     ranking = rank(
         detections.classes, detections.scores, matches, truth.classes, truth.ignored, num_classes
     )
-    known_object = None
+    known_ranking = None
     if image_labels is not None:
         shown = _objects_shown(truth, detections.vocabulary, image_labels)
         object_is_shown = look_up_cells(shown, detections.images, detections.object_labels)
-        known_object = ranking.only(object_is_shown).eleven_point_ap(grid)
-    return HicoResult(
-        truth, detections, matches, ranking, ranking.eleven_point_ap(grid), known_object
-    )
+        known_ranking = ranking.only(object_is_shown)
+    return HicoResult(truth, detections, matches, ranking, known_ranking, PROTOCOLS[protocol])
 
 
 def train_counts(vocabulary: Vocabulary) -> np.ndarray | None:

@@ -61,7 +61,16 @@ def match_pairs(
     true_classes: np.ndarray,
 ) -> np.ndarray:
     """Return each detection's best true interaction of the same image and class (-1 or more)."""
-    stride = max(classes.max(initial=0), true_classes.max(initial=0)) + 2
-    keys = detections.images * stride + classes
-    true_keys = truth.interaction_images * stride + true_classes
+    keys, true_keys = pair_keys(detections, classes, truth, true_classes)
     return best_match(keys, true_keys, pair_overlap(detections, truth))
+
+
+def pair_keys(
+    detections: AlignedPredictions,
+    classes: np.ndarray,
+    truth: Annotations,
+    true_classes: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a number for each detection and each true pair, equal for one image and class."""
+    stride = max(classes.max(initial=0), true_classes.max(initial=0)) + 2
+    return detections.images * stride + classes, truth.interaction_images * stride + true_classes

@@ -1,27 +1,38 @@
 """Example mistakes for the report: each class's worst false positives and misses."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from mmhoi.evaluation.alignment import AlignedPredictions
 from mmhoi.evaluation.hico import HicoResult
-from mmhoi.evaluation.matching import NO_MATCH, match_pairs
+from mmhoi.evaluation.matching import MIN_OVERLAP, NO_MATCH, match_pairs, pair_keys, pair_overlap
 from mmhoi.structures.annotations import Annotations
-from mmhoi.structures.groups import rank_in_group
+from mmhoi.structures.boxes import indexed_iou
+from mmhoi.structures.groups import inner_join, rank_in_group
 from mmhoi.structures.vocabulary import NO_OBJECT
 
 PER_CLASS = 4
 
 
 class Pair(NamedTuple):
-    """A true or a predicted interaction, as plain data."""
+    """A true or a predicted interaction, as plain data. The defaults are those of a true one.
+
+    Attributes:
+        rank: Among the detections of the case's class, from 1; None if it is of another class.
+        overlaps: The IoU of its subject, and of any object, with those of the nearest true pair.
+        outcome: For a true pair's answer, ``found`` or the kind of miss.
+    """
 
     subject_box: list[float]
     object_box: list[float] | None
     name: str
     score: float | None = None
+    rank: int | None = None
+    overlaps: tuple[float, ...] = ()
+    outcome: str | None = None
 
 
 class Case(NamedTuple):
@@ -35,69 +46,89 @@ class Case(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Mistakes:
-    """A model's worst mistakes, and its result for each of the T true pairs.
+class Answers:
+    """What a model has for each of T true pairs: its hit, or the best detection on its boxes.
 
     Attributes:
-        recalled: (T,) True for a pair that is hit among its class's top N detections, where N is
-            the class's number of true pairs.
-        answers: Each pair's hit, or else the best detection on its boxes, or else None.
+        outcomes: (T,) ``found`` for a hit among the top N of a class with N true pairs, and else
+            the kind of miss.
+        rows: (T,) indices of ``detections`` and ``ranks``, or ``NO_MATCH``.
     """
+
+    outcomes: np.ndarray
+    rows: np.ndarray
+    detections: AlignedPredictions
+    ranks: np.ndarray
+
+    def pair(self, truth: Annotations, true_row: int) -> Pair | None:
+        """Return the answer to one true pair."""
+        row = self.rows[true_row]
+        if row == NO_MATCH:
+            return None
+        is_same_class = self.detections.classes[row] == truth.classes[true_row]
+        rank = self.ranks[row] * is_same_class
+        pair = _predicted(self.detections, row, rank, truth, np.array([true_row]))
+        return pair._replace(outcome=str(self.outcomes[true_row]))
+
+
+class Mistakes(NamedTuple):
+    """A model's worst mistakes, and its answers."""
 
     false_positives: list[Case]
     misses: list[Case]
-    recalled: np.ndarray
-    answers: list[Pair | None]
+    answers: Answers
 
 
 def find_mistakes(result: HicoResult, wanted: np.ndarray) -> Mistakes:
     """Choose the cases among the images where (I,) ``wanted`` is True. The worst come first."""
     truth = result.truth
     detections = result.detections
-    ranking = result.ranking
-    rows = ranking.rows
-    # The true pair that has each detection's boxes and object class, whatever the verb.
-    localized = match_pairs(detections, detections.object_labels, truth, truth.object_labels)
+    rows = result.ranking.rows
+    ranks = np.zeros(len(detections), int)
+    ranks[rows] = rank_in_group(detections.classes[rows]) + 1
 
-    wrong = rows[~ranking.hits & wanted[detections.images[rows]]]
+    wrong = rows[~result.ranking.hits & wanted[detections.images[rows]]]
     wrong = wrong[np.argsort(-detections.scores[wrong], kind="stable")]
     wrong = _first_of_each_class(wrong, detections.classes)
+    # The true pair that has each one's boxes and object class, whatever the verb.
+    chosen = detections.select(wrong)
+    localized = match_pairs(chosen, chosen.object_labels, truth, truth.object_labels)
+    false_positives = [
+        _false_positive(result, row, ranks[row], true_row)
+        for row, true_row in zip(wrong, localized, strict=True)
+    ]
 
-    hits = np.full(len(truth.verbs), NO_MATCH)
-    hits[result.matches[rows[ranking.hits]]] = rows[ranking.hits]
-    classes = detections.classes[rows]
-    is_top_hit = ranking.hits & (rank_in_group(classes) < ranking.positives[classes])
-    recalled = np.isin(np.arange(len(hits)), result.matches[rows[is_top_hit]])
-    best = np.where(hits == NO_MATCH, _best_on_each_pair(result, localized), hits)
-    answers = [None if row == NO_MATCH else _predicted(result, row) for row in best.tolist()]
-
-    missed = np.flatnonzero(~recalled & ~truth.ignored & wanted[truth.interaction_images])
-    scores = np.append(detections.scores, -np.inf)[hits[missed]]
-    missed = _first_of_each_class(missed[np.argsort(scores, kind="stable")], truth.classes)
-    kinds = np.select(
-        [hits != NO_MATCH, best != NO_MATCH], ["low score", "wrong verb"], "not detected"
-    )
-    return Mistakes(
-        false_positives=[_false_positive(result, row, localized[row]) for row in wrong.tolist()],
-        misses=[
-            _true_pair_case(truth, row, str(kinds[row]), [answers[row]]) for row in missed.tolist()
-        ],
-        recalled=recalled,
-        answers=answers,
-    )
+    best = _best_on_each_pair(result)
+    outcomes = _outcomes(result, best, ranks)
+    kept = best[best != NO_MATCH]
+    positions = np.where(best == NO_MATCH, NO_MATCH, np.cumsum(best != NO_MATCH) - 1)
+    answers = Answers(outcomes, positions, detections.select(kept), ranks[kept])
+    missed = np.flatnonzero((outcomes != "found") & _counted(truth, wanted))
+    scores = np.where(outcomes == "low score", np.append(detections.scores, 0)[best], -np.inf)
+    missed = _first_of_each_class(missed[np.argsort(scores[missed], kind="stable")], truth.classes)
+    misses = [_true_pair_case(truth, row, str(outcomes[row]), [answers]) for row in missed.tolist()]
+    for case, row in zip(misses, missed, strict=True):
+        if case.kind == "shared detection":
+            case.true.append(_pair(truth, result.matches[best[row]]))
+    return Mistakes(false_positives, misses, answers)
 
 
 def find_differences(
-    truth: Annotations, models: dict[str, Mistakes], wanted: np.ndarray
+    truth: Annotations, models: Mapping[str, Answers], wanted: np.ndarray
 ) -> list[Case]:
     """Return the true pairs that only one of two named models found."""
-    cases = []
-    for (name, model), other in zip(models.items(), reversed(models.values()), strict=True):
-        rows = np.flatnonzero(model.recalled & ~other.recalled & wanted[truth.interaction_images])
-        for row in _first_of_each_class(rows, truth.classes).tolist():
-            answers = [mistakes.answers[row] for mistakes in models.values()]
-            cases.append(_true_pair_case(truth, row, f"found only by {name}", answers))
+    both = list(models.values())
+    found = [(model.outcomes == "found") & _counted(truth, wanted) for model in both]
+    cases = [
+        _true_pair_case(truth, row, f"found only by {name}", both)
+        for name, own, other in zip(models, found, reversed(found), strict=True)
+        for row in _first_of_each_class(np.flatnonzero(own & ~other), truth.classes)
+    ]
     return sorted(cases, key=lambda case: case.image)
+
+
+def _counted(truth: Annotations, wanted: np.ndarray) -> np.ndarray:
+    return ~truth.ignored & wanted[truth.interaction_images]
 
 
 def _first_of_each_class(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -105,27 +136,44 @@ def _first_of_each_class(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return rows[np.sort(order[rank_in_group(classes[rows[order]]) < PER_CLASS])]
 
 
-def _best_on_each_pair(result: HicoResult, localized: np.ndarray) -> np.ndarray:
-    """Return each true pair's (T,) best localized detection. Pairs with equal boxes share it."""
+def _best_on_each_pair(result: HicoResult) -> np.ndarray:
+    """Return each true pair's (T,) best detection with its boxes and object class.
+
+    One that is matched to it goes first, then one with its verb, and then the highest score.
+    """
     truth = result.truth
+    detections = result.detections
+    overlap = pair_overlap(detections, truth)
+    keys = pair_keys(detections, detections.object_labels, truth, truth.object_labels)
+    near = [np.empty((2, 0), int)]
+    for block in inner_join(*keys):
+        near.append(np.array(block)[:, overlap(*block) >= MIN_OVERLAP])
+    rows, true_rows = np.concatenate(near, axis=1)
+    is_other_verb = detections.classes[rows] != truth.classes[true_rows]
+    order = np.lexsort((-detections.scores[rows], is_other_verb, result.matches[rows] != true_rows))
+    answered, first = np.unique(true_rows[order], return_index=True)
     best = np.full(len(truth.verbs), NO_MATCH)
-    rows = np.flatnonzero(localized != NO_MATCH)
-    rows = rows[np.argsort(-result.detections.scores[rows], kind="stable")]
-    pairs, first = np.unique(localized[rows], return_index=True)
-    best[pairs] = rows[first]
-    as_detections = replace(
-        result.detections,
-        boxes=truth.boxes,
-        images=truth.interaction_images,
-        subjects=truth.subjects,
-        objects=truth.objects,
-    )
-    answered = truth.select_interactions(best != NO_MATCH)
-    nearest = match_pairs(as_detections, truth.object_labels, answered, answered.object_labels)
-    return np.append(best[pairs], NO_MATCH)[nearest]
+    best[answered] = rows[order[first]]
+    return best
 
 
-def _false_positive(result: HicoResult, row: int, localized: int) -> Case:
+def _outcomes(result: HicoResult, best: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """Return `Answers.outcomes`, from each true pair's best detection."""
+    truth = result.truth
+    matches = np.append(result.matches, NO_MATCH)[best]
+    is_hit = matches == np.arange(len(best))
+    is_top = np.append(ranks, 0)[best] <= result.ranking.positives[truth.classes]
+    conditions = {
+        "not detected": best == NO_MATCH,
+        "found": is_hit & is_top,
+        "low score": is_hit,
+        "shared detection": np.append(result.detections.classes, -1)[best] == truth.classes,
+        "missing verb": matches != NO_MATCH,
+    }
+    return np.select(list(conditions.values()), list(conditions), "wrong verb")
+
+
+def _false_positive(result: HicoResult, row: int, rank: int, localized: int) -> Case:
     truth = result.truth
     image = int(result.detections.images[row])
     class_id = int(result.detections.classes[row])
@@ -143,24 +191,51 @@ def _false_positive(result: HicoResult, row: int, localized: int) -> Case:
         kind = "wrong box"
         same_class = in_image[truth.classes[in_image] == class_id]
         shown = same_class if len(same_class) else in_image
-    true = [_pair(truth, n) for n in shown[:PER_CLASS].tolist()]
-    return Case(class_id, image, kind, true, [_predicted(result, row)])
+        nearness = _overlaps(result.detections, row, truth, shown).sum(axis=1)
+        shown = shown[np.argsort(-nearness, kind="stable")]
+    true = [_pair(truth, true_row) for true_row in shown[:PER_CLASS]]
+    return Case(
+        class_id, image, kind, true, [_predicted(result.detections, row, rank, truth, shown)]
+    )
 
 
-def _true_pair_case(truth: Annotations, row: int, kind: str, answers: list[Pair | None]) -> Case:
+def _true_pair_case(truth: Annotations, row: int, kind: str, models: list[Answers]) -> Case:
     image = int(truth.interaction_images[row])
+    answers = [model.pair(truth, row) for model in models]
     return Case(int(truth.classes[row]), image, kind, [_pair(truth, row)], answers)
 
 
-def _predicted(result: HicoResult, row: int) -> Pair:
-    return _pair(result.detections, row)._replace(score=float(result.detections.scores[row]))
+def _overlaps(
+    detections: AlignedPredictions, row: int, truth: Annotations, true_rows: np.ndarray
+) -> np.ndarray:
+    """Return the (K, 2) IoUs of a detection's subject and object with those of K true pairs."""
+    own = np.array([detections.subjects[row], detections.objects[row]])
+    true = np.column_stack([truth.subjects[true_rows], truth.objects[true_rows]])
+    return indexed_iou(detections.boxes, own, truth.boxes, true)
+
+
+def _predicted(
+    detections: AlignedPredictions, row: int, rank: int, truth: Annotations, true_rows: np.ndarray
+) -> Pair:
+    """Its overlaps are with the first of ``true_rows``."""
+    pair = _pair(detections, row)
+    boxes = 2 if pair.object_box else 1
+    overlaps = _overlaps(detections, row, truth, true_rows[:1]).ravel()[:boxes]
+    return pair._replace(
+        score=float(detections.scores[row]),
+        rank=int(rank) or None,
+        # Rounding up could show a box that fails as one that passes.
+        overlaps=tuple((np.floor(100 * overlaps.astype(float)) / 100).tolist()),
+    )
 
 
 def _pair(source: Annotations | AlignedPredictions, row: int) -> Pair:
-    subject_box = source.boxes[source.subjects[row]].round(1).tolist()
+    def box(index: int) -> list[float]:
+        return [round(value, 1) for value in source.boxes[index].tolist()]
+
     verb = source.vocabulary.verbs[source.verbs[row]]
     obj = source.objects[row]
     if obj == NO_OBJECT:
-        return Pair(subject_box, None, verb)
+        return Pair(box(source.subjects[row]), None, verb)
     label = source.vocabulary.objects[source.labels[obj]]
-    return Pair(subject_box, source.boxes[obj].round(1).tolist(), f"{verb} {label}")
+    return Pair(box(source.subjects[row]), box(obj), f"{verb} {label}")

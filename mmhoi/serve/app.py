@@ -4,12 +4,14 @@ import asyncio
 import json
 from dataclasses import asdict
 from functools import partial
+from threading import Lock
 from typing import Annotated, TypeVar
 
-from fastapi import FastAPI, Form, HTTPException, Request, Response, UploadFile
+from fastapi import Depends, FastAPI, File, Form, HTTPException, Request, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field
 
 import mmhoi
@@ -18,15 +20,21 @@ from mmhoi.inference.predictor import Predictor
 from mmhoi.notices import printable
 from mmhoi.serve.detection import LEAST_WEAK_SCORE, Question, answer
 from mmhoi.serve.guard import Guard
+from mmhoi.serve.pages import REFUSALS, add_pages
 from mmhoi.serve.settings import Access, Limits
 from mmhoi.serve.uploads import Upload
 from mmhoi.serve.workers import Workers
 from mmhoi.structures.predictions import DEFAULT_THRESHOLD
+from mmhoi.visualization.pages import SIDES, as_jpeg
 
 Result = TypeVar("Result")
 
 MAX_BATCHED_PIXELS = 10_000_000  # Larger images go one by one, to spare memory.
 CLIENT_LEFT = 499  # Only the log sees this status.
+
+
+class Refusal(BaseModel):
+    detail: str
 
 
 class DetectForm(BaseModel, extra="forbid"):
@@ -50,12 +58,21 @@ class DetectForm(BaseModel, extra="forbid"):
 
 def make_app(predictor: Predictor, model_name: str, access: Access, limits: Limits) -> FastAPI:
     """Return the service of a loaded model."""
-    app = FastAPI(title="mmhoi", version=mmhoi.__version__, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="mmhoi",
+        version=mmhoi.__version__,
+        docs_url=None,
+        redoc_url=None,
+        responses={code: {"description": why, "model": Refusal} for code, why in REFUSALS.items()},
+        # The guard checks the token. This only tells client generators of it.
+        dependencies=[Depends(HTTPBearer(auto_error=False))] if access.token else [],
+    )
     app.add_middleware(Guard, access=access, limits=limits)
     app.add_exception_handler(InputError, _refuse)
     app.add_exception_handler(RequestValidationError, _refuse)
     backend = predictor.backend
     workers = Workers(partial(answer, predictor), backend.use_threads)
+    one_preview = Lock()  # A decoded image may take hundreds of megabytes.
 
     @app.post("/detect")
     async def detect(
@@ -76,6 +93,13 @@ def make_app(predictor: Predictor, model_name: str, access: Access, limits: Limi
         content = json.dumps(line) + "\n"
         return Response(content, 200, {"Unjudged-Subjects": str(unjudged)}, "application/json")
 
+    @app.post("/preview", response_class=Response)
+    def preview(image: Annotated[UploadFile, File(description="An image file.")]) -> Response:
+        """The image as the model sees it, as a JPEG: for formats that a browser cannot show."""
+        upload = Upload.of(image, limits)
+        with one_preview:
+            return Response(as_jpeg(upload.pixels(), SIDES[1]), media_type="image/jpeg")
+
     @app.get("/health")
     async def health() -> dict[str, str]:
         """Answers once the model is ready. It needs no token, and never waits."""
@@ -87,12 +111,14 @@ def make_app(predictor: Predictor, model_name: str, access: Access, limits: Limi
         return {
             "version": mmhoi.__version__,
             "model": printable(model_name),
+            "subjects": [backend.vocabulary.objects[n] for n in backend.vocabulary.subjects],
             "takes_any_phrase": backend.reads_text,
             "phrases": [*backend.built_in_phrases, *(lesson.name for lesson in backend.lessons)],
             "threshold": DEFAULT_THRESHOLD,
             "limits": asdict(limits),
         }
 
+    add_pages(app, access, limits)
     return app
 
 

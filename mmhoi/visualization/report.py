@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
 
 from mmhoi.evaluation.alignment import align
+from mmhoi.evaluation.bootstrap import Difference, Drawn
 from mmhoi.evaluation.breakdown import count_errors
 from mmhoi.evaluation.hico import RARE_BELOW, score_hico, train_counts
 from mmhoi.evaluation.mistakes import PER_CLASS, Mistakes, find_differences, find_mistakes
@@ -30,16 +32,20 @@ _COLUMNS = {
     for group, title in _GROUPS.items()
 }
 
+# One for each model, in tables and on images. None is the green of the truth.
+_COLOURS = ("#56B4E9", "#FF9F5A", "#B4A7F5", "#FFD43B", "#E39BC4", "#C9B29B", "#B8C2CC")
+
 
 class _ClassRow(TypedDict):
     """One class in the page's tables. ``trained`` and ``pairs`` count training and test pairs."""
 
-    number: int
+    name: str
     verb: str
     object: str
     trained: int | None
     pairs: int
     aps: list[float]
+    difference: Difference | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +57,7 @@ class Run:
         missing: The number of images that have no predictions.
         unscored: The number of interactions that belong to no class.
         mistakes: None where there are no images to show them on.
+        drawn: None where there is no other file to compare it with.
     """
 
     name: str
@@ -60,6 +67,7 @@ class Run:
     missing: int
     unscored: int
     mistakes: Mistakes | None
+    drawn: Drawn | None
 
 
 def measure(
@@ -70,6 +78,7 @@ def measure(
     zero_shot: str | None = None,
     image_labels: ImageLabels | None = None,
     pictures: Sequence[Path | None] = (),
+    is_compared: bool = False,
 ) -> Run:
     """Score one file. The result is small, so that files can be read one after another."""
     detections = align(truth, predictions)
@@ -82,6 +91,7 @@ def measure(
         missing=len(truth) - len(predictions),
         unscored=int(np.count_nonzero(detections.classes < 0)),
         mistakes=find_mistakes(result, _available(pictures)) if pictures else None,
+        drawn=Drawn.of(result, zero_shot) if is_compared else None,
     )
 
 
@@ -103,6 +113,8 @@ def write_report(
         protocol=protocol,
         images=len(truth),
         runs=runs,
+        colours=_colours(runs),
+        differences=[_differences(truth, runs[0], run) for run in runs[1:]],
         columns={key: name for key, name in _COLUMNS.items() if key in runs[0].summary},
         classes=scored,
         spreads=_verb_spreads(scored),
@@ -118,43 +130,83 @@ def _available(image_paths: Sequence[Path | None]) -> np.ndarray:
     return np.array([path is not None for path in image_paths])
 
 
+def _colours(runs: Sequence[Run]) -> list[str]:
+    return list(islice(cycle(_COLOURS), len(runs)))
+
+
+def _class_names(truth: Annotations) -> list[str]:
+    return [" ".join(pair).strip() for pair in truth.vocabulary.combination_names()]
+
+
+def _true_pairs(truth: Annotations) -> np.ndarray:
+    return np.bincount(truth.classes[~truth.ignored], minlength=len(truth.vocabulary.combinations))
+
+
+def _differences(truth: Annotations, first: Run, run: Run) -> dict[str, Difference]:
+    """Return each figure of a run's summary, less the first run's."""
+    assert first.drawn and run.drawn
+    images = len(np.unique(truth.interaction_images[~truth.ignored]))
+    return {
+        key: Difference.of(
+            mean - first.summary[key], run.drawn.summary[key] - first.drawn.summary[key], images
+        )
+        for key, mean in run.summary.items()
+    }
+
+
+def _class_differences(truth: Annotations, first: Run, last: Run) -> Sequence[Difference | None]:
+    if not (first.drawn and last.drawn):
+        return [None] * len(first.precisions)
+    cells = np.unique((truth.classes * len(truth) + truth.interaction_images)[~truth.ignored])
+    images = np.bincount(cells // len(truth), minlength=len(first.precisions))
+    means = (last.precisions - first.precisions).tolist()
+    return list(map(Difference.of, means, last.drawn.aps - first.drawn.aps, images))
+
+
 def _gallery(
     page: Page, truth: Annotations, runs: Sequence[Run], image_paths: Sequence[Path | None]
 ) -> dict[str, object]:
     """Return the lists of cases, each with the runs whose predictions it draws."""
     mistakes = [run.mistakes for run in runs if run.mistakes]
-    views = []
-    for number, (run, run_mistakes) in enumerate(zip(runs, mistakes, strict=True)):
-        suffix = f" of {run.name}" if len(runs) > 1 else ""
-        views.append((f"False positives{suffix}", [number], run_mistakes.false_positives))
-        views.append((f"Misses{suffix}", [number], run_mistakes.misses))
-    compared = {runs[0].name: mistakes[0], runs[-1].name: mistakes[-1]}
+    lists = [
+        *(("false positives", [n], own.false_positives) for n, own in enumerate(mistakes)),
+        *(("misses", [n], own.misses) for n, own in enumerate(mistakes)),
+    ]
+    compared = {runs[0].name: mistakes[0].answers, runs[-1].name: mistakes[-1].answers}
     if len(compared) > 1:
         cases = find_differences(truth, compared, _available(image_paths))
-        views.append((f"Where {' and '.join(compared)} differ", [0, len(runs) - 1], cases))
-    images = sorted({case.image for _, _, cases in views for case in cases})
+        lists.append(("differences", [0, len(runs) - 1], cases))
+    predicted: dict[int, list[list[float]]] = {}
+    for case in (case for _, _, cases in lists for case in cases):
+        boxes = [pair.object_box or pair.subject_box for pair in case.predicted if pair]
+        predicted.setdefault(case.image, []).extend(boxes)
+    images = page.add_images(truth, list(predicted), image_paths, predicted)
     return {
         "runs": [run.name for run in runs],
-        "classes": [" ".join(pair).strip() for pair in truth.vocabulary.combination_names()],
-        "pictures": dict(zip(images, page.add_images(truth, images, image_paths), strict=True)),
-        "views": views,
+        "colours": _colours(runs),
+        "classes": _class_names(truth),
+        "true_pairs": _true_pairs(truth).tolist(),
+        "images": dict(zip(predicted, images, strict=True)),
+        "lists": lists,
     }
 
 
 def _class_rows(truth: Annotations, runs: Sequence[Run]) -> list[_ClassRow]:
-    names = truth.vocabulary.combination_names()
+    names = _class_names(truth)
     counts = train_counts(truth.vocabulary)
-    pairs = np.bincount(truth.classes[~truth.ignored], minlength=len(names))
+    pairs = _true_pairs(truth)
+    differences = _class_differences(truth, runs[0], runs[-1])
     return [
         {
-            "number": n,
+            "name": names[n],
             "verb": verb,
             "object": obj or "(no object)",
             "trained": None if counts is None else int(counts[n]),
             "pairs": int(pairs[n]),
             "aps": [float(run.precisions[n]) for run in runs],
+            "difference": differences[n],
         }
-        for n, (verb, obj) in enumerate(names)
+        for n, (verb, obj) in enumerate(truth.vocabulary.combination_names())
     ]
 
 

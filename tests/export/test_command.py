@@ -99,6 +99,7 @@ def test_the_light_install_serves_an_export_and_sigterm_lets_a_request_finish(ma
     script = f"{LIGHT_INSTALL}\nfrom mmhoi.cli import main\nsys.exit(main())"
     photo = (made / "photo.png").read_bytes()
     with serve_command("--model", made / "out", program=["-c", script]) as (client, process):
+        assert client.request("GET", "/").status == client.request("GET", "/docs").status == 200
         refusal = client.detect(photo, ["turn gear"])
         assert refusal.status == 422 and "'turn gear' is not built" in refusal.json()["detail"]
 
