@@ -41,7 +41,7 @@ def visit(browser):
     yield open_page
     for page in pages:
         page.close()
-    assert not problems
+    assert not problems, problems
 
 
 def cards(page, within=".gallery figcaption"):

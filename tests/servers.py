@@ -14,9 +14,11 @@ from mmhoi.serve.settings import Access, Limits
 
 
 @contextmanager
-def serving(predictor, access=None, **limits):
+def serving(predictor, access=None, teaching=None, **limits):
     """Whatever host ``access`` names, it listens on loopback."""
-    server = make_server(make_app(predictor, "tiny", access or Access(), Limits(**limits)))
+    server = make_server(
+        make_app(predictor, "tiny", access or Access(), Limits(**limits), teaching)
+    )
     with listen("127.0.0.1", 0) as listener:
         thread = Thread(target=server.run, args=[[listener]])
         thread.start()

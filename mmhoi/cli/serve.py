@@ -4,13 +4,22 @@ import argparse
 import os
 from dataclasses import fields
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from mmhoi.checkpoint.paths import exported_folder
 from mmhoi.cli.inference import add_runtime_arguments, import_modules
+from mmhoi.errors import InputError
 from mmhoi.serve.settings import LIMIT_MEANINGS, TOKEN_VARIABLE, Access, Limits
+
+if TYPE_CHECKING:
+    from mmhoi.serve.teaching import Teaching
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", metavar="M", help="default, layout, a checkpoint or an export")
+    parser.add_argument(
+        "--index", type=Path, help="a folder of `mmhoi index`, to search and to teach from"
+    )
     parser.add_argument(
         "--host",
         default=Access.host,
@@ -49,11 +58,24 @@ def run(args: argparse.Namespace) -> None:
 
     with listen(access.host, args.port) as listener:
         import_modules(args.imports)
-        predictor = load_predictor(args.model, args.device, args.precision)
+        teaching = _open_index(args) if args.index else None
+        if teaching:
+            predictor = teaching.untaught.predictor
+        else:
+            predictor = load_predictor(args.model, args.device, args.precision)
         warm_up(predictor)
-        app = make_app(predictor, _name_of(args.model), access, limits)
+        app = make_app(predictor, _name_of(args.model), access, limits, teaching)
         print(f"Serving on {url_of(listener)}. Ctrl-C stops it.", flush=True)
         serve(app, listener)
+
+
+def _open_index(args: argparse.Namespace) -> "Teaching":
+    if exported_folder(args.model):
+        raise InputError("--index needs default or a checkpoint as the --model, and not an export")
+    from mmhoi.index.archive import Archive
+    from mmhoi.serve.teaching import Teaching
+
+    return Teaching(Archive(args.index, args.model, args.device, args.precision))
 
 
 def _name_of(model: str | None) -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -23,9 +24,10 @@ from mmhoi.inference.predictor import Predictor
 from mmhoi.inference.torch_backend import TorchBackend
 from mmhoi.io.sources import Input
 from mmhoi.notices import notify
+from mmhoi.structures.lessons import Lesson
 from mmhoi.structures.names import NameTable
 from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.teaching.checkpoint import write_taught
+from mmhoi.teaching.checkpoint import merged_lessons, write_taught
 from mmhoi.teaching.teacher import Report, Teacher
 
 DEFAULT_TOP = 100
@@ -100,13 +102,17 @@ class Archive:
 
     def hit(self, id: int) -> Hit:
         """Return the image or the moment that has this `Hit.id`, with its boxes and no answers."""
-        frames = self.store.frames([id], self._objects, labels=()) if 0 <= id < 2**63 else []
+        if not (hits := self.hits([id])):
+            raise InputError(f"{self.folder}: holds no image with the id {id}")
+        return hits[0]
+
+    def hits(self, ids: Iterable[int]) -> list[Hit]:
+        """Return `hit` for each id that the index holds, once for each copy of its file."""
+        frames = self.store.frames([id for id in ids if 0 <= id < 2**63], self._objects, labels=())
         vocabulary = replace(self.predictor.vocabulary, objects=self._objects)
         none = np.zeros((0, 2), int)
         scored = [Scored(one, one.instances.interacting(none, none, none)) for one in frames]
-        if not (hits := self._hits(scored, vocabulary)):
-            raise InputError(f"{self.folder}: holds no image with the id {id}")
-        return hits[0]
+        return self._hits(scored, vocabulary)
 
     def teach(self, phrase: str, marks: Mapping[str, bool], out: PathLike) -> Report:
         """Write a copy of the model that has learned from hits which were marked right or wrong.
@@ -114,13 +120,26 @@ class Archive:
         >>> report = archive.teach("smoking", {hit.key(hit.interactions[0]): True, ...}, "mine.pth")
         >>> better = Archive("index", "mine.pth").search("smoking")
         """
+        lesson, report = self.learn(phrase, marks)
+        write_taught(self.source, self.predictor.backend.lessons, [lesson], out)
+        return report
+
+    def learn(self, phrase: str, marks: Mapping[str, bool]) -> tuple[Lesson, Report]:
+        """Return what `teach` would add to the model, and its report."""
         marked = {PairKey.parse(key): bool(is_right) for key, is_right in marks.items()}
         frames = self.store.frames({key.frame for key in marked}, self._objects)
         names = {file.content: file.name for file in self._files(frames)}
         course = course_of_marks(self.predictor, phrase, marked, frames, names)
-        lessons, (report,) = Teacher(self.predictor, course)()
-        write_taught(self.source, self.predictor.backend.lessons, lessons, out)
-        return report
+        (lesson,), (report,) = Teacher(self.predictor, course)()
+        return lesson, report
+
+    def with_lesson(self, lesson: Lesson) -> "Archive":
+        """Return one whose model knows a lesson too. It shares the networks and the index."""
+        backend = copy(self.predictor.backend)
+        backend.lessons = merged_lessons(backend.lessons, [lesson])
+        taught = copy(self)
+        taught.predictor = Predictor(backend)
+        return taught
 
     def _files(self, frames: Iterable[Frame]) -> list[File]:
         files = self.store.files(content={frame.content for frame in frames})

@@ -1,11 +1,9 @@
 """The service's routes."""
 
 import asyncio
-import json
 from dataclasses import asdict
-from functools import partial
 from threading import Lock
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from fastapi import Depends, FastAPI, File, Form, HTTPException, Request, Response, UploadFile
 from fastapi.concurrency import run_in_threadpool
@@ -19,6 +17,7 @@ from mmhoi.errors import InputError
 from mmhoi.inference.predictor import Predictor
 from mmhoi.notices import printable
 from mmhoi.serve.detection import LEAST_WEAK_SCORE, Question, answer
+from mmhoi.serve.forms import Options, json_response, refuse_unread
 from mmhoi.serve.guard import Guard
 from mmhoi.serve.pages import REFUSALS, add_pages
 from mmhoi.serve.settings import Access, Limits
@@ -26,6 +25,9 @@ from mmhoi.serve.uploads import Upload
 from mmhoi.serve.workers import Workers
 from mmhoi.structures.predictions import DEFAULT_THRESHOLD
 from mmhoi.visualization.pages import SIDES, as_jpeg
+
+if TYPE_CHECKING:
+    from mmhoi.serve.teaching import Teaching
 
 Result = TypeVar("Result")
 
@@ -37,27 +39,21 @@ class Refusal(BaseModel):
     detail: str
 
 
-class DetectForm(BaseModel, extra="forbid"):
+class DetectForm(Options):
     image: UploadFile = Field(description="An image file.")
-    find: list[str] = Field(
-        [],
-        description="A phrase; repeat the field for more. Without any, all that the model knows.",
-    )
-    threshold: float | None = Field(
-        None,
-        ge=0,
-        le=1,
-        description=f"The least score to keep. By default {DEFAULT_THRESHOLD}, for a negation 0.5, "
-        "and of choices the best.",
-    )
     weak: bool = Field(
-        False,
-        description=f"Add the key weak: the other interactions, down to {LEAST_WEAK_SCORE}.",
+        False, description=f"Add the key weak: the other interactions, down to {LEAST_WEAK_SCORE}."
     )
 
 
-def make_app(predictor: Predictor, model_name: str, access: Access, limits: Limits) -> FastAPI:
-    """Return the service of a loaded model."""
+def make_app(
+    predictor: Predictor,
+    model_name: str,
+    access: Access,
+    limits: Limits,
+    teaching: "Teaching | None" = None,
+) -> FastAPI:
+    """Return the service of a loaded model, and with ``teaching`` of its index."""
     app = FastAPI(
         title="mmhoi",
         version=mmhoi.__version__,
@@ -71,27 +67,26 @@ def make_app(predictor: Predictor, model_name: str, access: Access, limits: Limi
     app.add_exception_handler(InputError, _refuse)
     app.add_exception_handler(RequestValidationError, _refuse)
     backend = predictor.backend
-    workers = Workers(partial(answer, predictor), backend.use_threads)
+    workers = Workers(answer, backend.use_threads)
     one_preview = Lock()  # A decoded image may take hundreds of megabytes.
 
-    @app.post("/detect")
+    @app.post("/detect", dependencies=[Depends(refuse_unread)])
     async def detect(
         form: Annotated[DetectForm, Form(media_type="multipart/form-data")], request: Request
     ) -> Response:
-        """Find the interactions in an image. The answer is one line of a predictions file."""
-        if request.query_params:
-            raise InputError("send the options as fields of the form, not in the URL")
-        if len((await request.form()).getlist("image")) > 1:
-            raise InputError("send one image in each request")
+        """Find the interactions in an image: those of some phrases, or all that the model knows.
+        The answer is one line of a predictions file."""
+        if form.taught and not teaching:
+            raise InputError("taught is for a service with an --index")
         limits.check_phrases(form.find)
         upload = await run_in_threadpool(Upload.of, form.image, limits)
-        question = Question(upload, form.find or None, form.threshold, form.weak)
+        asked = teaching.taught.predictor if teaching and form.taught else predictor
+        question = Question(asked, upload, form.find or None, form.threshold, form.weak)
         # The detector takes only images of one size together.
         is_small = upload.size[0] * upload.size[1] <= MAX_BATCHED_PIXELS
         kind = upload.size if is_small else object()
         line, unjudged = await _unless_client_leaves(request, workers.submit(question, kind))
-        content = json.dumps(line) + "\n"
-        return Response(content, 200, {"Unjudged-Subjects": str(unjudged)}, "application/json")
+        return json_response(line, {"Unjudged-Subjects": str(unjudged)})
 
     @app.post("/preview", response_class=Response)
     def preview(image: Annotated[UploadFile, File(description="An image file.")]) -> Response:
@@ -106,18 +101,26 @@ def make_app(predictor: Predictor, model_name: str, access: Access, limits: Limi
         return {"status": "ok"}
 
     @app.get("/info")
-    async def info() -> dict[str, object]:
-        """The model, the phrases that it takes, and the limits."""
+    def info() -> dict[str, object]:
+        """The model, the phrases that it takes, the limits, and any index."""
         return {
             "version": mmhoi.__version__,
             "model": printable(model_name),
             "subjects": [backend.vocabulary.objects[n] for n in backend.vocabulary.subjects],
             "takes_any_phrase": backend.reads_text,
-            "phrases": [*backend.built_in_phrases, *(lesson.name for lesson in backend.lessons)],
+            "phrases": [
+                *backend.built_in_phrases,
+                *(one.name for one in backend.lessons if one.is_on_subject),
+            ],
             "threshold": DEFAULT_THRESHOLD,
             "limits": asdict(limits),
+            "index": teaching and teaching.summary(),
         }
 
+    if teaching:
+        from mmhoi.serve.index_routes import index_routes  # The light install lacks its packages.
+
+        app.include_router(index_routes(teaching, limits))
     add_pages(app, access, limits)
     return app
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 
@@ -23,9 +24,11 @@ class Question:
     """What one request asks.
 
     Attributes:
+        predictor: Those of one batch share their networks, and differ at most in their lessons.
         weak: Whether to list the interactions that the threshold drops, too.
     """
 
+    predictor: Predictor
     upload: Upload
     phrases: Sequence[str] | None = None
     threshold: float | None = None
@@ -39,13 +42,13 @@ class Answer(NamedTuple):
     unjudged: int
 
 
-def answer(predictor: Predictor, questions: Sequence[Question]) -> list[Answer]:
+def answer(questions: Sequence[Question]) -> list[Answer]:
     """Answer a batch. The detector runs on all of it at once, whatever the phrases are."""
-    perception = predictor.backend.perception
-    prompts = [predictor.prompts(question.phrases) for question in questions]
+    perception = questions[0].predictor.backend.perception
+    prompts = [question.predictor.prompts(question.phrases) for question in questions]
     images = [question.upload.pixels(perception.applies_colour_profiles) for question in questions]
     each = zip(questions, prompts, images, perception.detect(images), strict=True)
-    return [_answer(predictor, *one) for one in each]
+    return [_answer(*one) for one in each]
 
 
 def warm_up(predictor: Predictor) -> None:
@@ -55,12 +58,15 @@ def warm_up(predictor: Predictor) -> None:
     boxes = np.array([[40, 20, 200, 220], [100, 100, 260, 230]])
     labels = np.array([vocabulary.subjects[0], max(0, *(o for _, o in vocabulary.combinations))])
     predictor([image])
+    if predictor.backend.reads_text:
+        predictor.prompts(
+            [f"waving {uuid4().hex[:8]}"]
+        )  # A known phrase would come from the cache.
     predictor([image], given=[Instances.from_boxes(boxes, labels)])
 
 
-def _answer(
-    predictor: Predictor, question: Question, prompts: Prompts, image: np.ndarray, boxes: Detections
-) -> Answer:
+def _answer(question: Question, prompts: Prompts, image: np.ndarray, boxes: Detections) -> Answer:
+    predictor = question.predictor
     perception = predictor.perception(prompts)
     selected = replace(boxes, instances=perception.select(boxes.instances))
     (found,) = predictor.score([image], [perception.encode(image, selected)], prompts)

@@ -23,6 +23,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
+_MEDIA_PATH = re.compile(r"/hits/\d+/(image|video)")
 _HOST_AND_PORT = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d+)?")
 
 
@@ -34,6 +35,7 @@ class Guard:
         self.access = access
         self.limits = limits
         self.waiting: set[int] = set()
+        self.media_key = secrets.token_urlsafe()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
@@ -42,7 +44,7 @@ class Guard:
         async def respond(message: Message) -> None:
             self.waiting.discard(id(request))
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(HEADERS)
+                MutableHeaders(scope=message).update(HEADERS | self._cookie(request, message))
             elif not message.get("more_body") and body.is_unread(request):
                 # Closing a connection in mid-upload would reset it, and lose our answer.
                 await send({**message, "more_body": True})
@@ -89,10 +91,23 @@ class Guard:
     def _check_token(self, request: Request) -> None:
         if not self.access.token:
             return
+        cookie = request.cookies.get(_cookie_name(request), "")
+        if _MEDIA_PATH.fullmatch(request.scope["path"]) and _is_same(cookie, self.media_key):
+            return
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not _is_same(token.strip(), self.access.token):
             problem = f"send the service's {TOKEN_VARIABLE} as 'Authorization: Bearer TOKEN'"
             raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
+
+    def _cookie(self, request: Request, response: Message) -> dict[str, str]:
+        """A page's images and videos can bear no token, so ``/info`` hands it a key to those."""
+        if not (
+            self.access.token and request.scope["path"] == "/info" and response["status"] == 200
+        ):
+            return {}
+        return {
+            "Set-Cookie": f"{_cookie_name(request)}={self.media_key}; HttpOnly; SameSite=Strict"
+        }
 
 
 class _Body:
@@ -144,6 +159,11 @@ def _check_bytes(count: int, limits: Limits) -> None:
 def _name_in(host_and_port: str) -> str:
     parts = _HOST_AND_PORT.fullmatch(host_and_port.lower())
     return parts[1] or parts[2] if parts else ""
+
+
+def _cookie_name(request: Request) -> str:
+    """The services on one machine share their cookies."""
+    return f"mmhoi-{request.scope['server'][1]}"
 
 
 def _is_same(given: str, secret: str) -> bool:

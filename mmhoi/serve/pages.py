@@ -21,6 +21,7 @@ REFUSALS = {
     400: "The body is no form.",
     401: "The token is missing or wrong.",
     403: "The Host or the Origin is foreign.",
+    404: "There is no such path or hit, or the hit's file has moved.",
     408: "The request took too long to arrive.",
     413: "The request or its image is too large.",
     422: "A field is wrong: an unreadable image, too many phrases, one that the model lacks.",
@@ -54,7 +55,7 @@ class _Html:
         allowed = " ".join(f"'sha256-{one}'" for one in hashes)
         self.policy = (
             f"default-src 'self'; script-src {allowed}; style-src 'unsafe-inline'; "
-            "img-src 'self' blob: data:; base-uri 'none'"
+            "img-src 'self' blob: data:; media-src 'self' blob:; base-uri 'none'"
         )
 
     async def respond(self) -> HTMLResponse:
@@ -69,5 +70,6 @@ def _routes(openapi: dict[str, Any]) -> Iterator[dict[str, object]]:
             for body in operation.get("requestBody", {}).get("content", {}).values():
                 name = body["schema"]["$ref"].rpartition("/")[2]
                 fields |= openapi["components"]["schemas"][name]["properties"]
+            fields = dict(sorted(fields.items(), key=lambda item: item[0] != "image"))
             description = operation["description"]
             yield dict(method=method.upper(), path=path, description=description, fields=fields)

@@ -16,7 +16,7 @@ def write_taught(
 ) -> None:
     """Write a copy of a checkpoint, with new lessons beside its old ones."""
     checkpoint = read_checkpoint(source)
-    lessons = msgspec.to_builtins([*_not_replaced(old, new), *new])
+    lessons = msgspec.to_builtins(merged_lessons(old, new))
     taught = {
         "meta": {**checkpoint["meta"], "lessons": lessons},
         "state_dict": checkpoint["state_dict"],
@@ -25,7 +25,7 @@ def write_taught(
         write_checkpoint(taught, scratch)
 
 
-def _not_replaced(old: Sequence[Lesson], new: Sequence[Lesson]) -> list[Lesson]:
+def merged_lessons(old: Sequence[Lesson], new: Sequence[Lesson]) -> list[Lesson]:
     """A name that is taught again gets its new lesson, for the classes that this is about."""
     replaced = {(name_key(one.name), start.label) for one in new for start in one.starts}
     kept = []
@@ -33,4 +33,4 @@ def _not_replaced(old: Sequence[Lesson], new: Sequence[Lesson]) -> list[Lesson]:
         name = name_key(lesson.name)
         if starts := tuple(one for one in lesson.starts if (name, one.label) not in replaced):
             kept.append(msgspec.structs.replace(lesson, starts=starts))
-    return kept
+    return [*kept, *new]

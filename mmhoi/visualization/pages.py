@@ -70,11 +70,16 @@ def side_for(boxes: np.ndarray, long_side: float) -> int:
 
 def as_jpeg(pixels: np.ndarray, side: int) -> bytes:
     """Return a BGR image as a file for a browser, with a long side of ``side`` at most."""
+    return cv2.imencode(".jpg", shrunk(pixels, side), [cv2.IMWRITE_JPEG_QUALITY, 82])[1].tobytes()
+
+
+def shrunk(pixels: np.ndarray, side: int) -> np.ndarray:
+    """Return an image with a long side of ``side`` at most."""
     scale = side / max(pixels.shape[:2])
-    if scale < 1:
-        size = [max(round(length * scale), 1) for length in pixels.shape[1::-1]]
-        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 82])[1].tobytes()
+    if scale >= 1:
+        return pixels
+    size = [max(round(length * scale), 1) for length in pixels.shape[1::-1]]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
 
 
 class Page:

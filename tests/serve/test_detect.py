@@ -66,9 +66,9 @@ def test_eight_clients_with_their_own_phrases_get_the_lines_of_detect(
 
 def test_a_batch_gives_the_answers_of_each_alone(predictor):
     upload = Upload("a.png", photo(), (120, 90))
-    questions = [Question(upload, phrases, 0) for phrases in PHRASES[1:5]]
-    for question, shared in zip(questions, answer(predictor, questions), strict=True):
-        assert_same_line(shared.line, answer(predictor, [question])[0].line)
+    questions = [Question(predictor, upload, phrases, 0) for phrases in PHRASES[1:5]]
+    for question, shared in zip(questions, answer(questions), strict=True):
+        assert_same_line(shared.line, answer([question])[0].line)
 
 
 def test_the_weak_interactions_are_those_that_the_threshold_drops(client):

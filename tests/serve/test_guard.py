@@ -115,10 +115,10 @@ def test_past_the_waiting_requests_it_refuses_and_drops_those_that_left(predicto
     names = []
     answer = app.answer
 
-    def held_answer(predictor, questions):
+    def held_answer(questions):
         names.extend(question.upload.name for question in questions)
         assert go_on.wait(60)
-        return answer(predictor, questions)
+        return answer(questions)
 
     monkeypatch.setattr(app, "answer", held_answer)
     with serving(predictor, waiting=2) as client, ThreadPoolExecutor() as pool:

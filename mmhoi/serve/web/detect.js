@@ -1,7 +1,6 @@
 // The tab for photographs. An answer comes with its weak interactions, so the threshold moves here.
 "use strict";
 
-const EXAMPLES = ["wearing a helmet", "using a phone", "not wearing a hat", "sitting | standing"];
 const MAX_ROWS = 100;
 const BOLD_PER_SUBJECT = 2;  // Of the interactions that were not asked for by a phrase.
 
@@ -47,6 +46,16 @@ class DetectTab {
   get threshold() {
     const number = parseFloat(address.get("threshold"));
     return Number.isNaN(number) ? null : clamp(number, .01, 1);
+  }
+
+  get isTaught() {
+    return Boolean(this.info.index?.taught.length);
+  }
+
+  forgetAnswers() {
+    for (const photo of this.photos) photo.answers.clear();
+    this.showPhrases();
+    this.ask();
   }
 
   takeFiles() {
@@ -109,7 +118,8 @@ class DetectTab {
     const request = this.request = new AbortController();
     this.show();
     try {
-      const body = formOf([["image", photo.file], ["weak", true], ...phrases.map(text => ["find", text])]);
+      const options = [["weak", true], ["taught", this.isTaught], ...phrases.map(text => ["find", text])];
+      const body = formOf([["image", photo.file], ...options]);
       const response = await call("detect", {method: "POST", body, signal: request.signal});
       const unjudged = Number(response.headers.get("Unjudged-Subjects"));
       photo.answers.set(JSON.stringify(phrases), {...await response.json(), unjudged});
@@ -138,16 +148,9 @@ class DetectTab {
     const bestFirst = [...new Set(shown.map(one => one.subject))];
     const pairs = bestFirst.flatMap(subject => shown.filter(one => one.subject === subject).map((one, rank) => {
       const number = subjects.indexOf(one.subject);
-      const text = one.phrase ?? plain(`${one.verb} ${instances[one.object]?.label ?? ""}`).trim();
-      const score = one.score.toFixed(2);
       return {
-        subject: instances[one.subject].bbox,
-        object: instances[one.object]?.bbox,
-        colour: COLOURS[number % COLOURS.length],
+        ...pairOf(line, one, COLOURS[number % COLOURS.length]),
         group: `${plain(instances[one.subject].label)} ${number + 1}`,
-        tag: `${text} ${score}`,
-        text,
-        score,
         minor: !one.phrase && rank >= BOLD_PER_SUBJECT,
       };
     }));
@@ -173,7 +176,7 @@ class DetectTab {
     byId("threshold").value = this.threshold ?? this.info.threshold;
     byId("threshold-value").value = this.threshold?.toFixed(2) ?? `${this.info.threshold.toFixed(2)}; for a negation 0.50`;
     byId("usual").hidden = this.threshold === null;
-    if (address.get("tab")) return;
+    if (byId("detect").hidden) return;
     if (!this.photo) return viewer.offer({items: []});
     const line = this.photo.answers.get(JSON.stringify(address.getAll("find")));
     const [kept, dropped] = line ? this.split(line) : [];
@@ -210,7 +213,7 @@ class DetectTab {
     }));
     byId("everything").hidden = typed.length > 0;
     const examples = this.info.takes_any_phrase && !typed.length ? EXAMPLES : [];
-    const offered = [...new Set([...this.info.phrases, ...examples])].filter(text => !typed.includes(text));
+    const offered = [...new Set([...this.info.index?.taught ?? [], ...this.info.phrases, ...examples])].filter(text => !typed.includes(text));
     byId("suggestions").replaceChildren(...offered.map(text =>
       make("button", {click: keepingFocus(() => this.addPhrase(text))}, icon("plus"), text)));
   }
@@ -233,6 +236,7 @@ class DetectTab {
       `-F ${shellWord(`image=@"${name}"`)}`,
       // With -F, curl would take a phrase that starts with @ or < for a file.
       ...address.getAll("find").map(text => `--form-string ${shellWord(`find=${text}`)}`),
+      this.isTaught && "-F taught=true",
       this.threshold !== null && `-F threshold=${this.threshold}`,
     ].filter(Boolean).join(" \\\n  ");
   }

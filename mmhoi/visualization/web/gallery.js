@@ -20,13 +20,18 @@ class Gallery {
   }
 
   // `source` is that of `Viewer.offer`, and `whyEmpty` is shown if it has no items.
-  show(source, whyEmpty) {
+  // `count` more cards than usual are made at once.
+  show(source, whyEmpty, count = 0) {
     this.source = source;
     this.empty.textContent = whyEmpty;
     this.empty.hidden = source.items.length > 0;
     this.grid.replaceChildren();
-    this.extend();
-    viewer.offer({...source, left: position => this.focus(position)});
+    this.extend(count + CARDS_AT_ONCE);
+    if (!this.grid.closest("[hidden]")) this.offer();
+  }
+
+  offer() {
+    viewer.offer({...this.source, left: position => this.focus(position)});
   }
 
   extend(count = CARDS_AT_ONCE) {
@@ -48,11 +53,12 @@ class Gallery {
     const picture = new Picture(card);
     const caption = make("figcaption", {},
       card.heading && make("b", {}, card.heading),
-      picture.labels(),
+      picture.labels({count: card.listedOnCard}),
       card.note && make("div", {class: "note"}, card.note),
       make("div", {class: "file"}, card.image.name),
-      card.actions?.());
-    return make("figure", {class: "card"}, enlargingButton(picture, () => viewer.open(item)), caption);
+      card.actions?.(false));
+    return make("figure", {class: "card"}, enlargingButton(picture, () => viewer.open(item)), caption,
+      card.badge && make("span", {class: "corner"}, card.badge));
   }
 }
 

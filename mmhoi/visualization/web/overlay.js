@@ -25,6 +25,15 @@ function boxShapes(box, kind) {
   return outlined(`M${x1} ${y1}H${x2}V${y2}H${x1}Z`, kind);
 }
 
+// A large box that ends at the frame's edge moves in a little, or its line would not show.
+function offTheEdges(box, size) {
+  if (sizeOf(box) < SMALL) return box;
+  return box.map((value, n) => {
+    const inside = clamp(value, 3, size[n % 2] - 3);
+    return Math.abs(inside - value) < 10 ? inside : value;
+  });
+}
+
 // The room that nothing else is drawn in: a tiny object's ring, or else its box.
 function roomOf(object) {
   return sizeOf(object) < TINY ? grown([...centreOf(object), ...centreOf(object)], TINY) : object;

@@ -1,15 +1,23 @@
 // An image with pairs drawn on it, and the list of their labels.
 //
-// A card is {image, pairs, loose, heading, note, actions}, of which it needs the first two.
-//   image    {name, width, height, url, smallUrl}; boxes are in pixels of that width and height
-//   pairs    [{subject, object, colour, faint, minor, tag, text, score, detail, group}]
-//            `tag` is written on the image, and the rest in the list;
-//            a `minor` pair is faint only on the image
-//   loose    [{box, tag}], the boxes that are in no pair
-//   actions  a function that makes the buttons under the list
+// A card needs only the first two of these:
+//   image         {name, width, height, url, smallUrl}; boxes are in pixels of that size
+//   pairs         [{subject, object, colour, tag, text, score, detail, group, faint, minor, actions}]
+//                 `tag` is written on the image, and the rest in the list. A `minor` pair is faint
+//                 only on the image.
+//   loose         [{box, tag}], the boxes that are in no pair
+//   heading, note, badge, keys    words around the picture
+//   actions       makes its buttons, and is told whether they are for the viewer
+//   listedOnCard  how many of the pairs a gallery lists
+//   closeUp       the box that a gallery shows, in place of the whole image
 "use strict";
 
 const MAX_SCALE = 40;  // Screen pixels for one of the image's.
+
+function lazyImage(src, alt) {
+  const load = event => event.target.classList.add("loaded");
+  return make("img", {loading: "lazy", src, alt, load, error: event => event.target.remove()});
+}
 
 class Picture {
   // `tagged` writes every tag, and not only that of the pair which is singled out.
@@ -23,14 +31,17 @@ class Picture {
     this.pointed = null;
     this.buttons = new Map();
     const src = tagged ? url : smallUrl ?? url;
-    const image = src && make("img", {loading: "lazy", src, alt: name, error: () => image.remove()});
-    this.pixels = make("div", {class: "pixels"}, image);
+    // The small copy is at hand, and stands in until the large one has come.
+    const sources = new Set([smallUrl ?? url, src].filter(Boolean));
+    this.pixels = make("div", {class: "pixels"}, ...[...sources].map(one => lazyImage(one, name)));
     this.overlay = make("svg", {class: "overlay"});
     this.element = make("div", {class: "picture"}, this.pixels, this.overlay);
     this.size = [0, 0];
     new ResizeObserver(([{contentRect}]) => {
       this.size = [contentRect.width, contentRect.height];
-      this.draw();
+      if (!this.scale) return;
+      if (card.closeUp && !tagged) this.zoomTo(card.closeUp);
+      else this.look(this.zoom);
     }).observe(this.element);
   }
 
@@ -102,7 +113,7 @@ class Picture {
     const tags = [];
     for (const pair of drawn) {
       const [subject, object] = [pair.subject, pair.object].map(box =>
-        box && grown(this.toScreen(box), single ? 0 : gapFor(box, pair.colour)));
+        box && offTheEdges(grown(this.toScreen(box), single ? 0 : gapFor(box, pair.colour)), this.size));
       const style = `--colour: ${pair.colour}`;
       const state = single ? (pair === single ? "" : "dimmed") : pair.faint || pair.minor ? "faint" : "";
       shapes.push(make("g", {class: `pair ${state}`, style}, ...pairShapes(subject, object)));
@@ -124,18 +135,18 @@ class Picture {
     this.choose(pair);
   }
 
-  // Returns the list of labels. `rows` gives each a line, and `zooms` a button to look closer.
-  labels({rows = false, zooms = false} = {}) {
+  // Returns the list of labels. `rows` gives each a line, and `tools` its buttons.
+  labels({rows = false, tools = false, count = undefined} = {}) {
     const list = make("ul", {class: rows ? "labels rows" : "labels"});
     this.buttons.clear();
-    this.card.pairs.forEach((pair, n, pairs) => {
+    this.card.pairs.slice(0, count).forEach((pair, n, pairs) => {
       if (pair.group && pair.group !== pairs[n - 1]?.group) {
         list.append(make("li", {class: "group"}, pair.group));
       }
       const box = pair.object ?? pair.subject;
-      const closer = zooms && box && toolButton("zoom", `Look closer at ${pair.text}`, () => this.zoomTo(box));
+      const closer = tools && box && toolButton("zoom", `Look closer at ${pair.text}`, () => this.zoomTo(box));
       const attributes = {class: pair.faint ? "faint" : "", style: `--colour: ${pair.colour}`};
-      list.append(make("li", attributes, this.label(pair), closer));
+      list.append(make("li", attributes, this.label(pair), tools && pair.actions?.(), closer));
     });
     return list;
   }

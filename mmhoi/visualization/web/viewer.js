@@ -75,9 +75,10 @@ class Viewer {
     this.next.ariaDisabled = this.position === count - 1;
     const parts = [
       card.heading && make("b", {}, card.heading),
-      card.actions?.(this),
-      this.picture.labels({rows: true, zooms: true}),
+      card.actions?.(true),
+      this.picture.labels({rows: true, tools: true}),
       card.note && make("div", {class: "note"}, card.note),
+      make("div", {class: "note whole-name"}, card.image.name),
       make("p", {class: "keys"}, `← → step, + − 0 zoom, H hides the boxes, ${card.keys ?? ""} Esc closes.`),
     ];
     this.panel.replaceChildren(...parts.filter(Boolean));
