@@ -3,15 +3,59 @@
 import io
 import socket
 import threading
+import time
 from contextlib import contextmanager, suppress
 from fractions import Fraction
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer, ThreadingHTTPServer
+from itertools import count
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 
 from mmhoi.io.video_reader import VideoFrame
+from mmhoi.perception.detectors.base import BoxDetector, Detections
+from mmhoi.structures.instances import Instances
+
+RIDING = [dict(label="person", bbox=[30, 4, 50, 44]), dict(label="bicycle", bbox=[24, 26, 58, 60])]
+# In the order in which `scene` paints them.
+COLOURS = dict(car=1, chair=2, bicycle=3, person=4, backpack=5, cup=6)
+
+
+def scene(size=(640, 360), pan=0, **boxes):
+    """A textured image with blobs, whose blue is 255 and whose green tells their class."""
+    cells = np.random.default_rng(0).integers(40, 160, (size[1] // 20, size[0] // 20, 3), np.uint8)
+    image = np.roll(cv2.resize(cells, size), pan, axis=1)
+    for name, colour in COLOURS.items():
+        for x1, y1, x2, y2 in boxes.get(name, ()):
+            image[y1:y2, x1:x2] = 255, 40 * colour, 0
+    return image
+
+
+class BlobDetector(BoxDetector):
+    """Finds the blobs of a `scene` that are no narrower than ``min_share`` of the image."""
+
+    def __init__(self, classes):
+        super().__init__()
+        self.classes = classes
+        self.calls = 0
+        self.min_share = 0
+
+    def forward(self, images):
+        self.calls += len(images)
+        return [Detections(self.find(image)) for image in images]
+
+    def find(self, image):
+        boxes, labels = [], []
+        for name, colour in COLOURS.items():
+            mask = cv2.inRange(image, (255, 40 * colour, 0), (255, 40 * colour, 0))
+            outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+            for x, y, width, height in sorted(map(cv2.boundingRect, outlines)):
+                if width >= self.min_share * image.shape[1]:
+                    boxes.append((x, y, x + width, y + height))
+                    labels.append(self.classes.index(name))
+        return Instances.from_boxes(np.reshape(boxes, (-1, 4)), np.array(labels))
 
 
 def picture(number=0, seed=0):
@@ -86,6 +130,47 @@ def serving(parts, length=None):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/cam"
+
+
+class CameraServer(ThreadingHTTPServer):
+    """Streams MJPEG on loopback. While it is stopped, it keeps its port and hangs up at once."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _MjpegHandler)
+        self.url = f"http://127.0.0.1:{self.server_port}/cam"
+        self.name = f"127.0.0.1_{self.server_port}_cam"
+        self.start()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def start(self):
+        self.is_running = True
+
+    def stop(self):
+        self.is_running = False
+
+    def __exit__(self, *_):
+        self.stop()
+        self.shutdown()
+        self.server_close()
+
+
+class _MjpegHandler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        if not self.server.is_running:
+            return
+        self.send_response(200)
+        self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=x")
+        self.end_headers()
+        with suppress(ConnectionError):
+            for number in count():
+                jpeg = cv2.imencode(".jpg", picture(number))[1].tobytes()
+                header = b"--x\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
+                self.wfile.write(header % len(jpeg) + jpeg + b"\r\n")
+                time.sleep(0.05)
+                if not self.server.is_running:
+                    return
+
+    def log_message(self, *_): ...
 
 
 @contextmanager

@@ -31,7 +31,7 @@ BENCHMARKS = {
     "teach": "teaching from a few examples, against typing the name",
     "own-verbs": "training from the default model on 40 and on 582 photographs",
     "deploy": "the default model in each arithmetic and exported, against transformers",
-    "video": "episodes, memory and the cost of tracking",
+    "video": "episodes, events, speed and memory in videos",
     "serve": "the HTTP service against the Python call and a folder; overload; memory",
     "pages": "opening and filtering the pages of browse and report, in Chromium",
     "recipe": "a shipped config's images per second and peak memory",

@@ -1,92 +1,127 @@
-"""On real clips, with the default model: what tracking costs, and what it saves the encoder."""
+"""On real clips, with the default model: the time against release 0.2.0, and what skipping costs.
 
-import time
-from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from functools import wraps
-from typing import TypeVar
-from unittest.mock import patch
+Times are processor seconds on one core, with drawings and without loading the model.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks import data_root
-from benchmarks.video.episodes import ScriptedDetector
-from mmhoi.apis import HOIInferencer, Video, VideoSettings
-from mmhoi.io.cuts import mark_cuts
-from mmhoi.io.video_reader import VideoFrame, VideoReader
-from mmhoi.perception.detectors.base import BoxDetector, Detections
-from mmhoi.perception.encoders.crops import CropEncoder
-from mmhoi.structures.instances import Instances
-from mmhoi.video.session import VideoSession
+from benchmarks.speed.versions import Version, current, released
+from benchmarks.video.bottles import altered
+from benchmarks.video.episodes import temporal_iou
+from mmhoi.apis import Episode, HOIInferencer, HOIResult, VideoSettings
+from mmhoi.io.video_reader import VideoReader
+from mmhoi.structures.boxes import aligned_iou
 
-# Seconds. Of the bottles, one visit of the hand: without it there is no pair to look at.
-CLIPS = {"classroom": (0, 3), "store": (0, 5), "bottles": (22, 25)}
-FPS = 5  # Frames taken each second. With more, a look would serve more of them.
+CLIPS = ("classroom", "store", "bottles")
+RELEASE_FRAMES = 300  # The release costs about the same on every frame, so it is timed on so many.
+_TIMING = """
+import itertools, sys, time
+import numpy as np
+from mmhoi.apis import HOIInferencer, Video
+inferencer = HOIInferencer()
+inferencer(Video([np.zeros((64, 64, 3), np.uint8)]))
+start = time.process_time()
+results = inferencer.stream(sys.argv[1], out_dir="out")
+frames = sum(1 for _ in itertools.islice(results, int(sys.argv[2])))
+print((time.process_time() - start) / frames)
+"""
 
-Result = TypeVar("Result")
+
+class Placed(NamedTuple):
+    """An episode, with the median boxes of its pair, since two runs differ in their tracks."""
+
+    episode: Episode
+    boxes: np.ndarray
 
 
-def measure() -> dict[str, float]:
-    inferencer, figures, total = HOIInferencer(), dict[str, float](), Counter[str]()
-    detector = inferencer.model.detector
-    assert isinstance(detector, BoxDetector)
-    for name, (start, end) in CLIPS.items():
-        reader = VideoReader(data_root() / "videos" / f"{name}.mp4", name)
-        frames = [frame for frame in reader if start <= frame.time < end]
-        every = round(1 / reader.period / FPS)
-        if not figures:  # Weights and the tracker are loaded on first use.
-            inferencer(Video([frames[0].image]))
-        inferencer.model.detector = recorder = _Recorder(detector)
-        spared = _seconds(inferencer, frames, every, VideoSettings())
-        inferencer.model.detector = ScriptedDetector(detector.classes, recorder.found)
-        spared["every_look"] = _seconds(inferencer, frames, every, VideoSettings(refresh=0))["look"]
-        figures[f"encoder_ratio_{name}"] = spared["look"] / spared["every_look"]
-        total.update(spared | {"frames": len(recorder.found)})
-    added = total["tracks"] + total["episodes"] + total["cuts"]
+def measure(release: Path | None) -> dict[str, float]:
+    inferencer = HOIInferencer()
+    figures: dict[str, float] = {}
+    seconds = np.zeros(2)
+    counts = np.zeros(3)
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        versions = released(folder / "release", release), current(folder / "current")
+        paths = {clip: data_root() / "videos" / f"{clip}.mp4" for clip in CLIPS}
+        paths["shaking_store"] = altered(paths["store"], "shaking", folder)
+        for clip, path in paths.items():
+            own_seconds = clip_seconds(path, *versions)
+            own_counts = agreement(inferencer, path)
+            figures |= _figures(f"{clip}_", own_seconds, own_counts)
+            seconds += own_seconds * (clip in CLIPS)
+            counts += own_counts * (clip in CLIPS)
+    return _figures("", seconds, counts) | figures
+
+
+def clip_seconds(path: Path, release: Version, now: Version) -> np.ndarray:
+    """Return the time of each version."""
+    frames = sum(1 for _ in VideoReader(path, path.name))
+    runs = [
+        version.python("-c", _TIMING, path.absolute(), limit, cores=1)
+        for version, limit in ((release, RELEASE_FRAMES), (now, frames))
+    ]
+    return frames * np.array([json.loads(run.output) for run in runs])
+
+
+def agreement(inferencer: HOIInferencer, path: Path) -> np.ndarray:
+    """Return how many episodes agree, and how many there are by default and with no skipping."""
+    found, reference = (
+        placed(inferencer.events(path, video=video)) for video in (None, VideoSettings(refresh=0))
+    )
+    unmatched = list(reference)
+    for one in found:
+        fitting = [place for place, other in enumerate(unmatched) if _agree(one, other)]
+        if fitting:
+            del unmatched[fitting[0]]
+    return np.array([len(reference) - len(unmatched), len(found), len(reference)])
+
+
+def placed(events: Iterable[HOIResult | Episode]) -> list[Placed]:
+    """Return a run's episodes with their boxes."""
+    boxes = defaultdict[int | None, list[tuple[float, np.ndarray]]](list)
+    episodes = []
+    for event in events:
+        if isinstance(event, Episode):
+            episodes.append(event)
+            continue
+        for track, box in zip(
+            np.asarray(event.prediction.tracks), event.prediction.boxes, strict=True
+        ):
+            boxes[track].append((event.time or 0, box))
+
+    def box_of(track: int | None, episode: Episode) -> np.ndarray:
+        during = [box for time, box in boxes[track] if episode.start <= time <= episode.end]
+        return np.median(during or [np.array([0, 0, 1, 1])], axis=0)
+
+    return [
+        Placed(one, np.array([box_of(one.subject_track, one), box_of(one.object_track, one)]))
+        for one in episodes
+    ]
+
+
+def _agree(one: Placed, other: Placed) -> bool:
+    """The same verb and class, and an IoU of 0.5 in time and for both boxes."""
+    first, second = one.episode, other.episode
+    is_alike = (first.verb, first.object) == (second.verb, second.object)
+    in_place = aligned_iou(one.boxes, other.boxes).min() >= 0.5
+    return bool(is_alike and in_place and temporal_iou(first, second) >= 0.5)
+
+
+def _figures(prefix: str, seconds: np.ndarray, counts: np.ndarray) -> dict[str, float]:
+    release, now = seconds.tolist()
+    agreeing, found, reference = counts.tolist()
     return {
-        "tracking_share": added / (total["all"] - added),
-        "encoder_ratio": total["look"] / total["every_look"],
-        **figures,
-        "seconds_per_frame": total["all"] / total["frames"],
-        "frames": total["frames"],
+        f"{prefix}time_ratio": now / release,
+        f"{prefix}seconds": now,
+        f"{prefix}release_seconds": release,
+        f"{prefix}f1_against_no_skipping": 2 * agreeing / (found + reference),
+        f"{prefix}episodes": reference,
     }
-
-
-class _Recorder(BoxDetector):
-    """Keeps a detector's boxes, so that a second pass need not find them again."""
-
-    def __init__(self, detector: BoxDetector) -> None:
-        super().__init__()
-        self.detector, self.classes, self.found = detector, detector.classes, list[Instances]()
-
-    def forward(self, images: Sequence[np.ndarray]) -> list[Detections]:
-        detections = self.detector(images)
-        self.found += [one.instances for one in detections]
-        return detections
-
-
-def _seconds(
-    inferencer: HOIInferencer, frames: list[VideoFrame], every: int, settings: VideoSettings
-) -> dict[str, float]:
-    """Return the processor time of a run, and of its parts."""
-    seconds = dict.fromkeys(("all", "look", "tracks", "episodes", "cuts"), 0.0)
-
-    def timed(part: str, function: Callable[..., Result]) -> Callable[..., Result]:
-        @wraps(function)
-        def run(*arguments: object, **options: object) -> Result:
-            start = time.process_time()
-            result = function(*arguments, **options)
-            seconds[part] += time.process_time() - start
-            return result
-
-        return run
-
-    timed("cuts", list)(mark_cuts(frames))
-    parts = {"look": (CropEncoder, "embed_regions"), "tracks": (VideoSession, "_track")}
-    with ExitStack() as patches:
-        for part, (owner, name) in (parts | {"episodes": (VideoSession, "advance")}).items():
-            patches.enter_context(patch.object(owner, name, timed(part, getattr(owner, name))))
-        video = Video([(frame.time, frame.image) for frame in frames])
-        timed("all", inferencer.__call__)(video, every=every, video=settings)
-    return seconds

@@ -82,7 +82,7 @@ def count_hits(script: Script, results: Sequence[HOIResult], episodes: Sequence[
     """Match episodes to true ones of the same pair, one to one, at a temporal IoU of 0.5."""
     sightings = defaultdict[int | None, list[tuple[float, int]]](list)
     for result in results:
-        for track, who in _identities(result, script.frames[result.frame or 0]):
+        for track, who in identities(result, script.frames[result.frame or 0]):
             sightings[track].append((result.time or 0.0, who))
 
     def identity(track: int | None, episode: Episode) -> int:
@@ -95,7 +95,7 @@ def count_hits(script: Script, results: Sequence[HOIResult], episodes: Sequence[
             true
             for episode in episodes
             for true in script.episodes
-            if _overlap(true, episode) >= 0.5
+            if temporal_iou(true, episode) >= 0.5
             and identity(episode.subject_track, episode) == true.subject
             and identity(episode.object_track, episode) == true.object
         }
@@ -112,14 +112,16 @@ def _holding(result: HOIResult) -> set[tuple[int, int]]:
     return set(zip(subjects, objects, strict=True))
 
 
-def _identities(result: HOIResult, seen: Seen) -> Iterable[tuple[int, int]]:
+def identities(result: HOIResult, seen: Seen) -> Iterable[tuple[int, int]]:
+    """Return each of a result's tracks with who it really is."""
     found = result.prediction
-    if found.tracks is None or not len(found.tracks):
+    if found.tracks is None or not len(found.tracks) or not len(seen.boxes):
         return []
     rows = box_iou(found.boxes, seen.boxes).argmax(axis=1)
     return zip(found.tracks.tolist(), seen.identities[rows].tolist(), strict=True)
 
 
-def _overlap(true: TrueEpisode, found: Episode) -> float:
+def temporal_iou(true: TrueEpisode | Episode, found: Episode) -> float:
+    """Return the time that two episodes share, over the time that they span."""
     shared = min(true.end, found.end) - max(true.start, found.start)
     return shared / (max(true.end, found.end) - min(true.start, found.start))

@@ -3,10 +3,13 @@
 import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, TypeVar
+
+from numpy.typing import ArrayLike
 
 from mmhoi.apis.run import Run
 from mmhoi.checkpoint.paths import model_checksum, model_stamp
@@ -17,22 +20,28 @@ from mmhoi.inference.loading import load_predictor
 from mmhoi.inference.predictor import Predictor
 from mmhoi.inference.prompts import Prompts
 from mmhoi.inference.results import HOIResult
-from mmhoi.inference.thresholds import Thresholds
 from mmhoi.io.sources import Input, Source, list_sources
+from mmhoi.io.video_reader import DEFAULT_FPS
 from mmhoi.ranks import Ranks
 from mmhoi.sinks.rank_writer import RankWriter
 from mmhoi.sinks.writer import ResultWriter, Sink
 from mmhoi.structures.episodes import Episode
+from mmhoi.structures.zones import Zones
+from mmhoi.video.query import Query
 from mmhoi.video.settings import VideoSettings
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from mmhoi.models import HOIDetector
+    from mmhoi.video.session import VideoSession
 
 Inputs = Input | Iterable[Input]
 Events = Generator[HOIResult | Episode, None, None]
 Kind = TypeVar("Kind", HOIResult, Episode)
+
+SESSION_OPTIONS = {"find", "threshold", "thresholds", "classes", "zones", "video"}
+RECONNECT = 30.0  # Seconds. The command, which nothing waits for, never gives up.
 
 
 class Options(TypedDict, total=False):
@@ -45,6 +54,11 @@ class Options(TypedDict, total=False):
             of some choices the best is kept.
         thresholds: Others for some verbs or phrases; see `Thresholds`.
         boxes: Boxes to use in place of the detector's; see `GivenBoxes`.
+        classes: Classes that an iterator or a session will give boxes of, if the model lacks
+            them and a phrase names them.
+        zones: Named polygons in pixels, which tell where each subject is; see `Zones`.
+        reconnect: For how many seconds to try once all cameras and streams have broken off. While
+            one is left, the others are tried without end. With 0 none is reconnected.
         every: Take every Nth frame of a video.
         out_dir: Write ``predictions.jsonl`` there, ``episodes.csv`` for videos, with
             ``pictures`` the drawings, and with ``csv`` ``interactions.csv``.
@@ -57,6 +71,9 @@ class Options(TypedDict, total=False):
     threshold: float | None
     thresholds: PathLike | Mapping[str, float] | None
     boxes: Boxes | None
+    classes: Sequence[str]
+    zones: Mapping[str, ArrayLike] | None
+    reconnect: float
     batch_size: int
     every: int
     video: VideoSettings | None
@@ -111,8 +128,9 @@ class HOIInferencer:
         return self.predictor.backend.model  # type: ignore[attr-defined]
 
     def __call__(self, inputs: Inputs, **options: "Unpack[Options]") -> list[HOIResult]:
-        """Return one result for each image and video frame."""
-        return list(self.stream(inputs, **options))
+        """Return one result for each image and video frame. A stream is not reconnected."""
+        never: Options = {"reconnect": 0}
+        return list(self.stream(inputs, **(never | self.defaults | options)))
 
     def stream(
         self, inputs: Inputs, **options: "Unpack[Options]"
@@ -140,6 +158,40 @@ class HOIInferencer:
         """
         return self._events(inputs, **(self.defaults | options))
 
+    def session(
+        self, name: str = "frames", fps: float = DEFAULT_FPS, **options: "Unpack[Options]"
+    ) -> "VideoSession":
+        """Start a video whose frames come one at a time, from a loop of your own.
+
+        >>> session = inferencer.session(find=["picking up a bottle"])
+        >>> result = session.update(frame, time=0.04, boxes=detections)
+        >>> episodes = session.close()
+
+        Args:
+            name: The ``file_name`` of its results.
+            fps: The rate of frames that come without a time.
+            options: ``find``, ``threshold``, ``thresholds``, ``classes``, ``zones`` and ``video``.
+        """
+        from mmhoi.video.session import VideoSession  # Its tracker takes a second to import.
+
+        if unknown := sorted(options.keys() - SESSION_OPTIONS):
+            raise TypeError(f"session() got an unexpected keyword argument {unknown[0]!r}")
+        options = self.defaults | options
+        given = GivenBoxes([], [], _listed(options.get("classes", ())))
+        given.join(self.vocabulary)
+        find = options.get("find")
+        limits = options.get("threshold"), options.get("thresholds")
+        query = Query(
+            self.predictor,
+            None if find is None else _listed(find),
+            *limits,
+            given.classes,
+            in_video=True,
+        )
+        zones = options.get("zones")
+        settings = options.get("video") or VideoSettings()
+        return VideoSession(query.checked(), settings, name, given, _zones(zones), fps)
+
     def _events(
         self,
         inputs: Inputs,
@@ -148,6 +200,9 @@ class HOIInferencer:
         threshold: float | None = None,
         thresholds: PathLike | Mapping[str, float] | None = None,
         boxes: Boxes | None = None,
+        classes: Sequence[str] = (),
+        zones: Mapping[str, ArrayLike] | None = None,
+        reconnect: float = RECONNECT,
         batch_size: int = 1,
         every: int = 1,
         video: VideoSettings | None = None,
@@ -163,12 +218,22 @@ class HOIInferencer:
         _refuse_unused_options(sources, batch_size, every, video, csv and folder is None)
         settings = video or VideoSettings()
         perception = self.predictor.backend.perception
-        if settings.refresh != VideoSettings.refresh and perception.crops is None:
-            raise InputError("refresh is for models that look at crops, as the default one does")
+        areas = _zones(zones)
+        if not reconnect >= 0:
+            raise InputError(f"reconnect is a number of seconds from 0 up, not {reconnect}")
+        if classes and boxes is None:
+            raise InputError("classes are those of given boxes, and there are none")
 
-        given = None if boxes is None else GivenBoxes(boxes, sources)
-        prompts = prompts_with(self.predictor, [find] if isinstance(find, str) else find, given)
-        limits = Thresholds(threshold, thresholds, prompts.vocabulary.verbs, prompts.phrases)
+        given = None if boxes is None else GivenBoxes(boxes, sources, _listed(classes))
+        query = Query(
+            self.predictor, None if find is None else _listed(find), threshold, thresholds
+        )
+        if given:
+            given.join(self.vocabulary)
+            query = replace(query, classes=given.classes, only_these=given.knows_all_classes)
+        are_videos = [source.is_video for source in sources]
+        video_query = (query.for_video() if any(are_videos) else query).checked()
+        query = video_query if all(are_videos) else query.checked()
 
         sink = Sink()
         if folder is not None:
@@ -179,29 +244,31 @@ class HOIInferencer:
                 other_inputs=[
                     Path(f) for f in (boxes, thresholds) if isinstance(f, str | os.PathLike)
                 ],
-                vocabulary=prompts.vocabulary,
+                vocabulary=query.prompts.vocabulary,
                 origin="given boxes" if given else perception.describe(),
                 model_ids=self._model_ids,
                 settings=[
-                    {phrase.text: phrase.verb for phrase in prompts.phrases},
-                    limits.to_list(),
+                    {phrase.text: phrase.verb for phrase in query.phrases},
+                    query.thresholds.to_list(),
                     int(every),
                     repr(settings),
                     *[perception.precision] * (perception.precision != "float32"),
                 ],
                 draw=pictures,
                 csv=csv,
+                zones=areas.names if areas else (),
             )
         run = Run(
-            predictor=self.predictor,
-            prompts=prompts,
-            thresholds=limits,
+            query=query,
+            video_query=video_query,
             settings=settings,
+            zones=areas,
             sources=sources,
             given=given,
             sink=sink,
             batch_size=int(batch_size),
             every=every,
+            reconnect=reconnect,
             progress=progress,
             on_error=on_error,
             ranks=ranks,
@@ -217,6 +284,14 @@ def prompts_with(
         return predictor.prompts(phrases)
     given.join(predictor.vocabulary)
     return predictor.prompts(phrases, given.classes, only_these=given.knows_all_classes)
+
+
+def _listed(texts: str | Sequence[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def _zones(polygons: Mapping[str, ArrayLike] | None) -> Zones | None:
+    return None if polygons is None else Zones(polygons) or None
 
 
 def _refuse_unused_options(

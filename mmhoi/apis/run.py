@@ -15,14 +15,14 @@ from tqdm import tqdm
 from mmhoi.errors import InputError
 from mmhoi.inference.given_boxes import GivenBoxes
 from mmhoi.inference.pixels import ImageReference
-from mmhoi.inference.predictor import Predictor, tell_unjudged
-from mmhoi.inference.prompts import Prompts
+from mmhoi.inference.predictor import tell_unjudged
 from mmhoi.inference.results import HOIResult
-from mmhoi.inference.thresholds import Thresholds
 from mmhoi.inference.workers import on_all_cores
 from mmhoi.io.frames import Playback, frame_count, read_still
+from mmhoi.io.live import Break, End, LiveSources
 from mmhoi.io.sources import Source
 from mmhoi.io.video_reader import VideoFrame
+from mmhoi.notices import notify
 from mmhoi.ranks import Ranks
 from mmhoi.signals import orderly_stops, uninterrupted
 from mmhoi.sinks.journal import Entry
@@ -30,6 +30,8 @@ from mmhoi.sinks.writer import Sink
 from mmhoi.structures.episodes import Episode
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import NO_FRAME, ImagePrediction
+from mmhoi.structures.zones import Zones
+from mmhoi.video.query import Query
 from mmhoi.video.settings import VideoSettings
 
 if TYPE_CHECKING:
@@ -68,24 +70,43 @@ class _Batch:
 
 
 @dataclass
-class Run:
-    """The work of one `HOIInferencer.events` call. However it stops, its files are closed."""
+class _Video:
+    """A video that is under way.
 
-    predictor: Predictor
-    prompts: Prompts
-    thresholds: Thresholds
+    Attributes:
+        is_replaying: An earlier run has done all its frames so far.
+        broken_by: Why a live source is broken off, while it is.
+    """
+
+    playback: Playback
+    session: "VideoSession"
+    is_replaying: bool = True
+    broken_by: InputError | None = None
+
+
+@dataclass
+class Run:
+    """The work of one `HOIInferencer.events` call. However it stops, its files are closed.
+
+    Sources are taken in order, but for the live ones: those come last, and all at once.
+    """
+
+    query: Query
+    video_query: Query
     settings: VideoSettings
+    zones: Zones | None
     sources: Sequence[Source]
     given: GivenBoxes | None
     sink: Sink
     batch_size: int
     every: int
+    reconnect: float
     progress: bool
     on_error: Callable[[InputError], None] | None
     ranks: Ranks | None
 
-    _session: "VideoSession | None" = None  # That of the video that is under way.
-    _may_stop: bool = False  # True in a last, endless source: stopping is then how the run ends.
+    _videos: dict[Source, _Video] = field(default_factory=dict)
+    _may_stop: bool = False  # True in the last, endless sources: stopping is then how the run ends.
     _unsent: deque[Event] = field(default_factory=deque)  # Written, but not yet handed on.
 
     def events(self) -> Generator[Event, None, None]:
@@ -119,25 +140,33 @@ class Run:
 
     def _all_sources(self) -> Generator[Event, None, None]:
         own = self.ranks.share(self.sources) if self.ranks else self.sources
-        for are_videos, sources in groupby(own, lambda source: source.is_video):
-            if are_videos:
+        with closing(LiveSources[Playback](self.reconnect)) as live:
+            for are_videos, sources in groupby(own, lambda source: source.is_video):
+                if not are_videos:
+                    yield from self._images(sources)
+                    continue
                 for source in sources:
-                    yield from self._video(source)
-            else:
-                yield from self._images(sources)
+                    video = self._start_video(source)
+                    if video.playback.is_live:
+                        live.add(video.playback)
+                    else:
+                        is_last = source is self.sources[-1] and not live.feeds
+                        yield from self._recording(video, is_last)
+            yield from self._live(live)
 
     def _images(self, sources: Iterable[Source]) -> Iterator[Event]:
         count = len(self.sources) // self.batch_size
+        vocabulary = self.query.prompts.vocabulary
         for batch in on_all_cores(
-            self._predict, self._read(sources), count, self.predictor.backend
+            self._predict, self._read(sources), count, self.query.predictor.backend
         ):
             for still in batch.stills:
                 assert still.found is not None
                 tell_unjudged(still.source.name, still.found.unjudged)
-                kept = self.thresholds.apply(still.found)
+                kept = self.query.thresholds.apply(still.found)
                 size = still.image.shape[1::-1]
                 pixels = ImageReference(still.image, still.source)
-                result = HOIResult(kept, self.prompts.vocabulary, size, pixels=pixels)
+                result = HOIResult(kept, vocabulary, size, zones=self.zones, pixels=pixels)
                 with uninterrupted():
                     self.sink.add_image(still.source, still.image, result, still.entry)
                     self._unsent.append(result)
@@ -145,7 +174,7 @@ class Run:
             self._report(batch.error)
 
     def _read(self, sources: Iterable[Source]) -> Iterator[_Batch]:
-        apply_profile = self.predictor.backend.perception.applies_colour_profiles
+        apply_profile = self.query.predictor.backend.perception.applies_colour_profiles
         batch = _Batch()
         for source in sources:
             try:
@@ -153,8 +182,10 @@ class Run:
             except InputError as unreadable:
                 batch.error = unreadable
             else:
+                batch.error = self._misfit(source, image)
+            if not batch.error:
                 given = self._given(source, image)
-                entry = self.sink.look_up(source.name, image, given)
+                entry = self.sink.look_up(source.name, image, given, self.query.prompts.vocabulary)
                 batch.stills.append(_Still(source, image, given, entry, entry.prediction))
             if batch.error or len(batch.stills) == self.batch_size:
                 yield batch
@@ -163,78 +194,129 @@ class Run:
 
     def _predict(self, batch: _Batch) -> _Batch:
         if new := [still for still in batch.stills if still.found is None]:
-            given = _if_given([still.given for still in new])
-            predictions = self.predictor([still.image for still in new], self.prompts, given)
+            given = [still.given for still in new if still.given is not None] or None
+            images = [still.image for still in new]
+            predictions = self.query.predictor(images, self.query.prompts, given)
             for still, found in zip(new, predictions, strict=True):
                 still.found = replace(found, file_name=still.source.name)
         return batch
 
-    def _video(self, source: Source) -> Iterator[Event]:
+    def _start_video(self, source: Source) -> _Video:
         from mmhoi.video.session import VideoSession  # Its tracker takes a second to import.
 
-        first_track = self.given.last_track + 1 if self.given else 1
-        self._session = session = VideoSession(
-            self.predictor, self.prompts, self.thresholds, self.settings, source.name, first_track
-        )
-        playback = Playback(source, self.every)
+        session = VideoSession(self.video_query, self.settings, source.name, self.given, self.zones)
+        self._videos[source] = video = _Video(Playback(source, self.every), session)
+        video.playback.open_web_address()
+        return video
+
+    def _recording(self, video: _Video, is_last: bool) -> Iterator[Event]:
+        playback = video.playback
+        error = None
         with closing(iter(playback)) as frames:
             while batch := list(islice(frames, self.batch_size)):
-                yield from self._frame_batch(source, session, batch)
-        if self.given:
-            self.given.report(source)
-        with uninterrupted():
-            self._end_episodes(playback.length)
-            self.sink.end_video(playback.length)
-        yield from self._send()
-        self._report(playback.error)
+                if error := self._misfit(playback.source, *(frame.image for frame in batch)):
+                    break
+                self._may_stop = is_last and playback.source.is_endless
+                yield from self._frames(video, batch)
+        yield from self._finish(video, playback.length, error or playback.error)
 
-    def _frame_batch(
-        self, source: Source, session: "VideoSession", frames: Sequence[VideoFrame]
-    ) -> Iterator[Event]:
-        given = [self._given(source, frame.image, frame.index) for frame in frames]
-        entries: list[Entry] = []
-        predictions: list[ImagePrediction] = []
-        for frame, boxes in zip(frames, given, strict=True):
-            entry = self.sink.look_up(source.name, frame.image, boxes, frame)
-            # Once one frame is new, an earlier run's later frames have other track numbers.
-            if entry.prediction and session.only_replayed and len(predictions) == len(entries):
-                session.replay(frame, entry.prediction, boxes)
-                predictions.append(entry.prediction)
-                entries.append(entry)
+    def _live(self, live: LiveSources[Playback]) -> Iterator[Event]:
+        for playback, item in live:
+            self._may_stop = True
+            video = self._videos[playback.source]
+            if isinstance(item, End):
+                time = video.session.time if video.broken_by else playback.length
+                yield from self._finish(video, time, item.error)
+            elif isinstance(item, Break):
+                yield from self._break_off(video, item.cause)
+            elif error := self._misfit(playback.source, item.image):
+                live.remove(playback)
+                yield from self._finish(video, video.session.time, error)
             else:
-                entries.append(Entry(entry.key))
-        if (done := len(predictions)) < len(frames):
-            predictions += session.predict(frames[done:], _if_given(given[done:]))
-        self._may_stop = source.is_endless and source is self.sources[-1]
-        for frame, prediction, entry in zip(frames, predictions, entries, strict=True):
+                yield from self._frames(video, [self._after_gap(video, item)])
+
+    def _break_off(self, video: _Video, cause: InputError) -> Iterator[Event]:
+        notify(f"{cause}; reconnecting")
+        with uninterrupted():
+            video.broken_by = cause
+            self._add_episodes(video, video.session.interrupt())
+        yield from self._send()
+
+    def _after_gap(self, video: _Video, frame: VideoFrame) -> VideoFrame:
+        """Record the gap before a live frame, if there was one."""
+        if video.broken_by is None:
+            return frame
+        gap = round(frame.time - video.session.time, 6)
+        notify(f"{video.session.name}: is back after {gap:.1f} s")
+        with uninterrupted():
+            self._record_gap(video, frame.time)
+        return replace(frame, gap=gap)
+
+    def _record_gap(self, video: _Video, end: float | None) -> None:
+        if video.broken_by:
+            cause = str(video.broken_by).removeprefix(f"{video.session.name}: ")
+            video.broken_by = None
+            self.sink.add_gap(video.playback.source, video.session.time, end, cause)
+
+    def _frames(self, video: _Video, frames: Sequence[VideoFrame]) -> Iterator[Event]:
+        source = video.playback.source
+        session = video.session
+        given = [self._given(source, frame.image, frame.index) for frame in frames]
+        session.learn_classes()
+        vocabulary = session.query.prompts.vocabulary
+        entries = []
+        for frame, boxes in zip(frames, given, strict=True):
+            entry = self.sink.look_up(source.name, frame.image, boxes, vocabulary, frame)
+            # Once one frame is new, an earlier run's later frames have other track numbers.
+            video.is_replaying &= entry.prediction is not None
+            entries.append(entry if video.is_replaying else Entry(entry.key))
+        earlier = [entry.prediction for entry in entries if entry.prediction]
+        observations = session.observe(frames, given, earlier)
+        for frame, observation, entry in zip(frames, observations, entries, strict=True):
             with uninterrupted():
-                update = session.advance(frame, prediction)
+                update = session.advance(frame, observation)
                 self.sink.add_frame(source, frame, update, entry)
-                self._unsent.extend([*update.ended, update.result])
+                self._unsent.extend([*update.result.ended, update.result])
             yield from self._send()
+
+    def _finish(self, video: _Video, time: float, error: InputError | None) -> Iterator[Event]:
+        if self.given:
+            self.given.report(video.playback.source, None if error else video.playback.count)
+        with uninterrupted():
+            self._end_video(video, time)
+        yield from self._send()
+        self._report(error)
+
+    def _end_video(self, video: _Video, time: float) -> None:
+        del self._videos[video.playback.source]
+        self._record_gap(video, None)
+        self._add_episodes(video, video.session.close(time))
+        self.sink.end_video(video.playback.source, time)
+
+    def _add_episodes(self, video: _Video, episodes: Sequence[Episode]) -> None:
+        self._unsent.extend(episodes)
+        self.sink.add_episodes(video.playback.source, episodes)
 
     def _given(self, source: Source, image: np.ndarray, frame: int = NO_FRAME) -> Instances | None:
         return None if self.given is None else self.given.at(source, image, frame)
 
-    def _end_episodes(self, time: float) -> None:
-        """Close the session, if a video is under way."""
-        if self._session is not None:
-            episodes = self._session.close(time)
-            self._session = None
-            self._unsent.extend(episodes)
-            self.sink.add_episodes(episodes)
+    def _misfit(self, source: Source, *images: np.ndarray) -> InputError | None:
+        """Return the error of a source that the zones do not fit into."""
+        errors = (self.zones.misfit(image, source.name) for image in images if self.zones)
+        return next(filter(None, errors), None)
 
     def _stop(self, cause: BaseException) -> None:
         """End the open episodes and the files of a run that was stopped."""
-        time = self._session.time if self._session else 0.0
+        videos = list(self._videos.values())
         if self._may_stop and not isinstance(cause, OSError):
-            self._end_episodes(time)
-            self.sink.end_video(time)
+            for video in videos:
+                self._end_video(video, video.session.time)
             self.sink.close()
         else:
-            with suppress(OSError):
-                self._end_episodes(time)
-            self.sink.abandon(time, cause)
+            for video in videos:
+                with suppress(OSError):
+                    self._add_episodes(video, video.session.close())
+            self.sink.abandon(cause)
 
     def _send(self) -> Iterator[Event]:
         while self._unsent:
@@ -245,8 +327,3 @@ class Run:
             self.on_error(error)
         elif error:
             raise error
-
-
-def _if_given(boxes: Sequence[Instances | None]) -> list[Instances] | None:
-    """Either every image has given boxes, or none has."""
-    return [own for own in boxes if own is not None] or None

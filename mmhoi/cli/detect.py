@@ -1,9 +1,11 @@
 """`mmhoi detect`."""
 
 import argparse
+import math
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,17 +16,19 @@ from mmhoi.errors import InputError
 from mmhoi.notices import printable
 from mmhoi.ranks import Ranks, launched_ranks
 from mmhoi.structures.predictions import DEFAULT_THRESHOLD
+from mmhoi.structures.zones import Zones, parse_zones
 from mmhoi.video.settings import VideoSettings
 
 if TYPE_CHECKING:
     from mmhoi.apis import Episode, HOIResult
+    from mmhoi.sinks.tables import ZoneSummary
 
 SHOWN = 3  # Interactions printed for each image; the file has them all.
 VIDEO_FLAGS = {
     "smoothing": "over how long scores are averaged",
     "max_gap": "the longest absence that a track and an episode outlast",
     "min_duration": "the shortest episode",
-    "refresh": "how long a pair's embedding is reused while it stays in place",
+    "refresh": "how long results are reused where nothing has changed; 0 skips nothing",
 }
 
 
@@ -56,6 +60,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help='others for some verbs: {"hold": 0.2}, or the output of evaluate --per-verb --json',
     )
+    parser.add_argument(
+        "--zone",
+        action="append",
+        default=[],
+        metavar="NAME=X,Y,X,Y,X,Y...",
+        help="a polygon in pixels: the tables say which zone each subject is in. May be repeated",
+    )
     parser.add_argument("--csv", action="store_true", help="also write interactions.csv")
     parser.add_argument("--no-pictures", action="store_true", help="write no drawings")
     parser.add_argument("--batch-size", type=int, default=1, metavar="N")
@@ -65,6 +76,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, meaning in VIDEO_FLAGS.items():
         flag = f"--{name.replace('_', '-')}"
         video.add_argument(flag, type=float, metavar="S", help=f"{meaning} ({defaults[name]})")
+    video.add_argument(
+        "--reconnect",
+        type=float,
+        default=math.inf,
+        metavar="S",
+        help="give up once all cameras have been broken off for so long (never)",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -76,6 +94,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
     from mmhoi.apis import Episode
+    from mmhoi.sinks.tables import ZoneSummary
 
     failures: list[InputError] = []
 
@@ -85,6 +104,7 @@ def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
 
     seconds = {name: value for name in VIDEO_FLAGS if (value := getattr(args, name)) is not None}
     video = VideoSettings(**seconds) if seconds else None
+    zones = Zones(parse_zones(args.zone))
     is_first = not (ranks and ranks.rank)
     if args.model == "layout" and is_first:
         print("This model judges from boxes and classes alone, not from pixels.")
@@ -94,6 +114,8 @@ def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
         threshold=args.threshold,
         thresholds=args.thresholds,
         boxes=args.boxes,
+        zones=zones.polygons,
+        reconnect=args.reconnect,
         batch_size=args.batch_size,
         every=args.every,
         video=video,
@@ -105,22 +127,36 @@ def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
         ranks=ranks,
     )
     pictures = frames = episodes = 0
-    with closing(events):
-        for event in events:
-            if isinstance(event, Episode):
-                episodes += 1
-                _print(f"{event.file_name}: {_episode_summary(event)}")
-            elif event.frame is None:
-                pictures += 1
-                _print(f"{event.prediction.file_name}: {_summary(event, args)}")
-            else:
-                frames += 1
-    if (
-        ranks
-    ):  # This also keeps a rank with a failure from ending the job before the files are whole.
-        pictures, frames, episodes = map(
-            sum, zip(*ranks.gather((pictures, frames, episodes)), strict=True)
+    summary = ZoneSummary()
+    try:
+        with closing(events):
+            for event in events:
+                if isinstance(event, Episode):
+                    episodes += 1
+                    summary.add_episode(event)
+                    _print(f"{event.file_name}: {_episode_summary(event)}")
+                elif event.frame is None:
+                    pictures += 1
+                    summary.add_image(event)
+                    _print(f"{event.prediction.file_name}: {_summary(event, args)}")
+                else:
+                    frames += 1
+    except KeyboardInterrupt:  # That is how a camera's run ends.
+        if frames and not ranks:
+            with suppress(OSError):
+                _print_zones(zones, summary)
+        raise
+    # This also keeps a rank with a failure from ending the job before the files are whole.
+    if ranks:
+        *counts, rows = zip(
+            *ranks.gather((pictures, frames, episodes, summary.rows())), strict=True
         )
+        pictures, frames, episodes = map(sum, counts)
+        summary = ZoneSummary()
+        for row in chain.from_iterable(rows):
+            summary.add(*row)
+    if (pictures or frames) and is_first:
+        _print_zones(zones, summary)
     if frames and is_first:
         _print(f"Episodes in {frames:,} frames: {episodes:,}. Wrote {args.out / 'episodes.csv'}")
     if (pictures or frames) and is_first:
@@ -141,7 +177,19 @@ def _print(text: str) -> None:
 def _episode_summary(episode: "Episode") -> str:
     obj = "" if episode.object is None else f" {episode.object} {episode.object_track}"
     words = f"{episode.subject} {episode.subject_track} {episode.verb}{obj}"
-    return f"{episode.start:.1f}-{episode.end:.1f} s: {words}, {episode.score:.2f}"
+    where = f", in {episode.zone}" if episode.zone else ""
+    return f"{episode.start:.1f}-{episode.end:.1f} s: {words}, {episode.score:.2f}{where}"
+
+
+def _print_zones(zones: Zones, summary: "ZoneSummary") -> None:
+    rows = summary.rows()
+    for name in zones.names:
+        verbs = [
+            f"{verb} {count:,}" + f" ({seconds:,.1f} s)" * bool(seconds)
+            for zone, verb, count, seconds in rows
+            if zone == name
+        ]
+        _print(f"Zone {name}: {', '.join(verbs) or 'nothing'}")
 
 
 def _summary(result: "HOIResult", args: argparse.Namespace) -> str:

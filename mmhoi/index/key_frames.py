@@ -37,10 +37,7 @@ def key_frames(
     looks: dict[int, _Look] = {}
     for number, frame in enumerate(_sampled(frames)):
         (found,) = perception.detect([frame.image])
-        tracked = tracker.number_detected(
-            frame, perception.select(found.instances), found.instances
-        )
-        instances = perception.select(tracked)
+        instances = tracker.number_detected(frame, found.instances, perception.select)
         assert instances.tracks is not None
         is_subject = np.isin(instances.labels, subjects)
         is_due = np.zeros_like(is_subject)

@@ -24,6 +24,7 @@ from mmhoi.structures.vocabulary import Vocabulary
 
 Box = Mapping[str, object]
 Boxes = PathLike | Iterable[Any]
+FrameBoxes = Iterable[Any]  # A list of boxes, or `supervision.Detections`.
 
 
 class _Box(Struct):
@@ -51,34 +52,47 @@ class GivenBoxes:
             An image's is a list of ``{"label": "person", "bbox": [x1, y1, x2, y2]}``, with an
             optional ``score`` and ``track``. A video's has such a list for each of its frames,
             and may be an iterator. supervision's `Detections` may stand for any such list.
+        classes: Classes that an iterator will give, which phrases may name from the start.
 
     Attributes:
-        classes: The names of the boxes' classes, but for those that an iterator has yet to give.
+        classes: The names of the boxes' classes, to which an iterator adds as it goes.
         knows_all_classes: Whether there is no such iterator.
         last_track: The highest track number among those boxes.
     """
 
-    def __init__(self, boxes: Boxes, sources: Sequence[Source]) -> None:
+    def __init__(
+        self, boxes: Boxes, sources: Sequence[Source], classes: Sequence[str] = ()
+    ) -> None:
         from_file = isinstance(boxes, str | os.PathLike)
         self.store = _File(boxes, sources) if from_file else _Lists(boxes, sources)  # type: ignore[arg-type]
-        self.classes = self.store.classes
+        self.classes = tuple(dict.fromkeys([*self.store.classes, *classes]))
         self.knows_all_classes = self.store.knows_all_classes
         self.last_track = self.store.last_track
         self.labels: dict[str, int] = {}
-        self.checked: Source | None = None
+        self.checked: set[str] = set()  # The inputs whose boxes are in the right convention.
 
     def join(self, vocabulary: Vocabulary) -> Vocabulary:
         """Return the classes that the labels will index: the model's, then the boxes' others."""
         objects = NameTable([*vocabulary.objects, *self.classes]).names
         self.labels = {name_key(name): label for label, name in enumerate(objects)}
-        if others := objects[len(vocabulary.objects) :]:
-            notify(f"Classes of the given boxes that the model never saw: {', '.join(others)}")
+        _tell_unknown(objects[len(vocabulary.objects) :])
         return replace(vocabulary, objects=tuple(objects))
 
     def at(self, source: Source, image: np.ndarray, frame: int = NO_FRAME) -> Instances:
         """Return the boxes of an image, or of one frame of a video."""
-        place = _place(source, frame)
-        names, boxes, scores, tracks, shape = self.store.at(source, frame)
+        given = self.store.at(source, frame)
+        if source.is_video and source.name not in self.checked and len(given.boxes):
+            # They are judged together: in one frame, someone may be half out of the image.
+            self._check_convention(source.name, image, self.store.all_boxes(source))
+        return self._instances(given, image, source.name, frame)
+
+    def parse(self, boxes: FrameBoxes, image: np.ndarray, name: str, frame: int) -> Instances:
+        """Return the boxes that came with one frame of a video."""
+        return self._instances(_parsed(boxes, _place(name, frame)), image, name, frame)
+
+    def _instances(self, given: _Given, image: np.ndarray, name: str, frame: int) -> Instances:
+        place = _place(name, frame)
+        names, boxes, scores, tracks, shape = given
         if all(shape) and shape != image.shape[:2]:
             raise InputError(
                 f"{place}: is {image.shape[1]}x{image.shape[0]}, but its boxes are for a size of "
@@ -88,32 +102,37 @@ class GivenBoxes:
             raise InputError(f"{place}: {len(boxes)} boxes; the limit is {MAX_INSTANCES}")
         if not np.isfinite(scores).all():
             raise InputError(f"{place}: a box's score is not finite")
-        labels = self._labels(names, place)
-        self._check_convention(source, image, boxes)
+        labels = self._labels(names)
+        if len(boxes) and (frame == NO_FRAME or name not in self.checked):
+            self._check_convention(name, image, [boxes])
         numbered = list(zip(labels[tracks >= 0], tracks[tracks >= 0], strict=True))
         if len(set(numbered)) < len(numbered):
             raise InputError(f"{place}: two boxes of one class have the same track")
         found = Instances.from_boxes(_clipped(boxes, image, place), labels, scores)
         return replace(found, tracks=tracks) if numbered else found
 
-    def report(self, source: Source) -> None:
-        """Say how many of a video's frames had no boxes stated."""
+    def report(self, source: Source, frames: int | None) -> None:
+        """Say where the boxes and a video of so many frames, if that is known, did not fit."""
         if isinstance(self.store, _File) and (count := self.store.missing.pop(source, 0)):
             notify(f"{source.name}: {count:,} frames have no line of boxes in {self.store.path}")
-
-    def _check_convention(self, source: Source, image: np.ndarray, boxes: np.ndarray) -> None:
-        """Judge a video's boxes together: in one frame, someone may be half out of the image."""
-        if len(boxes) and source is not self.checked:
-            self.checked = source
-            known = self.store.all_boxes(source) if source.is_video else []
-            check_convention(np.vstack(known or [boxes]), image.shape, source.name)
-
-    def _labels(self, names: Sequence[str], place: str) -> np.ndarray:
-        if unknown := [name for name in names if name_key(name) not in self.labels]:
-            raise InputError(
-                f"{place}: the model has no class {unknown[0]!r}. "
-                "Boxes of other classes must come in a list or a file, not from an iterator"
+        if frames and (past := [frame for frame in self.store.frames(source) if frame >= frames]):
+            which = f"frames {min(past)} to {max(past)}" if len(past) > 1 else f"frame {past[0]}"
+            notify(
+                f"{source.name}: the boxes of {which} lie past its end, and were not used. "
+                f"Frames are counted from 0, so its last is {frames - 1}"
             )
+
+    def _check_convention(self, name: str, image: np.ndarray, boxes: list[np.ndarray]) -> None:
+        if boxes:
+            check_convention(np.vstack(boxes), image.shape, name)
+            self.checked.add(name)
+
+    def _labels(self, names: Sequence[str]) -> np.ndarray:
+        """A class that comes for the first time gets the next label."""
+        new = NameTable(name for name in names if name_key(name) not in self.labels).names
+        _tell_unknown(new)
+        self.classes += tuple(new)
+        self.labels |= {name_key(name): label for label, name in enumerate(new, len(self.labels))}
         return np.array([self.labels[name_key(name)] for name in names], np.int64)
 
 
@@ -148,6 +167,9 @@ class _File:
         names = [self.classes[label] for label in line.labels]
         tracks = np.full(len(names), NO_TRACK) if line.tracks is None else line.tracks
         return _Given(names, line.boxes, line.box_scores, tracks, self.found.stated_shape(number))
+
+    def frames(self, source: Source) -> Iterable[int]:
+        return self.own_lines[source]
 
     def all_boxes(self, source: Source) -> list[np.ndarray]:
         numbers = [number for own in self.own_lines[source].values() for number in own]
@@ -190,7 +212,7 @@ class _Lists:
             frames = entry if source.is_video else [entry]
             if isinstance(frames, Sequence):
                 for index, own in enumerate(frames, first):
-                    given = _parsed(own, _place(source, index))
+                    given = _parsed(own, _place(source.name, index))
                     self.boxes.setdefault(source, []).append(given.boxes)
                     classes |= dict.fromkeys(given.names)
                     self.last_track = int(given.tracks.max(initial=self.last_track))
@@ -201,11 +223,19 @@ class _Lists:
     def at(self, source: Source, frame: int) -> _Given:
         for index, boxes in self.entries[source]:
             if index == frame:
-                return _parsed(boxes, _place(source, frame))
-        raise InputError(f"{_place(source, frame)}: the given boxes end before it")
+                return _parsed(boxes, _place(source.name, frame))
+        raise InputError(f"{_place(source.name, frame)}: the given boxes end before it")
+
+    def frames(self, source: Source) -> Iterable[int]:
+        return range(len(self.boxes.get(source, ())))
 
     def all_boxes(self, source: Source) -> list[np.ndarray]:
-        return self.boxes.pop(source, [])
+        return self.boxes.get(source, [])
+
+
+def _tell_unknown(names: Sequence[str]) -> None:
+    if names:
+        notify(f"Classes of the given boxes that the model never saw: {', '.join(names)}")
 
 
 def _as_lists(boxes: Any) -> Any:
@@ -267,5 +297,5 @@ def _clipped(boxes: np.ndarray, image: np.ndarray, place: str) -> np.ndarray:
     return clipped
 
 
-def _place(source: Source, frame: int) -> str:
-    return source.name if frame == NO_FRAME else f"{source.name}: frame {frame}"
+def _place(name: str, frame: int) -> str:
+    return name if frame == NO_FRAME else f"{name}: frame {frame}"

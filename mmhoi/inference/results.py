@@ -18,6 +18,7 @@ from mmhoi.notices import printable
 from mmhoi.structures.episodes import Episode
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+from mmhoi.structures.zones import Zones
 from mmhoi.visualization.drawing import best_links, caption, draw_links
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Interaction(NamedTuple):
 
     Attributes:
         phrase: The typed phrase that it answers, if any.
+        zones: The names of the zones that its subject is in.
     """
 
     subject: str
@@ -43,6 +45,7 @@ class Interaction(NamedTuple):
     object_box: Box | None
     subject_index: int
     object_index: int | None
+    zones: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return printable(
@@ -60,7 +63,10 @@ class HOIResult:
         frame: The index in a video.
         time: The time in a video, in seconds.
         ongoing: The episodes that are open at this frame, best first.
+        ended: The episodes that are now known to have ended, events among them.
         dropped: How many frames of a live source have been dropped so far.
+        gap: The seconds that were lost just before this frame, while its source was broken off.
+        zones: Those that were asked for.
         pixels: Where `plot` finds the image.
     """
 
@@ -70,7 +76,10 @@ class HOIResult:
     frame: int | None = None
     time: float | None = None
     ongoing: tuple[Episode, ...] = ()
+    ended: tuple[Episode, ...] = ()
     dropped: int = 0
+    gap: float = 0.0
+    zones: Zones | None = None
     pixels: ImageReference = field(default_factory=ImageReference)
 
     def __repr__(self) -> str:
@@ -86,6 +95,7 @@ class HOIResult:
         found = self.prediction
         boxes = [*map(tuple, found.boxes.tolist()), None]  # NO_OBJECT indexes the last.
         phrases = [None] * len(found.scores) if found.phrases is None else found.phrases
+        zones = self.zones.containing(found.boxes) if self.zones else [()] * len(found.boxes)
         rows = zip(
             self.triplets(), found.subjects.tolist(), found.objects.tolist(), phrases, strict=True
         )
@@ -97,6 +107,7 @@ class HOIResult:
                 boxes[obj],
                 subject,
                 None if obj == NO_OBJECT else obj,
+                zones[subject],
             )
             for triplet, subject, obj, phrase in rows
         ]
@@ -114,7 +125,7 @@ class HOIResult:
                 "result as it comes from `stream`, or pass the image"
             )
         links = best_links(self.prediction, self.vocabulary.objects, self.vocabulary.verbs)
-        return draw_links(image, self.prediction.boxes, links)
+        return draw_links(image, self.prediction.boxes, links, zones=self.zones)
 
     def save(self, path: PathLike, image: np.ndarray | None = None) -> None:
         """Write `plot` in the format that the suffix names. It replaces only a drawing."""
@@ -151,6 +162,8 @@ class HOIResult:
         extra = {"width": self.size[0], "height": self.size[1], **extra}
         if self.frame is not None:
             extra = {"frame": self.frame, "time": self.time, **extra}
+        if self.gap:
+            extra["gap"] = self.gap
         vocabulary = self.vocabulary
         return prediction_line(self.prediction, vocabulary.objects, vocabulary.verbs, **extra)
 
@@ -174,10 +187,10 @@ class FrameUpdate(NamedTuple):
     """What one frame adds to a video.
 
     Attributes:
-        ended: The episodes that have ended before it.
+        events: Those of the result's ``ended`` that are events.
         weak: Its interactions under the threshold, which only keep episodes going.
     """
 
     result: HOIResult
-    ended: list[Episode]
+    events: list[Episode]
     weak: HOIResult

@@ -12,7 +12,7 @@ from msgspec import Meta
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.formats.parsing import parse_json, reading, typed
-from mmhoi.structures.names import name_key
+from mmhoi.structures.names import join_names, name_key
 from mmhoi.structures.phrases import Phrase
 from mmhoi.structures.predictions import DEFAULT_THRESHOLD, ImagePrediction, confident
 
@@ -71,6 +71,10 @@ class Thresholds:
         for phrase, threshold in self.of_phrases.items():
             thresholds[found.phrases == phrase] = threshold
         return thresholds
+
+    def of_phrase(self, text: str, verb: str) -> float:
+        """Return the threshold of one typed phrase."""
+        return self.of_phrases.get(text, self.of_verbs[join_names([verb], self.verbs)[0]])
 
     def apply(self, found: ImagePrediction, share: float = 1) -> ImagePrediction:
         """Keep the interactions that reach a share of their threshold, best first.

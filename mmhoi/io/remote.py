@@ -35,10 +35,10 @@ class Remote:
         self._opened_at = 0.0
         self._image = b""
         self._error: InputError | None = None
-        is_web = address.scheme in ("http", "https")
-        self.is_video = not (is_web and address.suffix in IMAGE_SUFFIXES)
+        self.is_web = address.scheme in ("http", "https")
+        self.is_video = not (self.is_web and address.suffix in IMAGE_SUFFIXES)
         is_ambiguous = address.suffix in _AMBIGUOUS_SUFFIXES and not trust_suffix
-        if is_web and (is_ambiguous or address.suffix not in IMAGE_SUFFIXES + VIDEO_SUFFIXES):
+        if self.is_web and (is_ambiguous or address.suffix not in IMAGE_SUFFIXES + VIDEO_SUFFIXES):
             self._ask_server()
 
     def __repr__(self) -> str:

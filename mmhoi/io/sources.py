@@ -44,8 +44,14 @@ class Video:
     name: str = "frames"
 
     def __post_init__(self) -> None:
-        if not 0 < self.fps < np.inf:
-            raise InputError(f"fps must be above 0, not {self.fps}")
+        checked_fps(self.fps)
+
+
+def checked_fps(fps: float) -> float:
+    """Return a frame rate that the user gave."""
+    if not 0 < fps < np.inf:
+        raise InputError(f"fps must be above 0, not {fps}")
+    return fps
 
 
 Input = PathLike | InMemoryImage | BinaryIO | Video | int

@@ -44,6 +44,8 @@ class VideoFrame:
         duration: How long it is shown.
         shot_start: The time of the last cut.
         dropped: How many frames of a live source have been dropped so far.
+        gap: The seconds that were lost just before it, while a live source was broken off.
+        is_live: It comes from a camera or a stream.
     """
 
     image: np.ndarray
@@ -52,6 +54,8 @@ class VideoFrame:
     duration: float
     shot_start: float = 0.0
     dropped: int = 0
+    gap: float = 0.0
+    is_live: bool = False
 
     @property
     def end(self) -> float:

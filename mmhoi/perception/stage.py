@@ -53,9 +53,16 @@ class Perception:
         return encoded
 
     def detect(
-        self, images: Sequence[np.ndarray], given: Sequence[Instances] | None = None
+        self,
+        images: Sequence[np.ndarray],
+        given: Sequence[Instances] | None = None,
+        skips_tile: Callable[[int, np.ndarray], bool] = lambda number, tile: False,
     ) -> list[Detections]:
-        """Return the given boxes, or all of the detector's. A class that the model lacks is -1."""
+        """Return the given boxes, or all of the detector's. A class that the model lacks is -1.
+
+        Args:
+            skips_tile: Tells from an image's number and a tile's box that it need not be searched.
+        """
         if given is not None and not self.reads_maps:
             return [Detections(instances) for instances in given]
         detector = self.required_detector()
@@ -74,19 +81,23 @@ class Perception:
         detections = detect(images)
         if not self.selection.tiles:
             return detections
-        return [self._with_tiles(*each, detect) for each in zip(images, detections, strict=True)]
+        return [
+            self._with_tiles(image, found, detect, partial(skips_tile, number))
+            for number, (image, found) in enumerate(zip(images, detections, strict=True))
+        ]
 
     def _with_tiles(
         self,
         image: np.ndarray,
         found: Detections,
         detect: Callable[[Sequence[np.ndarray]], list[Detections]],
+        skips: Callable[[np.ndarray], bool],
     ) -> Detections:
         whole = found.instances
         count = tiles_per_side(self.select(whole), whole, self.vocabulary.subjects, image.shape[:2])
         if count == 1:
             return found
-        tiled = with_tiles(image, whole, count, lambda tile: detect([tile])[0].instances)
+        tiled = with_tiles(image, whole, count, lambda tile: detect([tile])[0].instances, skips)
         return replace(found, instances=tiled)
 
     def select(self, found: Instances) -> Instances:

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from mmhoi.structures.instances import Instances
+from mmhoi.structures.instances import Instances, join_instances
 
 OVERLAP = 0.35  # Of a tile's side.
 EDGE = 0.015  # A box this near to an inner edge, as a share of the tile, is cut off by it.
@@ -37,12 +37,18 @@ def tiles_per_side(
 
 
 def with_tiles(
-    image: np.ndarray, found: Instances, per_side: int, detect: Callable[[np.ndarray], Instances]
+    image: np.ndarray,
+    found: Instances,
+    per_side: int,
+    detect: Callable[[np.ndarray], Instances],
+    skips: Callable[[np.ndarray], bool] | None = None,
 ) -> Instances:
     """Return the boxes of the whole image, and the sure ones of its tiles, duplicates and all."""
     parts = [found]
     height, width = image.shape[:2]
     for tile in _grid(width, height, per_side):
+        if skips and skips(tile):
+            continue
         x1, y1, x2, y2 = tile
         own = detect(np.ascontiguousarray(image[y1:y2, x1:x2]))
         boxes = own.boxes + np.tile(tile[:2], 2)
@@ -50,11 +56,7 @@ def with_tiles(
         is_cut = (at_edge & (tile != (0, 0, width, height))).any(axis=1)
         moved = Instances.from_boxes(boxes, own.labels, own.scores)
         parts.append(moved.take(~is_cut & (own.scores >= MIN_SCORE)))
-    return Instances(
-        boxes=np.concatenate([part.boxes for part in parts]),
-        labels=np.concatenate([part.labels for part in parts]),
-        scores=np.concatenate([part.scores for part in parts]),
-    )
+    return join_instances(parts)
 
 
 def _sizes(found: Instances, subjects: Sequence[int], shape: Sequence[int]) -> np.ndarray:

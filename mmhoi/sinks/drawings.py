@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from mmhoi.inference.results import HOIResult
+from mmhoi.inference.results import FrameUpdate, HOIResult
 from mmhoi.io.images import IMAGE_SUFFIXES, write_image
 from mmhoi.io.outputs import check_outputs, move_output, output_path, record_output, remove_output
 from mmhoi.io.sources import Source
@@ -15,74 +15,87 @@ from mmhoi.io.video_reader import VideoFrame
 from mmhoi.io.video_writer import VideoWriter
 from mmhoi.sinks.growing_file import partial_path
 from mmhoi.structures.episodes import Episode
-from mmhoi.structures.predictions import ImagePrediction
-from mmhoi.structures.vocabulary import Vocabulary
-from mmhoi.visualization.drawing import best_links, draw_links
 from mmhoi.visualization.timeline import Timeline
 from mmhoi.visualization.tracks import TrackDrawer
+
+# A live source's drawing is cut into files of this length, as a file's index grows in memory.
+PART_SECONDS = 3600
 
 
 class Drawings:
     """Draws results as they come. It refuses at once a name that another file has."""
 
-    def __init__(
-        self,
-        folder: Path,
-        sources: Sequence[Source],
-        inputs: Sequence[Path],
-        vocabulary: Vocabulary,
-    ) -> None:
-        self.vocabulary = vocabulary
+    def __init__(self, folder: Path, sources: Sequence[Source], inputs: Sequence[Path]) -> None:
         self.paths = {source: folder / name for source, name in _drawing_names(sources).items()}
         videos = [path for source, path in self.paths.items() if source.is_video]
         stills = [path for source, path in self.paths.items() if not source.is_video]
         check_outputs([*stills, *map(_timeline_path, videos)], "drawing", inputs)
         check_outputs([*videos, *map(partial_path, videos)], "video", inputs)
-        self.video: _VideoDrawing | None = None
+        self.videos: dict[Source, _VideoDrawing] = {}
 
     def files_of(self, video: Source) -> list[Path]:
         """Return where a video's drawing and timeline go."""
         return [self.paths[video], _timeline_path(self.paths[video])]
 
-    def add_image(self, source: Source, image: np.ndarray, found: ImagePrediction) -> None:
+    def add_image(self, source: Source, image: np.ndarray, result: HOIResult) -> None:
         """Draw an image."""
-        links = best_links(found, self.vocabulary.objects, self.vocabulary.verbs)
-        write_image(draw_links(image, found.boxes, links), self.paths[source], source.is_fleeting)
+        write_image(result.plot(image), self.paths[source], source.is_fleeting)
 
-    def add_frame(self, source: Source, frame: VideoFrame, result: HOIResult) -> None:
+    def add_frame(self, source: Source, frame: VideoFrame, update: FrameUpdate) -> None:
         """Draw the next frame of a video."""
-        self.video = self.video or _VideoDrawing(self.paths[source], source, self.vocabulary)
-        self.video.add(frame, result)
+        path = self.paths[source]
+        video = self.videos.get(source)
+        if video is None:
+            drawer = TrackDrawer(update.result.vocabulary, update.result.zones)
+            self.videos[source] = _VideoDrawing(path, source, drawer)
+        elif frame.is_live and frame.time - video.start >= PART_SECONDS:
+            self.end_video(source, video.end)
+            part = video.part + 1
+            path = path.with_suffix(f".{part}{path.suffix}")
+            self.videos[source] = _VideoDrawing(path, source, video.drawer, part)
+        self.videos[source].add(frame, update)
 
-    def add_episode(self, episode: Episode) -> None:
-        """Put an episode on the timeline of the video that is being drawn."""
-        if self.video is not None:
-            self.video.timeline.add(episode)
+    def add_episode(self, source: Source, episode: Episode) -> None:
+        """Put an episode on its video's timeline."""
+        if source in self.videos:
+            self.videos[source].timeline.add(episode)
 
-    def end_video(self, time: float, is_whole: bool) -> None:
-        """Finish the video that is being drawn, if one is."""
-        video = self.video
-        self.video = None
-        if video is not None:
-            video.close(time, is_whole)
+    def end_video(self, source: Source, time: float) -> None:
+        """Finish a video's drawing, if it has one."""
+        if source in self.videos:
+            self.videos.pop(source).close(time, is_whole=True)
+
+    def abandon(self) -> None:
+        """Leave the videos that are being drawn under their partial names."""
+        while self.videos:
+            _, video = self.videos.popitem()
+            with suppress(OSError):  # As on a full disk.
+                video.close(video.end, is_whole=False)
 
 
 class _VideoDrawing:
-    def __init__(self, path: Path, source: Source, vocabulary: Vocabulary) -> None:
+    def __init__(self, path: Path, source: Source, drawer: TrackDrawer, part: int = 1) -> None:
         self.irreplaceable = source.is_fleeting
         self.path = path
-        self.drawer = TrackDrawer(vocabulary)
+        self.drawer = drawer
+        self.part = part
         self.timeline = Timeline(source.name)
         self.stack = ExitStack()
         self.writer: VideoWriter | None = None
+        self.start = 0.0
+        self.end = 0.0
 
-    def add(self, frame: VideoFrame, result: HOIResult) -> None:
-        actions = [episode.action for episode in result.ongoing]
-        drawn = self.drawer.draw(frame, result.prediction, actions)
+    def add(self, frame: VideoFrame, update: FrameUpdate) -> None:
+        result = update.result
+        self.drawer.vocabulary = result.vocabulary  # Given boxes may have brought new classes.
+        for event in update.events:
+            self.drawer.add_event(frame.time, event)
+        drawn = self.drawer.draw(frame, result.prediction, [one.action for one in result.ongoing])
         if self.writer is None:
             self.writer = VideoWriter(self._new_file(), drawn, frame.duration, self.irreplaceable)
             self.start = frame.time  # The caller's own times need not start at 0.
         self.writer.write(drawn, frame.time - self.start)
+        self.end = frame.end
 
     def _new_file(self) -> Path:
         """What cannot be drawn again grows under its partial name, where a kill leaves it."""

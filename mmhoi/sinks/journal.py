@@ -16,6 +16,7 @@ from mmhoi.io.video_reader import VideoFrame
 from mmhoi.notices import notify
 from mmhoi.sinks.growing_file import GrowingFile
 from mmhoi.structures.instances import Instances
+from mmhoi.structures.names import join_names
 from mmhoi.structures.predictions import NO_TRACK, ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
 
@@ -49,8 +50,6 @@ class Journal:
         self.rank = 0
         classes = vocabulary.to_dict()
         self.settings = [_digest(json.dumps([form, classes]).encode()) for form in settings]
-        self.labels = {name: index for index, name in enumerate(vocabulary.objects)}
-        self.verbs = {name: index for index, name in enumerate(vocabulary.verbs)}
         self.file: GrowingFile | None = None
         self.earlier: dict[str, int] = {}
         self.unused: set[str] = set()
@@ -66,7 +65,12 @@ class Journal:
             check_outputs([self.path], "predictions")
 
     def look_up(
-        self, name: str, image: np.ndarray, given: Instances | None, frame: VideoFrame | None
+        self,
+        name: str,
+        image: np.ndarray,
+        given: Instances | None,
+        vocabulary: Vocabulary,
+        frame: VideoFrame | None,
     ) -> Entry:
         """Return the key of an image or frame, and its prediction if an earlier run has made it."""
         place = frame and (frame.index, frame.time)
@@ -78,7 +82,7 @@ class Journal:
             return Entry(key)
         with self.path.open("rb") as file:
             file.seek(self.earlier[key])
-            return Entry(key, self._prediction(json.loads(file.readline())))
+            return Entry(key, self._prediction(json.loads(file.readline()), vocabulary))
 
     def add(self, entry: Entry, result: HOIResult, weak: HOIResult | None, origin: str) -> None:
         """Append a result's line, unless it came from this file."""
@@ -145,19 +149,19 @@ class Journal:
         except (ValueError, LookupError, TypeError):
             return None
 
-    def _prediction(self, line: dict) -> ImagePrediction:
+    def _prediction(self, line: dict, vocabulary: Vocabulary) -> ImagePrediction:
         boxes = line["instances"]
         links = line["interactions"] + line["partial"].get("weak", [])
         has_tracks = "frame" in line or any("track" in box for box in boxes)
         phrases = [link.get("phrase") for link in links]
         return ImagePrediction(
             file_name=line["file_name"],
-            boxes=np.array([box["bbox"] for box in boxes]).reshape(-1, 4),
-            labels=_indices(self.labels[box["label"]] for box in boxes),
-            box_scores=np.array([box["score"] for box in boxes]),
+            boxes=np.array([box["bbox"] for box in boxes], np.float32).reshape(-1, 4),
+            labels=join_names([box["label"] for box in boxes], vocabulary.objects),
+            box_scores=np.array([box["score"] for box in boxes], np.float32),
             subjects=_indices(link["subject"] for link in links),
             objects=_indices(NO_OBJECT if x["object"] is None else x["object"] for x in links),
-            verbs=_indices(self.verbs[link["verb"]] for link in links),
+            verbs=join_names([link["verb"] for link in links], vocabulary.verbs),
             scores=np.array([link["score"] for link in links]),
             tracks=_indices(box.get("track", NO_TRACK) for box in boxes) if has_tracks else None,
             phrases=np.array(phrases, object) if any(phrases) else None,

@@ -1,5 +1,6 @@
-"""``interactions.csv`` and ``episodes.csv``."""
+"""The tables of a run: of interactions, episodes, zones, and the gaps in live sources."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -12,12 +13,17 @@ from mmhoi.structures.predictions import NO_TRACK
 
 Row = Sequence[str | float | None]
 
-INTERACTIONS, EPISODES = "interactions.csv", "episodes.csv"
+INTERACTIONS = "interactions.csv"
+EPISODES = "episodes.csv"
+ZONES = "zones.csv"
+GAPS = "gaps.csv"
 _PAIR = ("subject_track", "subject", "verb", "object_track", "object")
 _BOXES = [f"{role}_{side}" for role in ("subject", "object") for side in ("x1", "y1", "x2", "y2")]
 COLUMNS = {
     INTERACTIONS: ("file_name", "frame", "time", *_PAIR, "phrase", "score", *_BOXES),
     EPISODES: ("file_name", *_PAIR, "start", "end", "score", "phrase"),
+    ZONES: ("file_name", "zone", "verb", "count", "seconds"),
+    GAPS: ("file_name", "start", "end", "cause"),
 }
 
 
@@ -27,16 +33,20 @@ class Table:
     Args:
         names: The text that it may come to hold. Beyond ASCII, Excel needs a byte order mark.
         irreplaceable: Its rows cannot be made again.
+        has_zones: Its interactions or episodes end in their zone.
     """
 
-    def __init__(self, path: Path, names: Iterable[str], irreplaceable: bool) -> None:
+    def __init__(
+        self, path: Path, names: Iterable[str], irreplaceable: bool, has_zones: bool
+    ) -> None:
         self.path = path
         self.irreplaceable = irreplaceable
         remove_output(partial_path(path), "table")
         record_output(partial_path(path), "table", irreplaceable, grows=True)
         self.file = GrowingFile(partial_path(path))
         mark = "" if all(name.isascii() for name in names) else "\ufeff"
-        self.file.append(mark + csv_row(COLUMNS[path.name]))
+        zone = ["zone"] if has_zones and path.name in (INTERACTIONS, EPISODES) else []
+        self.file.append(mark + csv_row([*COLUMNS[path.name], *zone]))
 
     def add(self, text: str) -> None:
         """Append the text of some rows."""
@@ -51,9 +61,38 @@ class Table:
             record_output(self.file.path, "table", self.irreplaceable)
 
 
-def episode_row(episode: Episode) -> Row:
+class ZoneSummary:
+    """How often, and for how long, each verb occurs in each zone."""
+
+    def __init__(self) -> None:
+        self.counts = Counter[tuple[str, str]]()
+        self.seconds = defaultdict[tuple[str, str], float](float)
+
+    def add_episode(self, episode: Episode) -> None:
+        """Count an episode in each zone that its subject was in, for the time spent there."""
+        for zone, seconds in episode.zone_seconds:
+            self.add(zone, episode.verb, 1, seconds)
+
+    def add_image(self, result: HOIResult) -> None:
+        """Count an image's interactions, which take no time."""
+        for interaction in result.interactions if result.zones else ():
+            for zone in interaction.zones:
+                self.add(zone, interaction.verb, 1, 0)
+
+    def add(self, zone: str, verb: str, count: int, seconds: float) -> None:
+        """Add a row of another summary."""
+        self.counts[zone, verb] += count
+        self.seconds[zone, verb] += seconds
+
+    def rows(self) -> list[tuple[str, str, int, float]]:
+        """Return each zone and verb with its count and seconds, the longest of a zone first."""
+        keys = sorted(self.counts, key=lambda key: (key[0], -self.seconds[key], -self.counts[key]))
+        return [(*key, self.counts[key], round(self.seconds[key], 4)) for key in keys]
+
+
+def episode_row(episode: Episode, has_zones: bool) -> Row:
     """Return an episode's row."""
-    cells = [getattr(episode, column) for column in COLUMNS[EPISODES]]
+    cells = [getattr(episode, column) for column in COLUMNS[EPISODES] + ("zone",) * has_zones]
     return [round(cell, 4) if isinstance(cell, float) else cell for cell in cells]
 
 
@@ -73,4 +112,5 @@ def interaction_rows(result: HOIResult) -> Iterator[Row]:
             round(score, 4),
             *boxes[first],
             *boxes[second],
+            *([next(iter(result.interactions[row].zones), None)] if result.zones else []),
         )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -20,7 +21,17 @@ from mmhoi.io.video_reader import VIDEO_SUFFIXES, VideoFrame
 from mmhoi.sinks.drawings import Drawings
 from mmhoi.sinks.growing_file import partial_path
 from mmhoi.sinks.journal import PARTIAL, Entry, Journal
-from mmhoi.sinks.tables import EPISODES, INTERACTIONS, Table, episode_row, interaction_rows
+from mmhoi.sinks.tables import (
+    COLUMNS,
+    EPISODES,
+    GAPS,
+    INTERACTIONS,
+    ZONES,
+    Table,
+    ZoneSummary,
+    episode_row,
+    interaction_rows,
+)
 from mmhoi.structures.episodes import Episode
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.vocabulary import Vocabulary
@@ -39,7 +50,12 @@ class Sink:
         yield
 
     def look_up(
-        self, name: str, image: np.ndarray, given: Instances | None, frame: VideoFrame | None = None
+        self,
+        name: str,
+        image: np.ndarray,
+        given: Instances | None,
+        vocabulary: Vocabulary,
+        frame: VideoFrame | None = None,
     ) -> Entry:
         """Return what an earlier, stopped run knew of an image or frame."""
         return Entry()
@@ -52,11 +68,14 @@ class Sink:
     ) -> None:
         """Take a frame's result, and the episodes that ended before it."""
 
-    def add_episodes(self, episodes: Sequence[Episode]) -> None:
-        """Take episodes of the current video."""
+    def add_episodes(self, source: Source, episodes: Sequence[Episode]) -> None:
+        """Take episodes of a video. Those of live sources come in turns."""
 
-    def end_video(self, time: float) -> None:
-        """End the current video at ``time``."""
+    def add_gap(self, source: Source, start: float, end: float | None, cause: str) -> None:
+        """Take the time in which a live source was broken off. With no ``end``, it still is."""
+
+    def end_video(self, source: Source, time: float) -> None:
+        """End a video at ``time``."""
 
     def flush(self) -> None:
         """Follow the last source. This may take long, and may be stopped."""
@@ -64,8 +83,8 @@ class Sink:
     def close(self) -> None:
         """End a run that is whole."""
 
-    def abandon(self, time: float, cause: BaseException) -> None:
-        """End a run that was stopped, at ``time`` if that was in a video."""
+    def abandon(self, cause: BaseException) -> None:
+        """End a run that was stopped."""
 
 
 class ResultWriter(Sink):
@@ -76,6 +95,7 @@ class ResultWriter(Sink):
         origin: Where the boxes come from; every line states it.
         model_ids: Texts that each identify the model. A stopped run goes on under any of them.
         settings: All else that a result depends on besides its frame, as plain data.
+        zones: The names of the zones, if any.
     """
 
     def __init__(
@@ -89,6 +109,7 @@ class ResultWriter(Sink):
         settings: Sequence[object],
         draw: bool,
         csv: bool,
+        zones: Sequence[str] = (),
     ) -> None:
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder}: is a file; name a folder to write into")
@@ -96,20 +117,24 @@ class ResultWriter(Sink):
         self.origin = origin
         inputs = [*other_inputs, *(s.content for s in sources if isinstance(s.content, Path))]
         self.table_names = [INTERACTIONS] * csv + [EPISODES] * any(s.is_video for s in sources)
-        tables = [folder / name for name in self.table_names]
+        self.table_names += [ZONES] * bool(zones)
+        self.has_zones = bool(zones)
+        self.summaries = defaultdict[Source, ZoneSummary](ZoneSummary)
+        live = [s for s in sources if s.is_video and isinstance(s.content, int | Remote)]
+        tables = [folder / name for name in self.table_names + [GAPS] * bool(live)]
         check_outputs([folder / PREDICTIONS, folder / PARTIAL], "predictions", inputs)
         check_outputs([*tables, *map(partial_path, tables)], "table", inputs)
-        self.drawings = Drawings(folder, sources, inputs, vocabulary) if draw else None
+        self.drawings = Drawings(folder, sources, inputs) if draw else None
         forms = [[origin, [model_id, *settings]] for model_id in model_ids]
         self.journal = Journal(folder, forms, vocabulary)
         self.irreplaceable = any(source.is_fleeting for source in sources)
         self.names = [*(source.name for source in sources), *vocabulary.objects, *vocabulary.verbs]
         self.names.append(json.dumps(settings, ensure_ascii=False))  # It has the typed phrases.
+        self.names += zones
         self.tables: dict[str, Table] = {}
         self.stack = ExitStack()
         self.lines: TextIO | None = None
         # A run at a camera or a stream keeps all that it finds under its names.
-        live = [s for s in sources if s.is_video and isinstance(s.content, int | Remote)]
         self.to_keep = [folder / PREDICTIONS, *tables] if live else []
         self.to_keep += [path for s in live if self.drawings for path in self.drawings.files_of(s)]
 
@@ -133,59 +158,78 @@ class ResultWriter(Sink):
         output = output_path(predictions, "predictions", irreplaceable=self.irreplaceable)
         scratch = self.stack.enter_context(output)
         for name in self.table_names:
-            self.tables[name] = Table(self.folder / name, self.names, self.irreplaceable)
+            self._open_table(name)
         return self.stack.enter_context(scratch.open("w", encoding="utf-8"))
 
+    def _open_table(self, name: str) -> None:
+        self.tables[name] = Table(
+            self.folder / name, self.names, self.irreplaceable, self.has_zones
+        )
+
     def look_up(
-        self, name: str, image: np.ndarray, given: Instances | None, frame: VideoFrame | None = None
+        self,
+        name: str,
+        image: np.ndarray,
+        given: Instances | None,
+        vocabulary: Vocabulary,
+        frame: VideoFrame | None = None,
     ) -> Entry:
-        return self.journal.look_up(name, image, given, frame)
+        return self.journal.look_up(name, image, given, vocabulary, frame)
 
     def add_image(self, source: Source, image: np.ndarray, result: HOIResult, entry: Entry) -> None:
         self._start(source)
         if self.drawings:
-            self.drawings.add_image(source, image, result.prediction)
+            self.drawings.add_image(source, image, result)
         self._add_line(result, entry)
+        self.summaries[source].add_image(result)
+        self._add_summary(source)
 
     def add_frame(
         self, source: Source, frame: VideoFrame, update: FrameUpdate, entry: Entry
     ) -> None:
         self._start(source)
-        self.add_episodes(update.ended)
+        self.add_episodes(source, update.result.ended)
         if self.drawings:
-            self.drawings.add_frame(source, frame, update.result)
+            self.drawings.add_frame(source, frame, update)
         self._add_line(update.result, entry, update.weak)
 
-    def add_episodes(self, episodes: Sequence[Episode]) -> None:
+    def add_episodes(self, source: Source, episodes: Sequence[Episode]) -> None:
         for episode in episodes:
-            self._write(EPISODES, csv_row(episode_row(episode)))
+            self._write(EPISODES, csv_row(episode_row(episode, self.has_zones)))
+            self.summaries[source].add_episode(episode)
             if self.drawings:
-                self.drawings.add_episode(episode)
+                self.drawings.add_episode(source, episode)
 
-    def end_video(self, time: float) -> None:
+    def add_gap(self, source: Source, start: float, end: float | None, cause: str) -> None:
+        if GAPS not in self.tables:  # Most runs have none.
+            self._open_table(GAPS)
+        self._write(GAPS, csv_row([source.name, start, end, cause]))
+
+    def end_video(self, source: Source, time: float) -> None:
+        self._add_summary(source)
         if self.drawings:
-            self.drawings.end_video(time, is_whole=True)
+            self.drawings.end_video(source, time)
 
     def close(self) -> None:
         """Give the files their final names."""
         if self.lines is None:
             return
         self.stack.close()
+        outdated = COLUMNS.keys() - self.tables.keys()
         while self.tables:
             self.tables.popitem()[1].close(is_whole=True)
-        for name in {INTERACTIONS, EPISODES} - {*self.table_names}:
+        for name in outdated:
             with suppress(InputError):  # An earlier run's table is outdated; another's stays.
                 remove_output(self.folder / name, "table")
         self.journal.close(is_whole=True)
 
-    def abandon(self, time: float, cause: BaseException) -> None:
+    def abandon(self, cause: BaseException) -> None:
         """Leave what is finished under partial names."""
         # On a full disk these fail too, and the cause has been raised already.
         with suppress(OSError):
             self.stack.__exit__(type(cause), cause, None)
-        with suppress(OSError):
-            if self.drawings:
-                self.drawings.end_video(time, is_whole=False)
+        if self.drawings:
+            self.drawings.abandon()
         for table in self.tables.values():
             with suppress(OSError):
                 table.close(is_whole=False)
@@ -196,6 +240,10 @@ class ResultWriter(Sink):
         self._write(PREDICTIONS, result.line(detector=self.origin))
         if INTERACTIONS in self.table_names:
             self._write(INTERACTIONS, "".join(map(csv_row, interaction_rows(result))))
+
+    def _add_summary(self, source: Source) -> None:
+        for row in self.summaries.pop(source, ZoneSummary()).rows():
+            self._write(ZONES, csv_row([source.name, *row]))
 
     def _write(self, file_name: str, text: str) -> None:
         """Add to the predictions or to a table."""

@@ -6,6 +6,30 @@ import numpy as np
 
 from mmhoi.structures.vocabulary import NO_OBJECT
 
+REACH = 0.25  # Boxes touch across a gap of this share of the smaller one's size.
+
+
+def box_centres(boxes: np.ndarray) -> np.ndarray:
+    """Return the (..., 2) centres of (..., 4) boxes."""
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def box_sizes(boxes: np.ndarray) -> np.ndarray:
+    """Return the square roots of the areas of (..., 4) boxes."""
+    return np.sqrt((boxes[..., 2:] - boxes[..., :2]).clip(0).prod(axis=-1))
+
+
+def covered_share(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return how much of each box of ``a`` lies within that of ``b``; they broadcast together."""
+    shared = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    return shared.clip(0).prod(axis=-1) / (a[..., 2:] - a[..., :2]).prod(axis=-1).clip(1e-12)
+
+
+def boxes_touch(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return (N, M): whether (N, 4) and (M, 4) boxes overlap, or nearly do."""
+    gaps = np.maximum(a[:, None, :2] - b[:, 2:], b[:, :2] - a[:, None, 2:]).max(axis=2)
+    return gaps <= REACH * np.minimum(box_sizes(a)[:, None], box_sizes(b))
+
 
 def aligned_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Return the IoU of (..., 4) boxes that broadcast together; 0 for boxes with no area."""

@@ -28,6 +28,11 @@ def kinds(word: str) -> set[str]:
     return set(getAllLemmas(word))
 
 
+def verb_lemmas(word: str) -> tuple[str, ...]:
+    """Return the verbs that a word may be a form of: "take" for "took"."""
+    return getAllLemmas(word, "VERB").get("VERB", ())
+
+
 def is_participle(word: str) -> bool:
     """Tell "riding" from "ride" and from "king"."""
     return word.endswith("ing") and base_verb(word) != word and kinds(word) != {"NOUN"}
@@ -35,7 +40,7 @@ def is_participle(word: str) -> bool:
 
 def base_verb(word: str) -> str:
     """Return "wear" for "wears" and "wearing". "dressed" describes a state, and stays."""
-    lemmas = getAllLemmas(word, "VERB").get("VERB", ())
+    lemmas = verb_lemmas(word)
     if word in lemmas or not word.endswith(("ing", "s")) or not may_be_verb(word):
         return word
     return (lemmas or getLemma(word, "VERB") or (word,))[0]

@@ -27,6 +27,8 @@ class Episode:
         start: Seconds from the start of the video, like ``end``.
         score: The mean score of the frames that showed it.
         phrase: The typed phrase that it answers, if any.
+        zone: The zone in which its subject spent most of it, if any.
+        zone_seconds: Each zone that the subject was in, with the seconds spent there.
     """
 
     file_name: str
@@ -39,6 +41,8 @@ class Episode:
     end: float
     score: float
     phrase: str | None = None
+    zone: str | None = None
+    zone_seconds: tuple[tuple[str, float], ...] = ()
 
     @property
     def action(self) -> TrackedAction:

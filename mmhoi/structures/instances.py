@@ -1,6 +1,6 @@
 """The boxes of one image, wherever they came from, and the pairs that they form."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -56,6 +56,15 @@ class Instances:
             scores=scores[rows, verbs],
             tracks=self.tracks,
         )
+
+
+def join_instances(parts: Sequence[Instances]) -> Instances:
+    """Return the boxes of all parts, without features and tracks."""
+    return Instances(
+        boxes=np.concatenate([part.boxes for part in parts]),
+        labels=np.concatenate([part.labels for part in parts]),
+        scores=np.concatenate([part.scores for part in parts]),
+    )
 
 
 class Pairing:

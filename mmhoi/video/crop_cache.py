@@ -1,6 +1,7 @@
-"""Reusing the embedding of a pair that has not moved since an earlier frame."""
+"""Reusing the embedding of a pair that has not changed since an earlier frame."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +11,33 @@ from mmhoi.perception.crops import Regions
 from mmhoi.structures.boxes import aligned_iou
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import NO_TRACK
+from mmhoi.video.changes import SLOW_STEP, excess_change, part_of
 
 MIN_IOU = 0.7  # Of each box of a pair with its place when the pair was embedded.
+# Shares of a crop's pixels.
+SMALL_CHANGE = 0.005
+LARGE_CHANGE = 0.05
+
+Embed = Callable[[np.ndarray], np.ndarray]  # From (K, 4) regions of a frame to K embeddings.
 
 
 class _Entry(NamedTuple):
+    """A pair's embedding is ``batch()[row]``, which is computed when it is first needed."""
+
     time: float
     boxes: np.ndarray
-    embedding: np.ndarray
+    region: np.ndarray
+    thumbnail: np.ndarray
+    batch: Callable[[], np.ndarray]
+    row: int
 
 
 class CropFeatureCache:
-    """The embeddings of one video's tracked pairs, each for at most ``max_age`` seconds."""
+    """The embeddings of one video's tracked pairs, each for at most ``max_age`` seconds.
+
+    A pair is embedded again at once after a move or a `LARGE_CHANGE`, and within `SLOW_STEP`
+    after a `SMALL_CHANGE`.
+    """
 
     def __init__(self, max_age: float) -> None:
         self.max_age = max_age
@@ -30,32 +46,53 @@ class CropFeatureCache:
     def embeddings(
         self,
         frame: VideoFrame,
+        thumbnail: np.ndarray,
         instances: Instances,
         regions: Regions,
-        embed: Callable[[np.ndarray], np.ndarray],
+        embed: Embed,
     ) -> np.ndarray:
         """Return the embeddings of a frame's K regions. ``embed`` gets those that are new."""
+        entries = self.update(frame, thumbnail, instances, regions, embed)
+        return (
+            np.array([one.batch()[one.row] for one in entries]) if entries else embed(regions.boxes)
+        )
+
+    def update(
+        self,
+        frame: VideoFrame,
+        thumbnail: np.ndarray,
+        instances: Instances,
+        regions: Regions,
+        embed: Embed,
+    ) -> list[_Entry]:
+        """Note a frame's regions, but embed none yet. A resumed run needs only the last few."""
         assert instances.tracks is not None
         self.entries = {
             key: entry
             for key, entry in self.entries.items()
-            if entry.time >= frame.shot_start and frame.time - entry.time < self.max_age
+            if entry.time >= frame.shot_start and round(frame.time - entry.time, 6) < self.max_age
         }
-        if not len(regions.boxes):
-            return embed(regions.boxes)
         # A user's tracker may number each class on its own.
         identities = np.hstack([instances.tracks[regions.pairs], instances.labels[regions.pairs]])
         keys = [tuple(key) for key in identities.tolist()]
         boxes = instances.boxes[regions.pairs]
-        rows = [self._look_up(key, own) for key, own in zip(keys, boxes, strict=True)]
-        if new := [row for row, embedding in enumerate(rows) if embedding is None]:
-            for row, embedding in zip(new, embed(regions.boxes[new]), strict=True):
-                rows[row] = embedding
-                self.entries[keys[row]] = _Entry(frame.time, boxes[row], embedding)
-        return np.array(rows)
+        changes = {
+            entry.time: cache(partial(excess_change, thumbnail, entry.thumbnail))
+            for entry in self.entries.values()
+        }
 
-    def _look_up(self, key: tuple[int, ...], boxes: np.ndarray) -> np.ndarray | None:
-        entry = self.entries.get(key)
-        if entry is None or NO_TRACK in key or aligned_iou(entry.boxes, boxes).min() < MIN_IOU:
-            return None
-        return entry.embedding
+        def is_fresh(key: tuple[int, ...], own: np.ndarray) -> bool:
+            entry = self.entries.get(key)
+            if entry is None or NO_TRACK in key or aligned_iou(entry.boxes, own).min() < MIN_IOU:
+                return False
+            changed = part_of(changes[entry.time](), entry.region, frame.image.shape)
+            limit = SMALL_CHANGE if frame.time - entry.time >= SLOW_STEP else LARGE_CHANGE
+            return bool(np.count_nonzero(changed) <= limit * changed.size)
+
+        entries = [self.entries.get(key) for key in keys]
+        new = [row for row, key in enumerate(keys) if not is_fresh(key, boxes[row])]
+        batch = cache(partial(embed, regions.boxes[new]))
+        for place, row in enumerate(new):
+            entry = _Entry(frame.time, boxes[row], regions.boxes[row], thumbnail, batch, place)
+            entries[row] = self.entries[keys[row]] = entry
+        return [entry for entry in entries if entry]

@@ -17,6 +17,7 @@ FLOOR = 1 / 3  # Scores under this share of the threshold count as 0, and need n
 # A second subject doing the same to an object must last this many times `min_duration`.
 SECONDARY_DURATION_FACTOR = 4
 ONGOING_GRACE = 0.5  # Seconds of a gap in which an episode's label stays on screen.
+REPORT_MEMORY = 120.0  # Seconds for which an episode is remembered, so that none is added for it.
 
 
 class EpisodeSegmenter:
@@ -27,6 +28,7 @@ class EpisodeSegmenter:
         self.vocabulary = vocabulary
         self.settings = settings
         self.states: dict[TrackedAction, EpisodeState] = {}
+        self.reported: list[Episode] = []
         self.time: float | None = None
         self.shot_start = 0.0
 
@@ -60,6 +62,22 @@ class EpisodeSegmenter:
         self.time = None
         return self._ended(list(self.states), time)
 
+    def add_missed(self, episode: Episode) -> list[Episode]:
+        """Return an episode that motion has shown, unless the scores have given one like it."""
+        now = self.time or episode.end
+        lasting = [
+            self._episode(action, state, now)
+            for action, state in self.states.items()
+            if state.start is not None and state.length(now) >= self.settings.min_duration
+        ]
+        gap = self.settings.max_gap
+        for other in (*self.reported, *lasting):
+            is_near = other.start - gap < episode.end and episode.start < other.end + gap
+            if is_near and other.action[1:] == episode.action[1:]:
+                return []
+        self.reported.append(episode)
+        return [episode]
+
     def ongoing(self) -> tuple[Episode, ...]:
         """Return the open episodes as they stand, best first, also those in a short gap."""
         now = self.time or 0.0
@@ -81,13 +99,17 @@ class EpisodeSegmenter:
     def _ended(self, actions: list[TrackedAction], time: float) -> list[Episode]:
         """Forget these actions, and return those that lasted long enough as episodes."""
         states = {action: self.states.pop(action) for action in actions}
-        return [
+        episodes = [
             self._episode(action, state, time)
             for action, state in states.items()
             if state.start is not None
             and state.length(time) >= self.settings.min_duration
             and not self._is_passer_by(state, time)
         ]
+        if episodes:
+            self.reported = [one for one in self.reported if time - one.end < REPORT_MEMORY]
+            self.reported += episodes
+        return episodes
 
     def _mark_secondary(self) -> None:
         """Note who does to an object what another subject does meanwhile, and for longer."""

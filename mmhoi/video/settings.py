@@ -14,7 +14,8 @@ class VideoSettings:
         smoothing: The time constant with which a pair's scores are averaged.
         max_gap: The longest absence that a track and an episode outlast.
         min_duration: The shortest episode that is reported.
-        refresh: How long a pair's embedding is reused while the pair stays in place.
+        refresh: The longest that boxes and embeddings are reused where the image has not changed.
+            With 0, nothing is skipped.
     """
 
     smoothing: float = 0.25

@@ -8,11 +8,13 @@ import numpy as np
 
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT
+from mmhoi.structures.zones import Zones
 from mmhoi.visualization.canvas import COLOURS, Canvas
 from mmhoi.visualization.labels import LabelPlacer, Place
 
 MAX_PAIRS = 6  # So that a crowd stays readable.
 MAX_VERBS = 2
+ZONE_COLOUR = "#FFFFFF"
 
 
 class Link(NamedTuple):
@@ -68,6 +70,7 @@ def draw_links(
     boxes: np.ndarray,
     links: Sequence[Link],
     widths: Sequence[float] | None = None,
+    zones: Zones | None = None,
 ) -> np.ndarray:
     """Return a BGR image with links between its (N, 4) boxes, in one colour for each subject."""
     subjects = dict.fromkeys(link.subject for link in links)
@@ -75,6 +78,7 @@ def draw_links(
     for link in links:
         colours.setdefault(link.object, colours[link.subject])
     drawing = Drawing(image, boxes, colours)
+    drawing.draw_zones(zones)
     drawing.draw_shapes(links, widths)
     drawing.draw_labels(dict(enumerate(links)))
     return drawing.canvas.image
@@ -89,6 +93,23 @@ class Drawing:
         self.colours = {index: colour for index, colour in colours.items() if index != NO_OBJECT}
         self.tags: list[np.ndarray] = []
 
+    def draw_zones(self, zones: Zones | None) -> None:
+        """Outline each zone, with its name inside its first corner."""
+        for name, polygon in zones.polygons.items() if zones else ():
+            corners = polygon * self.canvas.scale
+            self.canvas.lines(np.stack([corners, np.roll(corners, -1, 0)], 1), ZONE_COLOUR, 1.2)
+            patch = self.canvas.text_patch(name, ZONE_COLOUR, size=11)
+            is_far_side = corners[0] > corners.mean(axis=0)
+            self._paste_tag(patch, corners[0] - is_far_side * patch.shape[1::-1])
+
+    def draw_notes(self, notes: Sequence[tuple[str, str]]) -> None:
+        """Write lines of text, each in its colour, up from the lower left corner."""
+        top = self.canvas.size[1]
+        for text, colour in notes:
+            patch = self.canvas.text_patch(text, colour)
+            top -= patch.shape[0] + 2
+            self._paste_tag(patch, np.array([2, top]))
+
     def draw_shapes(self, links: Sequence[Link], widths: Sequence[float] | None = None) -> None:
         """Draw every box that has a colour, and the links' arrows."""
         object_only = {link.object for link in links} - {link.subject for link in links}
@@ -101,8 +122,11 @@ class Drawing:
     def draw_tag(self, index: int, text: str) -> None:
         """Write a short text above a box's corner."""
         patch = self.canvas.text_patch(text, self.colours[index], size=11)
+        self._paste_tag(patch, self.boxes[index, :2] - (0, patch.shape[0]))
+
+    def _paste_tag(self, patch: np.ndarray, corner: np.ndarray) -> None:
         size = np.array(patch.shape[1::-1])
-        corner = (self.boxes[index, :2] - (0, size[1])).clip(0, self.canvas.size - size)
+        corner = corner.clip(0, self.canvas.size - size)
         self.canvas.paste(patch, corner)
         self.tags.append(np.concatenate([corner, corner + size]))
 

@@ -1,18 +1,22 @@
 """The frames of a video, with one colour for each track and labels that stay put."""
 
+from collections import deque
 from collections.abc import Hashable, Iterable
 
 import numpy as np
 
 from mmhoi.io.video_reader import VideoFrame
-from mmhoi.structures.episodes import Track, TrackedAction, tracks_of
+from mmhoi.structures.episodes import Episode, Track, TrackedAction, tracks_of
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
+from mmhoi.structures.zones import Zones
 from mmhoi.visualization.canvas import COLOURS
 from mmhoi.visualization.drawing import MAX_PAIRS, MAX_VERBS, Drawing, Link, caption, in_turns
 from mmhoi.visualization.labels import Place
 
 HOLD = 0.4  # Seconds for which a missed box stays where it was.
+NOTE = 2.5  # Seconds for which an event is shown, from when it is known.
+MAX_NOTES = 3
 
 
 def track_colour(number: int) -> str:
@@ -26,15 +30,28 @@ def action_caption(action: TrackedAction) -> str:
     return caption(action.verb, obj, action.phrase) + ("" if number is None else f" {number}")
 
 
-class TrackDrawer:
-    """Draws one video: every subject with its number, and the open episodes."""
+def _note(event: Episode) -> tuple[str, str]:
+    """Return an event's words and colour. It is known only later, so the words give its time."""
+    when = (event.start + event.end) / 2
+    words = f"{when:.1f} s: {event.subject_track} {action_caption(event.action)}"
+    return words, track_colour(event.subject_track)
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+
+class TrackDrawer:
+    """Draws one video: every subject with its number, the open episodes and new events."""
+
+    def __init__(self, vocabulary: Vocabulary, zones: Zones | None = None) -> None:
+        self.zones = zones
+        self.events: deque[tuple[float, Episode]] = deque(maxlen=MAX_NOTES)
         self.vocabulary = vocabulary
         self.subjects = {vocabulary.objects[label] for label in vocabulary.subjects}
         self.last_seen: dict[Track, tuple[float, np.ndarray]] = {}
         self.shown: list[TrackedAction] = []
         self.places: dict[Hashable, Place] = {}
+
+    def add_event(self, time: float, event: Episode) -> None:
+        """Note an event that has become known at a time."""
+        self.events.appendleft((time, event))
 
     def draw(
         self, frame: VideoFrame, found: ImagePrediction, ongoing: Iterable[TrackedAction]
@@ -54,10 +71,14 @@ class TrackDrawer:
         }
         boxes = np.array([box for _, box in self.last_seen.values()]).reshape(-1, 4)
         drawing = Drawing(frame.image, boxes, {i: track_colour(n) for i, n in numbers.items()})
+        drawing.draw_zones(self.zones)
         drawing.draw_shapes(list(links.values()))
         for index, number in numbers.items():
             if tracks[index][1] in self.subjects:  # An object's number is in its label.
                 drawing.draw_tag(index, str(number))
+        drawing.draw_notes(
+            [_note(event) for time, event in self.events if frame.time - time < NOTE]
+        )
         self.places = drawing.draw_labels(links, self.places)
         return drawing.canvas.image
 

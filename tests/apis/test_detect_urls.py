@@ -16,9 +16,7 @@ from PIL import Image
 from mmhoi.apis import HOIInferencer
 from mmhoi.errors import InputError
 from tests.commands import run_command
-from tests.video_makers import closed_port, files_in, picture, transport_stream
-
-RIDING = [dict(label="person", bbox=[30, 4, 50, 44]), dict(label="bicycle", bbox=[24, 26, 58, 60])]
+from tests.video_makers import RIDING, closed_port, files_in, picture, transport_stream
 
 
 @pytest.fixture(scope="module")

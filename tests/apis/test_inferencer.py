@@ -86,8 +86,6 @@ def test_given_boxes_may_be_of_classes_that_the_model_lacks(inferencer, capsys):
     (result,) = inferencer(PICTURE, boxes=boxes_of("person", "unicorn"), threshold=0)
     assert {thing for _, _, thing, _ in result.triplets()} == {"unicorn"}
     assert "that the model never saw: unicorn" in capsys.readouterr().err
-    with pytest.raises(InputError, match="no class 'unicorn'"):
-        inferencer(iter([PICTURE]), boxes=iter([boxes_of("unicorn")]))
 
 
 def test_a_large_photograph_with_100_instances_keeps_its_own_pixels(inferencer):

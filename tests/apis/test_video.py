@@ -19,6 +19,7 @@ from mmhoi.errors import InputError
 from mmhoi.inference.predictor import Predictor
 from mmhoi.structures.instances import Instances
 from tests.video_makers import (
+    RIDING,
     damage,
     decoded,
     files_in,
@@ -28,9 +29,7 @@ from tests.video_makers import (
     write_video,
 )
 
-RIDER = dict(label="person", bbox=[30, 4, 50, 44])
-BICYCLE = dict(label="bicycle", bbox=[24, 26, 58, 60])
-RIDING = [RIDER, BICYCLE]
+RIDER, BICYCLE = RIDING
 
 
 @pytest.fixture
@@ -83,7 +82,7 @@ def press_ctrl_c(monkeypatch, target, name, call):
 @pytest.mark.parametrize("every", [1, 4])
 def test_a_video_gives_tracks_episodes_and_drawings(detect, every):
     pictures = [picture(n, seed=n // 14) for n in range(22)]
-    pictures[5] = 0 * pictures[5]  # A blank frame is no cut.
+    pictures[5] = pictures[6] = 0 * pictures[5]  # Blank frames are no cut.
     write_video("v.mp4", pictures)
     Image.fromarray(picture()).save("a.png")
     output = detect("v.mp4", "a.png", "--every", every, "--batch-size", 3)
@@ -203,6 +202,15 @@ def test_given_tracks_are_kept_and_others_get_new_numbers(detect, layout, capsys
     Path("b.jsonl").write_text("\n".join(map(json.dumps, reversed(lines))))
     assert sorted(rides(layout.episodes(["v.mp4"], boxes="b.jsonl"))) == expected
     assert "v.mp4: 1 frames have no line of boxes in b.jsonl" in capsys.readouterr().err
+    from_1 = [dict(line, frame=line["frame"] + 1) for line in lines]
+    Path("b.jsonl").write_text("\n".join(map(json.dumps, from_1)))
+    layout("v.mp4", boxes="b.jsonl")
+    assert (
+        "of frame 12 lie past its end, and were not used. Frames are counted from 0"
+        in capsys.readouterr().err
+    )
+    layout("v.mp4", boxes=[frames * 2])
+    assert "the boxes of frames 12 to 23 lie past its end" in capsys.readouterr().err
     Path("b.jsonl").write_text(json.dumps(dict(file_name="v.mp4", instances=RIDING)))
     assert 'needs a "frame"' in detect("v.mp4", "--boxes", "b.jsonl", status=1)
     with pytest.raises(InputError, match="frame 5: the given boxes end before it"):
@@ -278,7 +286,7 @@ def test_a_second_run_at_a_camera_keeps_the_first(detect, monkeypatch):
     monkeypatch.setattr(cv2, "VideoCapture", Camera)
     for frames in (2, 3):
         press_ctrl_c(monkeypatch, Predictor, "score", frames + 1)
-        detect(0, status=130)
+        detect(0, "--refresh", 0, status=130)
     assert len(lines_of("o/predictions.jsonl.~1~")) == len(decoded("o/camera_0.mp4.~1~")[2]) == 2
     assert len(lines_of()) == 3 and len(files_in("o")) == 8
 
@@ -311,7 +319,7 @@ def test_a_stream_gives_results_as_it_plays_and_its_breaking_off_is_named(layout
     events = []
     with serving(parts()) as url, pytest.raises(InputError) as error:
         secret = url.replace("//", "//me:secret@") + "?key=secret"
-        for event in layout.events(secret, boxes=[RIDING] * 100):
+        for event in layout.events(secret, boxes=[RIDING] * 100, reconnect=0):
             has_result.set()
             events.append(event)
     assert "_cam: the stream broke off after 100 frames" in str(error.value)

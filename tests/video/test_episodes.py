@@ -2,11 +2,8 @@ import numpy as np
 import pytest
 
 from mmhoi.errors import InputError
-from mmhoi.perception.crops import Regions
-from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT, Vocabulary
-from mmhoi.video.crop_cache import CropFeatureCache
 from mmhoi.video.episodes import EpisodeSegmenter
 from mmhoi.video.settings import VideoSettings
 from tests.video_makers import frame_at
@@ -107,21 +104,3 @@ def test_what_has_passed_is_forgotten():
 def test_settings_are_seconds(seconds):
     with pytest.raises(InputError, match="max_gap is a number of seconds"):
         VideoSettings(max_gap=seconds)
-
-
-def test_the_encoder_looks_again_after_a_move_a_while_or_a_cut():
-    cache = CropFeatureCache(max_age=1)
-    regions = Regions(np.zeros((3, 4)), np.array([[0, 1], [0, 2], [0, 3]]), None)
-
-    def last_looks(time, shift=0, shot_start=0):
-        boxes = np.tile([0.0, 0, 10, 10], (4, 1))
-        boxes[2, ::2] += shift
-        found = Instances(boxes, np.zeros(4, int), np.ones(4), tracks=np.array([1, 2, 3, -1]))
-        frame = frame_at(time, shot_start)
-        return cache.embeddings(frame, found, regions, lambda new: np.full(len(new), time))
-
-    assert last_looks(0.0).tolist() == [0, 0, 0]
-    assert last_looks(0.1, shift=1).tolist() == [0, 0, 0.1]  # What has no track is always new.
-    assert last_looks(0.2, shift=2).tolist() == [0, 0.2, 0.2]  # Small moves add up.
-    assert last_looks(1.0, shift=2).tolist() == [1, 0.2, 1]
-    assert last_looks(1.1, shift=2, shot_start=1.1).tolist() == [1.1, 1.1, 1.1]
