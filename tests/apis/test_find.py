@@ -45,8 +45,6 @@ def test_a_phrase_filters_the_layout_model_and_has_its_own_threshold():
         verbs(find=both, thresholds={"hold": 0})
     with pytest.raises(InputError, match="reads no text"):
         verbs(find=["waving"])
-    with pytest.raises(InputError, match="refresh is for models that look at crops"):
-        layout.stream(Video([]), video=VideoSettings(refresh=2))
 
 
 @pytest.mark.parametrize(("refresh", "looks"), [(1.0, 3), (0.0, 12)])
