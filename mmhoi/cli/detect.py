@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from mmhoi.cli.inference import add_model_arguments, load_inferencer
 from mmhoi.errors import InputError
+from mmhoi.io.address import is_url
 from mmhoi.notices import printable
 from mmhoi.ranks import Ranks, launched_ranks
 from mmhoi.structures.predictions import DEFAULT_THRESHOLD
@@ -79,7 +80,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     video.add_argument(
         "--reconnect",
         type=float,
-        default=math.inf,
         metavar="S",
         help="give up once all cameras have been broken off for so long (never)",
     )
@@ -105,17 +105,22 @@ def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
     seconds = {name: value for name in VIDEO_FLAGS if (value := getattr(args, name)) is not None}
     video = VideoSettings(**seconds) if seconds else None
     zones = Zones(parse_zones(args.zone))
+    inputs = [_input(text) for text in args.inputs]
+    if args.reconnect is not None and not any(isinstance(x, int) or is_url(x) for x in inputs):
+        raise InputError(
+            "--reconnect is for cameras and streams, and there is none among the inputs"
+        )
     is_first = not (ranks and ranks.rank)
     if args.model == "layout" and is_first:
         print("This model judges from boxes and classes alone, not from pixels.")
     events = load_inferencer(args).events(
-        [_input(text) for text in args.inputs],
+        inputs,
         find=args.find,
         threshold=args.threshold,
         thresholds=args.thresholds,
         boxes=args.boxes,
         zones=zones.polygons,
-        reconnect=args.reconnect,
+        reconnect=math.inf if args.reconnect is None else args.reconnect,
         batch_size=args.batch_size,
         every=args.every,
         video=video,

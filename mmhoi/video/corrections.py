@@ -133,9 +133,11 @@ class StateCorrector:
     def _is_own_seat(self, sitting: ImagePrediction, now: Snapshot) -> np.ndarray:
         """Tell which of some claims to sit name their subject's one seat."""
         sitters, seats = now.boxes[sitting.subjects], now.boxes[sitting.objects]
-        middles = box_centres(sitters)[:, 0]
-        is_under = (seats[:, 0] < middles) & (middles < seats[:, 2]) & (sitters[:, 3] > seats[:, 1])
+        across, down = box_centres(sitters).T
+        is_under = (seats[:, 0] < across) & (across < seats[:, 2])
         is_under |= covered_share(seats, sitters) > BEHIND
+        # It reaches into the sitter's third quarter from the top, where the hips are.
+        is_under &= (seats[:, 3] > down) & (seats[:, 1] < (down + sitters[:, 3]) / 2)
         pairs = list(zip(sitting.subjects.tolist(), sitting.objects.tolist(), strict=True))
         stays = [(now.tracks[subject], now.tracks[obj]) in self.seats for subject, obj in pairs]
         merit = sitting.scores * is_under * np.where(stays, SEAT_LOYALTY, 1)

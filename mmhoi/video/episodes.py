@@ -1,6 +1,7 @@
 """From each frame's interactions to who did what, from when to when."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -28,7 +29,7 @@ class EpisodeSegmenter:
         self.vocabulary = vocabulary
         self.settings = settings
         self.states: dict[TrackedAction, EpisodeState] = {}
-        self.reported: list[Episode] = []
+        self.reported: deque[Episode] = deque()
         self.time: float | None = None
         self.shot_start = 0.0
 
@@ -106,9 +107,9 @@ class EpisodeSegmenter:
             and state.length(time) >= self.settings.min_duration
             and not self._is_passer_by(state, time)
         ]
-        if episodes:
-            self.reported = [one for one in self.reported if time - one.end < REPORT_MEMORY]
-            self.reported += episodes
+        self.reported += episodes
+        while self.reported and time - self.reported[0].end > REPORT_MEMORY:
+            self.reported.popleft()
         return episodes
 
     def _mark_secondary(self) -> None:

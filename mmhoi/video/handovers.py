@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmhoi.structures.boxes import aligned_iou, box_centres
+from mmhoi.structures.boxes import aligned_iou, box_centres, covered_share
 from mmhoi.structures.episodes import Track
 from mmhoi.structures.events import EventKind
 from mmhoi.video.scene import HISTORY, MOVED, Event, History, Snapshot, distance
@@ -24,9 +24,10 @@ class _Possession:
     Attributes:
         anchor: The snapshot of ``moved_at``, when the object had last moved, or else the first.
         score: The object's recent detection score.
-        nearest_at: When the holder was last the subject nearest to it.
+        nearest_at: When the holder was last the subject nearest to it; ``alone_at``, the only one.
         rival: The only subject that has touched it since ``rival_since``.
-        loose: For how long nobody has touched it, while the holder was in sight.
+        loose: For how long nobody has touched it. If it never ``was_loose``, it may have
+            come into sight in someone's hand.
     """
 
     anchor: Snapshot
@@ -35,9 +36,11 @@ class _Possession:
     moved_at: float = -np.inf
     holder: Track | None = None
     nearest_at: float = 0.0
+    alone_at: float = 0.0
     rival: Track | None = None
     rival_since: float = 0.0
     loose: float = 0.0
+    was_loose: bool = False
 
 
 class HandoverFinder:
@@ -64,6 +67,31 @@ class HandoverFinder:
         return events
 
     def _follow(self, state: _Possession, now: Snapshot, row: int) -> list[Event]:
+        self._follow_object(state, now, row)
+        near = [now.tracks[one] for one in _reaching(now, row)]
+        state.loose = 0 if near else state.loose + self.history.step
+        state.was_loose |= state.loose > MAX_LOOSE
+        is_let_go = state.loose > MAX_LOOSE and state.holder in now.rows
+        if near == [state.holder]:
+            state.alone_at = now.time
+        if is_let_go or now.time - max(state.alone_at, state.moved_at) > MAX_PAUSE:
+            state.holder = None
+        if near[:1] == [state.holder]:
+            state.nearest_at = now.time
+        if len(near) != 1 or near == [state.holder]:
+            state.rival = None if near else state.rival
+            return []
+        if near != [state.rival]:
+            state.rival = near[0]
+            state.rival_since = now.time
+        # What only lies beside a subject is not theirs.
+        has_moved = state.moved_at > state.rival_since - MIN_HOLD
+        has_it = has_moved or not (state.was_loose or state.holder or _is_low(now, row, near[0]))
+        if now.time - state.rival_since < MIN_HOLD or not has_it:
+            return []
+        return self._change_holder(state, now, row, near[0])
+
+    def _follow_object(self, state: _Possession, now: Snapshot, row: int) -> None:
         state.seen_at = now.time
         state.score += min(self.history.step / MAX_PAUSE, 1) * (now.scores[row] - state.score)
         anchor = state.anchor
@@ -72,30 +100,19 @@ class HandoverFinder:
             state.anchor = now
             if any(now.looks_like(anchor, box) for box in (anchor.boxes[old], now.boxes[row])):
                 state.holder = None  # Its track has only jumped to another object.
+                state.was_loose = True
             else:
                 state.moved_at = now.time
-        touching = [now.tracks[one] for one in _nearest_first(now, row)]
-        state.loose = (
-            0 if touching else state.loose + self.history.step * (state.holder in now.rows)
-        )
-        if state.loose > MAX_LOOSE or (len(touching) > 1 and now.time - state.moved_at > MAX_PAUSE):
-            state.holder = None
-        if touching[:1] == [state.holder]:
-            state.nearest_at = now.time
-        if state.holder in touching or len(touching) > 1:
-            state.rival = None
-        elif touching and touching != [state.rival]:
-            state.rival = touching[0]
-            state.rival_since = now.time
-        # What only lies beside a subject is not theirs.
-        has_moved = state.moved_at > state.rival_since - MIN_HOLD
-        if touching != [state.rival] or now.time - state.rival_since < MIN_HOLD or not has_moved:
-            return []
-        giver, receiver, time = state.holder, touching[0], state.nearest_at
-        if giver not in now.rows and giver is not None and now.time - time < MAX_PAUSE:
+
+    def _change_holder(
+        self, state: _Possession, now: Snapshot, row: int, receiver: Track
+    ) -> list[Event]:
+        giver = state.holder
+        time = state.nearest_at
+        if giver is not None and giver not in now.rows and now.time - time < MAX_PAUSE:
             return []  # The holder may only be hidden behind the other.
         state.holder = receiver
-        state.nearest_at = now.time
+        state.nearest_at = state.alone_at = now.time
         if giver is None or giver not in now.rows or not self._met(giver, receiver, time):
             return []
         score = float(state.score**2 * now.scores[[now.rows[giver], now.rows[receiver]]].max())
@@ -115,7 +132,15 @@ class HandoverFinder:
         return bool(both[0].time <= time + MAX_LOOSE and np.max(overlaps) < MAX_OVERLAP)
 
 
-def _nearest_first(now: Snapshot, row: int) -> list[int]:
-    """Return the subjects that touch an object."""
-    centres = box_centres(now.boxes)
-    return sorted(now.touching(row), key=lambda one: float(np.hypot(*centres[one] - centres[row])))
+def _reaching(now: Snapshot, row: int) -> list[int]:
+    """Return the subjects in whose boxes an object lies, or else that touch it; nearest first."""
+    touching = now.touching(row)
+    around = [one for one in touching if covered_share(now.boxes[row], now.boxes[one]) > 0.5]
+    offsets = box_centres(now.boxes) - box_centres(now.boxes[row])
+    return sorted(around or touching, key=lambda one: float(np.hypot(*offsets[one])))
+
+
+def _is_low(now: Snapshot, row: int, subject: Track) -> bool:
+    """Tell whether an object is in a subject's lowest quarter, as one on their desk is."""
+    _, top, _, bottom = now.boxes[now.rows[subject]]
+    return bool(now.boxes[row, 3] > bottom - (bottom - top) / 4)

@@ -131,6 +131,12 @@ def test_a_handover_names_the_giver_and_is_no_putting_down(layout):
     assert [episode.subject_track for episode in found] == [1, 2]
 
 
+def test_a_handover_between_two_who_stand_still(layout):
+    actors = dict(person={0: person(260)}, person2={0: person(325)}, cup={2: cup(272), 3: cup(312)})
+    found = play(layout, BY_HAND, 6, given=True, **actors)
+    assert [(e.verb, e.subject_track) for e in found] == [("hand_over", 1), ("receive", 2)]
+
+
 @pytest.mark.parametrize("rise", [25, 0])
 def test_getting_on_and_off_a_bicycle(layout, rise):
     walking, riding = (75 + rise, 255 + rise), (75, 255)
