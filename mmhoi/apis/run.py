@@ -246,10 +246,11 @@ class Run:
         """Record the gap before a live frame, if there was one."""
         if video.broken_by is None:
             return frame
-        gap = round(frame.time - video.session.time, 6)
+        # Frames since its return may have been dropped, and that return began a shot.
+        gap = round(frame.shot_start - video.session.time, 6)
         notify(f"{video.session.name}: is back after {gap:.1f} s")
         with uninterrupted():
-            self._record_gap(video, frame.time)
+            self._record_gap(video, frame.shot_start)
         return replace(frame, gap=gap)
 
     def _record_gap(self, video: _Video, end: float | None) -> None:

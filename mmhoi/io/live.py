@@ -11,7 +11,7 @@ from mmhoi.errors import InputError
 from mmhoi.io.video_reader import VideoFrame
 
 CATCH_UP_SPEED = 2  # A backlog is played this much faster than it was recorded.
-RETRY_RANGE = (0.25, 4.0)  # Seconds between attempts to reconnect: at first, and at most.
+RETRY_RANGE = (0.25, 2.0)  # Seconds between attempts to reconnect: at first, and at most.
 
 
 class LiveSource(Protocol):

@@ -15,7 +15,7 @@ from mmhoi.structures.english import (
     words_of,
 )
 from mmhoi.structures.names import name_key
-from mmhoi.structures.phrases import NEGATIONS
+from mmhoi.structures.phrases import NEGATIONS, checked_words
 from mmhoi.structures.subjects import ANYONE, LINKS, is_person
 
 
@@ -87,8 +87,8 @@ class EventPhrase:
 
 def parse_event(text: str, classes: Sequence[str]) -> EventPhrase | None:
     """Return the event that a phrase names, if any, with its object among ``classes``."""
-    words = _in_active_voice(words_of(text))
-    if NEGATIONS & {*words} or any(word.endswith(("n't", "n’t")) for word in words):  # noqa: RUF001
+    words = _in_active_voice(checked_words(text))
+    if NEGATIONS & {*words}:
         return None
     # From the end, since "hand" is the subject in "hand picking up a bottle".
     for start in reversed(range(len(words))):

@@ -87,7 +87,7 @@ def parse_phrases(
 
 def parse_phrase(text: str, classes: Sequence[str]) -> Phrase:
     """Parse one phrase. The longest name of a class that ends it is its object."""
-    words = _checked_words(text)
+    words = checked_words(text)
     negations = [n for n, word in enumerate(words) if word in NEGATIONS]
     if len(negations) > 1:
         raise InputError(f"the phrase {text!r} denies twice; ask for each as a phrase of its own")
@@ -119,7 +119,7 @@ def _choices(text: str, classes: Sequence[str]) -> list[Phrase]:
     return phrases
 
 
-def _checked_words(text: str) -> list[str]:
+def checked_words(text: str) -> list[str]:
     """Return a phrase's words, less "a photo of"."""
     if re.search(r"[\ud800-\udfff]", text):
         raise InputError(f"the phrase {text!r} is not UTF-8; set the terminal's encoding to that")

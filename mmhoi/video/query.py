@@ -130,7 +130,7 @@ class Query:
         found = {}
         for text in self._texts if self.in_video else ():
             parts = [part.strip() for part in text.split("|")] if "|" in text else [text]
-            events = [event for part in parts if (event := parse_event(part, classes))]
+            events = [event for part in parts if part and (event := parse_event(part, classes))]
             if len(events) < len(parts) or any(name_key(part) in taught for part in parts):
                 continue
             if all(self._can_follow(event) for event in events):

@@ -60,10 +60,9 @@ def test_three_streams_give_results_at_once_and_one_comes_back(layout, tmp_path)
         *_, back = until(lambda new: frames(new)[names[1]])
     assert len(errors) == 1 and "_door: missing, or not a readable video" in str(errors[0])
     (gap,) = rows_of(tmp_path / "gaps.csv")
-    assert (gap["file_name"], float(gap["end"])) == (names[1], back.time) and "broke off" in gap[
-        "cause"
-    ]
-    assert float(gap["start"]) == ended.end == pytest.approx(back.time - back.gap) and back.gap > 0
+    assert gap["file_name"] == names[1] and "broke off" in gap["cause"]
+    assert ended.end == float(gap["start"]) < float(gap["end"]) <= back.time
+    assert back.gap == pytest.approx(float(gap["end"]) - ended.end)
     assert back.to_dict()["gap"] == back.gap and back.prediction.tracks.tolist() == [3, 4]
     assert not any("partial" in name for name in files_in(tmp_path))
     assert {name: len(decoded(tmp_path / f"{name}.mp4")[2]) for name in names} == frames(seen)

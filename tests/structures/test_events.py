@@ -1,5 +1,6 @@
 import pytest
 
+from mmhoi.errors import InputError
 from mmhoi.structures.events import parse_event
 
 CLASSES = """backpack bicycle book bottle bus car cell_phone chair clock cup dog handbag horse
@@ -50,12 +51,17 @@ def test_the_usual_wordings_of_events(text, expected):
     [
         *("holding a bottle", "taking a photo of a dog", "taking a bus", "taking a dog for a walk"),
         *("putting on a tie", "putting a tie on", "taking a tie off", "setting a clock", "lifting"),
-        *("not picking up a bottle", "isn't picking up a cup", "trying to pick up a cup", "", "up"),
+        *("not picking up a bottle", "isn't picking up a cup", "trying to pick up a cup", "up"),
         *("watching a man picking up a cup", "sitting down", "sitting on a chair", "passing a car"),
     ],
 )
 def test_other_phrases_name_no_event(text):
     assert parsed(text) is None
+
+
+def test_a_phrase_that_is_not_utf_8_is_refused():
+    with pytest.raises(InputError, match="not UTF-8"):
+        parsed("picking up a \udcff cup")
 
 
 def test_no_object_is_any_that_fits():
