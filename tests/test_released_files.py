@@ -84,9 +84,7 @@ def test_a_stopped_run_goes_on(tmp_path, monkeypatch, capsys):
     out = shutil.copytree(RELEASE_2 / "stopped_run", tmp_path / "out")
     results = HOIInferencer(RELEASE_2 / "export", "cpu")(RELEASE_2 / "inputs", out_dir=out, **RUN)
     assert "Going on from the 4 finished lines" in capsys.readouterr().err
-    for result, line in zip(results[:4], read_lines(RELEASE_2 / "whole_run.jsonl"), strict=False):
-        assert_same_answer(result.to_dict(), line)
-    assert len(results) == 9
+    assert_same_answers(results, RELEASE_2 / "whole_run.jsonl")
     assert_same_answers(results, out / "predictions.jsonl")
     assert not Path(out, "predictions.partial.jsonl").exists()
 

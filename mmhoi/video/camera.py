@@ -9,7 +9,7 @@ from mmhoi.structures.boxes import box_centres, box_sizes, boxes_touch
 from mmhoi.structures.instances import Instances
 from mmhoi.video.changes import part_of
 
-MAX_POINTS = 150
+MAX_POINTS = 80
 MIN_POINTS = 6
 # In pixels of the thumbnail.
 STILL = 0.3

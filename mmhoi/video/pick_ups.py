@@ -30,6 +30,7 @@ FORWARD, BACKWARD = 1, -1
 KINDS = {FORWARD: EventKind.PICK_UP, BACKWARD: EventKind.PUT_DOWN}
 # Seconds.
 EVIDENCE = 1.2  # For how long the moved object, or its empty place, is watched.
+JUDGING_STEP = 0.25  # Between two looks at the rests that have ended.
 GRIP = 0.4  # How near to the rest's end or start a subject's touch counts.
 SETTLING = 2.0  # How long an object must lie beside someone who stays, to have been put down.
 MIN_TOUCHING = 0.4  # The share of the object's way on which its carrier, where seen, touches it.
@@ -60,6 +61,7 @@ class PickUpFinder:
         self.classes = classes
         self.history = history
         self.rests: list[Rest] = []
+        self.judged_at = -np.inf
         self.paths: dict[Track, list[_Sighting]] = {}
         self.arrivals: dict[Rest, _Claim] = {}  # Each waits for its subject to leave.
 
@@ -68,26 +70,33 @@ class PickUpFinder:
         now = self.history[-1]
         if not is_last:
             self._follow(now)
-        events = []
-        for rest in [rest for rest in self.rests if rest.end < now.time and rest.is_confirmed]:
-            if claim := self._claim(rest, FORWARD, waits=not is_last):
-                self.rests.remove(rest)
-                if claim.is_lift or not rest.may_be_held_by(claim.event.subject):
-                    events.append(claim.event)
+        events: list[Event] = []
+        if is_last or now.time - self.judged_at >= JUDGING_STEP:
+            self.judged_at = now.time
+            events += self._departures(now, waits=not is_last)
         self.rests = [
             rest
             for rest in self.rests
             if now.time - rest.end < (HISTORY - GRIP if rest.is_confirmed else MIN_REST)
-            or rest.end == now.time
         ]
+        return [*events, *self._arrivals()]
+
+    def _departures(self, now: Snapshot, waits: bool) -> Iterator[Event]:
+        latest = now.time - EVIDENCE * waits
+        for rest in [rest for rest in self.rests if rest.end < latest and rest.is_confirmed]:
+            if claim := self._claim(rest, FORWARD, waits):
+                self.rests.remove(rest)
+                if claim.is_lift or not rest.may_be_held_by(claim.event.subject):
+                    yield claim.event
+
+    def _arrivals(self) -> Iterator[Event]:
         for rest, (event, is_lift) in list(self.arrivals.items()):
             has_settled = is_lift and rest.end - rest.start >= SETTLING
-            if has_settled or not rest.may_be_held_by(event.subject):
-                events.append(event._replace(time=max(event.time, self._settled_at(rest))))
+            is_put_down = has_settled or not rest.may_be_held_by(event.subject)
+            if is_put_down or rest not in self.rests:
                 del self.arrivals[rest]
-            elif rest not in self.rests:
-                del self.arrivals[rest]
-        return events
+            if is_put_down:
+                yield event._replace(time=self._settled_at(rest))
 
     def _follow(self, now: Snapshot) -> None:
         """Extend or begin a rest with each box, and judge the start of each that is confirmed."""
@@ -120,26 +129,21 @@ class PickUpFinder:
         """
         edge = rest.end if direction == FORWARD else rest.start
         track = rest.last_track if direction == FORWARD else rest.first_track
-        if waits and self.history[-1].time - edge < EVIDENCE:
-            return None
         path = list(self._path(rest, track, edge, direction))
         edges = np.reshape([one.snapshot.edges[one.row] for one in path], (-1, 4))
         way = list(compress(path, distance(rest.edges, edges) > MOVED * rest.size))
-        in_sight = [one for one in self.history.beyond(edge, direction) if one.shows(rest.box)]
-        if way:
-            since = way[0].snapshot.time
-        elif _is_gone(rest, path, in_sight):
-            since = in_sight[0].time
-        else:
-            return None
-        if waits and self.history[-1].time - since < EVIDENCE:
-            return None
-        way = [one for one in way if (one.snapshot.time - since) * direction <= EVIDENCE]
-        in_sight = [one for one in in_sight if (one.time - since) * direction <= EVIDENCE]
-        if self._is_illusion(rest, edge, way, in_sight):
-            return None
+        way = [one for one in way if abs(one.snapshot.time - way[0].snapshot.time) <= EVIDENCE]
         carrier = self._carrier(rest, edge, way)
         if carrier is None:
+            return None
+        in_sight = [one for one in self.history.beyond(edge, direction) if one.shows(rest.box)]
+        if not (way or _is_gone(rest, path, in_sight)):
+            return None
+        since = way[0].snapshot.time if way else in_sight[0].time
+        if waits and self.history[-1].time - since < EVIDENCE:
+            return None
+        in_sight = [one for one in in_sight if (one.time - since) * direction <= EVIDENCE]
+        if self._is_illusion(rest, edge, way, in_sight):
             return None
         subject, score = carrier
         on_its_way = [one.snapshot.scores[one.row] for one in way] or [rest.score]
@@ -186,14 +190,12 @@ class PickUpFinder:
                 return
             yield sighting
 
-    def _carrier(
-        self, rest: Rest, edge: float, path: list[_Sighting]
-    ) -> tuple[Track, float] | None:
+    def _carrier(self, rest: Rest, edge: float, way: list[_Sighting]) -> tuple[Track, float] | None:
         """Return the subject that touched the object longest and most steadily, with its score."""
         offsets = defaultdict[Track, list[np.ndarray]](list)
         scores = defaultdict[Track, list[float]](list)
         places = [(one, rest.box) for one in self.history if abs(one.time - edge) <= GRIP]
-        places += [(one.snapshot, one.snapshot.boxes[one.row]) for one in path]
+        places += [(one.snapshot, one.snapshot.boxes[one.row]) for one in way]
         for snapshot, box in places:
             for row in snapshot.subjects[
                 boxes_touch(box[None], snapshot.boxes[snapshot.subjects])[0]
@@ -205,7 +207,7 @@ class PickUpFinder:
         steadiness = {
             subject: sum(scores[subject]) / (0.2 + np.linalg.norm(np.std(own, axis=0)))
             for subject, own in offsets.items()
-            if _goes_along(subject, path)
+            if _goes_along(subject, way)
         }
         best = max(steadiness, key=steadiness.__getitem__, default=None)
         return None if best is None else (best, max(scores[best]))
@@ -219,22 +221,22 @@ def _is_gone(rest: Rest, path: list[_Sighting], in_sight: list[Snapshot]) -> boo
     return is_steady and is_long and not lingers
 
 
-def _goes_along(subject: Track, path: list[_Sighting]) -> bool:
+def _goes_along(subject: Track, way: list[_Sighting]) -> bool:
     """Tell whether a subject stays with a moving object, unlike one that it rolls away from."""
     touches = [
         snapshot.rows[subject] in snapshot.touching(row)
-        for snapshot, row, _ in path
+        for snapshot, row, _ in way
         if subject in snapshot.rows
     ]
     return sum(touches) >= MIN_TOUCHING * len(touches)
 
 
-def _is_lift(rest: Rest, subject: Track, path: list[_Sighting]) -> bool:
+def _is_lift(rest: Rest, subject: Track, way: list[_Sighting]) -> bool:
     """Tell whether the object is raised from beside or below a subject that stays in place.
 
     Whoever sits at a desk never leaves the cup on it, so this must tell the desk from the hand.
     """
-    seen = [(one.snapshot, one.row) for one in path if subject in one.snapshot.rows]
+    seen = [(one.snapshot, one.row) for one in way if subject in one.snapshot.rows]
     if not seen:
         return False
     snapshot, row = seen[len(seen) // 2]

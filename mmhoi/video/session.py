@@ -18,7 +18,6 @@ from mmhoi.structures.events import EventPhrase
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.zones import Zones
-from mmhoi.video.changes import FAST_STEP
 from mmhoi.video.corrections import StateCorrector
 from mmhoi.video.episodes import FLOOR, EpisodeSegmenter
 from mmhoi.video.motion import EventFinder
@@ -65,7 +64,7 @@ class VideoSession:
         )
         self.segmenter = EpisodeSegmenter(name, vocabulary, settings)
         self.corrector = StateCorrector()
-        self.event_finder = EventFinder([*query.events, *query.holds])
+        self.event_finder = EventFinder(query)
         self.zone_log = ZoneLog()
         self.kept: ImagePrediction | None = None  # The last keyframe's, down to the `FLOOR`.
         self.scene_start = 0.0
@@ -121,7 +120,7 @@ class VideoSession:
         if self.given and len(self.given.labels) > len(self.query.objects):
             self.query = self.query.with_classes(self.given.classes)
             self.segmenter.vocabulary = self.query.prompts.vocabulary
-            self.event_finder.ask([*self.query.events, *self.query.holds])
+            self.event_finder.ask(self.query)
 
     def observe(
         self,
@@ -140,7 +139,7 @@ class VideoSession:
         self.time = frame.end
         self.dropped = frame.dropped
         found, snapshot = self._corrected(frame, observation)
-        events += self._find_events(snapshot) if observation.is_current else []
+        events += self.event_finder.update(snapshot) if observation.is_current else []
         typed_events = self._as_episodes(events, self.query.events)
         thresholds = self.query.thresholds(found)
         ended = self.segmenter.update(frame, found, thresholds)
@@ -191,17 +190,10 @@ class VideoSession:
             self.corrector.note_seats(found, snapshot, vocabulary)
         return found, snapshot
 
-    def _find_events(self, snapshot: Snapshot) -> list[Event]:
-        history = self.event_finder.history
-        is_due = not history or snapshot.time - history[-1].time >= FAST_STEP
-        if not (is_due and (self.query.events or self.query.holds)):
-            return []
-        return self.event_finder.update(snapshot)
-
     def _end_scene(self) -> list[Event]:
         """Return the last events before a cut, and forget all motion."""
         events = self.event_finder.close()
-        self.event_finder = EventFinder([*self.query.events, *self.query.holds])
+        self.event_finder = EventFinder(self.query)
         self.corrector = StateCorrector()
         return events
 
