@@ -3,6 +3,7 @@
 import argparse
 import os
 from dataclasses import fields
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,8 @@ from mmhoi.errors import InputError
 from mmhoi.serve.settings import LIMIT_MEANINGS, TOKEN_VARIABLE, Access, Limits
 
 if TYPE_CHECKING:
+    from fastapi import FastAPI
+
     from mmhoi.serve.teaching import Teaching
 
 
@@ -51,22 +54,30 @@ def run(args: argparse.Namespace) -> None:
     access = Access(args.host.strip("[]"), os.environ.get(TOKEN_VARIABLE), args.allow_host)
     limits = Limits(**{limit.name: getattr(args, limit.name) for limit in fields(Limits)})
 
-    from mmhoi.inference.loading import load_predictor
-    from mmhoi.serve.app import make_app
-    from mmhoi.serve.detection import warm_up
     from mmhoi.serve.server import listen, serve, url_of
 
     with listen(access.host, args.port) as listener:
         import_modules(args.imports)
-        teaching = _open_index(args) if args.index else None
-        if teaching:
-            predictor = teaching.untaught.predictor
-        else:
-            predictor = load_predictor(args.model, args.device, args.precision)
-        warm_up(predictor)
-        app = make_app(predictor, _name_of(args.model), access, limits, teaching)
+        # A thread that has computed keeps OpenMP threads of its own until it ends. With more of
+        # those than cores, OpenMP sleeps between operations, which slows every request.
+        with ThreadPool(1) as passing_thread:
+            app = passing_thread.apply(_load, (args, access, limits))
         print(f"Serving on {url_of(listener)}. Ctrl-C stops it.", flush=True)
         serve(app, listener)
+
+
+def _load(args: argparse.Namespace, access: Access, limits: Limits) -> "FastAPI":
+    from mmhoi.inference.loading import load_predictor
+    from mmhoi.serve.app import make_app
+    from mmhoi.serve.detection import warm_up
+
+    teaching = _open_index(args) if args.index else None
+    if teaching:
+        predictor = teaching.untaught.predictor
+    else:
+        predictor = load_predictor(args.model, args.device, args.precision)
+    warm_up(predictor)
+    return make_app(predictor, _name_of(args.model), access, limits, teaching)
 
 
 def _open_index(args: argparse.Namespace) -> "Teaching":
