@@ -8,13 +8,14 @@ import numpy as np
 
 from mmhoi.evaluation.alignment import AlignedPredictions
 from mmhoi.evaluation.hico import HicoResult
-from mmhoi.evaluation.matching import MIN_OVERLAP, NO_MATCH, match_pairs, pair_keys, pair_overlap
+from mmhoi.evaluation.matching import MIN_OVERLAP, NO_MATCH, match_pairs, pair_keys
 from mmhoi.structures.annotations import Annotations
 from mmhoi.structures.boxes import indexed_iou
 from mmhoi.structures.groups import inner_join, rank_in_group
 from mmhoi.structures.vocabulary import NO_OBJECT
 
 PER_CLASS = 4
+CLOSE_OVERLAP = 0.1  # Below this, a detection is not taken to mean a true pair.
 
 
 class Pair(NamedTuple):
@@ -140,17 +141,22 @@ def _best_on_each_pair(result: HicoResult) -> np.ndarray:
     """Return each true pair's (T,) best detection with its boxes and object class.
 
     One that is matched to it goes first, then one with its verb, and then the highest score.
+    Failing those, it is a false positive of its class whose boxes come close.
     """
     truth = result.truth
     detections = result.detections
-    overlap = pair_overlap(detections, truth)
     keys = pair_keys(detections, detections.object_labels, truth, truth.object_labels)
-    near = [np.empty((2, 0), int)]
-    for block in inner_join(*keys):
-        near.append(np.array(block)[:, overlap(*block) >= MIN_OVERLAP])
-    rows, true_rows = np.concatenate(near, axis=1)
-    is_other_verb = detections.classes[rows] != truth.classes[true_rows]
-    order = np.lexsort((-detections.scores[rows], is_other_verb, result.matches[rows] != true_rows))
+    candidates = [np.empty((3, 0), int)]
+    for rows, true_rows in inner_join(*keys):
+        overlaps = _overlaps(detections, rows, truth, true_rows).min(axis=1)
+        has_boxes = overlaps >= MIN_OVERLAP
+        has_verb = detections.classes[rows] == truth.classes[true_rows]
+        matches = result.matches[rows]
+        is_close = has_verb & (matches == NO_MATCH) & (overlaps >= CLOSE_OVERLAP)
+        priority = np.select([matches == true_rows, has_boxes & has_verb, has_boxes], [0, 1, 2], 3)
+        candidates.append(np.stack([rows, true_rows, priority])[:, has_boxes | is_close])
+    rows, true_rows, priority = np.concatenate(candidates, axis=1)
+    order = np.lexsort((-detections.scores[rows], priority))
     answered, first = np.unique(true_rows[order], return_index=True)
     best = np.full(len(truth.verbs), NO_MATCH)
     best[answered] = rows[order[first]]
@@ -163,11 +169,13 @@ def _outcomes(result: HicoResult, best: np.ndarray, ranks: np.ndarray) -> np.nda
     matches = np.append(result.matches, NO_MATCH)[best]
     is_hit = matches == np.arange(len(best))
     is_top = np.append(ranks, 0)[best] <= result.ranking.positives[truth.classes]
+    has_verb = np.append(result.detections.classes, -1)[best] == truth.classes
     conditions = {
         "not detected": best == NO_MATCH,
         "found": is_hit & is_top,
         "low score": is_hit,
-        "shared detection": np.append(result.detections.classes, -1)[best] == truth.classes,
+        "shared detection": has_verb & (matches != NO_MATCH),
+        "wrong box": has_verb,
         "missing verb": matches != NO_MATCH,
     }
     return np.select(list(conditions.values()), list(conditions), "wrong verb")
@@ -206,10 +214,13 @@ def _true_pair_case(truth: Annotations, row: int, kind: str, models: list[Answer
 
 
 def _overlaps(
-    detections: AlignedPredictions, row: int, truth: Annotations, true_rows: np.ndarray
+    detections: AlignedPredictions,
+    rows: np.ndarray | int,
+    truth: Annotations,
+    true_rows: np.ndarray,
 ) -> np.ndarray:
-    """Return the (K, 2) IoUs of a detection's subject and object with those of K true pairs."""
-    own = np.array([detections.subjects[row], detections.objects[row]])
+    """Return the (K, 2) IoUs of the subjects and of the objects, of one or K detections."""
+    own = np.column_stack([detections.subjects[rows], detections.objects[rows]])
     true = np.column_stack([truth.subjects[true_rows], truth.objects[true_rows]])
     return indexed_iou(detections.boxes, own, truth.boxes, true)
 

@@ -223,5 +223,5 @@ def _open_image(file: PathLike | BinaryIO, name: object) -> Iterator[Image.Image
         raise InputError(f"{name}: no such picture") from None
     except Image.UnidentifiedImageError:
         raise InputError(f"{name}: not a readable picture (its format is unknown)") from None
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, OverflowError, RuntimeError) as error:
         raise InputError(f"{name}: not a readable picture ({str(error).strip()})") from None

@@ -121,6 +121,8 @@ def make_app(
         from mmhoi.serve.index_routes import index_routes  # The light install lacks its packages.
 
         app.include_router(index_routes(teaching, limits))
+    else:
+        app.add_api_route("/search", _no_index, methods=["POST"], include_in_schema=False)
     add_pages(app, access, limits)
     return app
 
@@ -134,6 +136,10 @@ async def _unless_client_leaves(request: Request, result: "asyncio.Future[Result
     if result.cancel():
         raise HTTPException(CLIENT_LEFT, "the client has left")
     return result.result()
+
+
+async def _no_index() -> None:
+    raise HTTPException(404, "this service has nothing to search; start it with --index")
 
 
 async def _refuse(_: Request, error: Exception) -> Response:

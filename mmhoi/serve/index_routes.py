@@ -47,7 +47,7 @@ def index_routes(teaching: Teaching, limits: Limits) -> APIRouter:
         limits.check_phrases([text])
         if "|" in text or not text.strip():
             raise InputError("marks and lessons are for one phrase, and not for choices")
-        return " ".join(text.lower().split())
+        return " ".join(text.lower().split()).encode(errors="replace").decode()
 
     def hit_of(id: int) -> Hit:
         for hit in teaching.untaught.hits([id]):

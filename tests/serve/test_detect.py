@@ -125,6 +125,11 @@ def test_what_is_no_form_is_refused(client, path, body, content_type):
     assert reply.status in (400, 422) and isinstance(reply.json()["detail"], str)
 
 
+def test_without_an_index_it_says_that_it_needs_one(client):
+    for reply in (client.request("POST", "/search"), client.detect(photo(), taught=True)):
+        assert reply.status in (404, 422) and "--index" in reply.json()["detail"]
+
+
 def test_no_path_or_url_that_a_request_names_is_opened(client, tmp_path):
     (tmp_path / "a.png").write_bytes(photo())
     for named in (str(tmp_path / "a.png"), f"{client.url}/bait.png"):

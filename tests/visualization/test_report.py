@@ -116,6 +116,16 @@ def test_of_two_people_with_nearly_one_box_the_other_is_no_wrong_verb(visit, rep
     ]
 
 
+def test_a_miss_shows_the_detection_that_came_close(visit, report):
+    close = ("ride", MARKUP, LEFT, (24, 0, 34, 10), 0.9)
+    page = visit(
+        report({"a.jpg": [RIDE], "b.jpg": [RIDE]}, only={"a.jpg": [close]}) + "#list=misses"
+    )
+    wrong_box, undetected = cards(page)
+    assert "ride X: wrong box" in wrong_box and "subject 1.00, object 0.42" in wrong_box
+    assert "not detected | predicted: nothing" in undetected
+
+
 def cell(page, verb, column):
     return page.locator(f"#classes tr[data-class^={verb}] td:nth-child({column}) button")
 

@@ -15,14 +15,20 @@ async function call(path, options = {}, tries = BUSY_TRIES) {
   const token = sessionStorage.getItem("token");
   const headers = {...options.headers, ...(token && {Authorization: `Bearer ${token}`})};
   const response = await fetch(path, {...options, headers}).catch(error => {
-    throw error.name === "AbortError" ? error : new Refusal("The service does not answer. Is it still running?");
+    throw error.name === "AbortError"
+      ? error
+      : new Refusal("The service does not answer. Is it still running?");
   });
   if (response.ok) return response;
   if (response.status === 503 && tries > 1) {
-    await new Promise(resume => setTimeout(resume, 1000 * (Number(response.headers.get("Retry-After")) || 1)));
+    await new Promise(resume =>
+      setTimeout(resume, 1000 * (Number(response.headers.get("Retry-After")) || 1)),
+    );
     return call(path, options, tries - 1);
   }
-  const {detail} = await response.json().catch(() => ({detail: `${response.status} ${response.statusText}`}));
+  const {detail} = await response
+    .json()
+    .catch(() => ({detail: `${response.status} ${response.statusText}`}));
   throw new Refusal(detail, response.status);
 }
 
@@ -39,5 +45,7 @@ function complain(error) {
   problem.textContent = error.message;
   problem.hidden = false;
   clearTimeout(complain.timer);
-  complain.timer = setTimeout(() => { problem.hidden = true; }, 8000);
+  complain.timer = setTimeout(() => {
+    problem.hidden = true;
+  }, 8000);
 }

@@ -19,14 +19,16 @@ class ArchiveTab {
       const text = byId("query").value.trim();
       if (text === address.get("q")) this.load();
       else this.search(text);
-      byId("search-form").lastElementChild.focus();  // A phone's keyboard would cover the hits.
+      byId("search-form").lastElementChild.focus(); // A phone's keyboard would cover the hits.
     });
     byId("teach").addEventListener("click", () => {
       if (this.marking.isEnough && !byId("hits").inert) this.change(() => this.marking.teach());
     });
     byId("forget").addEventListener("click", () => this.change(() => this.marking.forget()));
     byId("download").addEventListener("click", () => this.download().catch(complain));
-    byId("deeper").addEventListener("click", () => address.set({top: Math.min(2 * this.top, MAX_TOP)}));
+    byId("deeper").addEventListener("click", () =>
+      address.set({top: Math.min(2 * this.top, MAX_TOP)}),
+    );
     address.bind(byId("view"), "view");
     address.bind(byId("before"), "before");
     address.watch(["q", "view", "before", "top"], () => this.load());
@@ -69,14 +71,22 @@ class ArchiveTab {
 
   // Every hit is wanted, however weak: the wrong ones teach too.
   async hits(taught) {
-    const body = formOf([["find", address.get("q")], ["threshold", 0], ["top", this.top], ["taught", taught]]);
+    const body = formOf([
+      ["find", address.get("q")],
+      ["threshold", 0],
+      ["top", this.top],
+      ["taught", taught],
+    ]);
     return distinct((await (await call("search", {method: "POST", body})).json()).hits);
   }
 
   // Returns items: {key, line, interactions, moved}.
   async ranked(marking) {
     const compares = marking?.report && !address.get("before");
-    const [hits, before] = await Promise.all([this.hits(!address.get("before")), compares && this.hits(false)]);
+    const [hits, before] = await Promise.all([
+      this.hits(!address.get("before")),
+      compares && this.hits(false),
+    ]);
     return hits.map((line, rank) => {
       const [best, ...others] = line.interactions;
       const earlier = compares && before.findIndex(other => other.id === line.id);
@@ -110,7 +120,10 @@ class ArchiveTab {
       await this.marking?.saving;
       if (!query) await this.showStarts();
       else if (!query.includes("|")) marking = await Marking.load(query);
-      if (query) items = await (marking && address.get("view") === "marked" ? this.marked(marking) : this.ranked(marking));
+      if (query)
+        items = await (marking && address.get("view") === "marked"
+          ? this.marked(marking)
+          : this.ranked(marking));
     } catch (error) {
       problem = error.message;
     }
@@ -137,7 +150,10 @@ class ArchiveTab {
 
   toCard({key, line, interactions, moved}) {
     const image = `hits/${line.id}/image`;
-    const urls = isCloseUp => ({url: `${image}?side=2560`, smallUrl: `${image}?side=${isCloseUp ? 1920 : 640}`});
+    const urls = isCloseUp => ({
+      url: `${image}?side=2560`,
+      smallUrl: `${image}?side=${isCloseUp ? 1920 : 640}`,
+    });
     const card = hitCard(line, interactions, urls);
     const marking = this.marking;
     const isVideo = line.time !== undefined;
@@ -146,22 +162,30 @@ class ArchiveTab {
       return {url: URL.createObjectURL(await clip.blob()), time: clip.headers.get("Hit-Time")};
     };
     card.pairs.forEach((pair, n) => {
-      if (n > 0 && marking) pair.actions = () => marking.buttons(interactions[n].key, {small: true});
+      if (n > 0 && marking)
+        pair.actions = () => marking.buttons(interactions[n].key, {small: true});
     });
-    card.badge = moved && (moved === Infinity ? "new" : `${moved > 0 ? "▲" : "▼"} ${Math.abs(moved)}`);
+    card.badge =
+      moved && (moved === Infinity ? "new" : `${moved > 0 ? "▲" : "▼"} ${Math.abs(moved)}`);
     card.keys = `${marking ? "Y and N mark it and go on, " : ""}${isVideo ? "V opens the video," : ""}`;
-    card.actions = isLarge => make("div", {class: "actions"},
-      marking?.buttons(key, {then: isLarge && (() => viewer.step(1))}),
-      isLarge && isVideo && videoButton(`hits/${line.id}/video`, line.time, convert));
+    card.actions = isLarge =>
+      make(
+        "div",
+        {class: "actions"},
+        marking?.buttons(key, {then: isLarge && (() => viewer.step(1))}),
+        isLarge && isVideo && videoButton(`hits/${line.id}/video`, line.time, convert),
+      );
     return card;
   }
 
   async showStarts() {
     const {marks} = (await (await call("info")).json()).index;
-    const chip = (text, note) => make("button", {click: () => this.search(text)}, text, note && make("small", {}, note));
+    const chip = (text, note) =>
+      make("button", {click: () => this.search(text)}, text, note && make("small", {}, note));
     const fresh = [...this.info.phrases, ...EXAMPLES.slice(0, -1)].filter(text => !(text in marks));
     byId("start-chips").replaceChildren(
       ...Object.entries(marks).map(([text, count]) => chip(text, counted(count, "mark"))),
-      ...fresh.map(text => chip(text)));
+      ...fresh.map(text => chip(text)),
+    );
   }
 }

@@ -2,7 +2,7 @@
 "use strict";
 
 const MAX_ROWS = 100;
-const BOLD_PER_SUBJECT = 2;  // Of the interactions that were not asked for by a phrase.
+const BOLD_PER_SUBJECT = 2; // Of the interactions that were not asked for by a phrase.
 
 const shellWord = text => `'${text.replaceAll("'", "'\\''")}'`;
 
@@ -11,7 +11,12 @@ async function displayable(file) {
   const load = async blob => {
     const image = make("img", {src: URL.createObjectURL(blob)});
     await image.decode();
-    return {name: file.name, width: image.naturalWidth, height: image.naturalHeight, url: image.src};
+    return {
+      name: file.name,
+      width: image.naturalWidth,
+      height: image.naturalHeight,
+      url: image.src,
+    };
   };
   const convert = () => call("preview", {method: "POST", body: formOf([["image", file]])});
   return load(file).catch(async () => load(await (await convert()).blob()));
@@ -29,12 +34,15 @@ class DetectTab {
       this.addPhrase(byId("phrase").value.trim());
       byId("phrase").value = "";
     });
-    byId("threshold").addEventListener("input", event => address.set({threshold: event.target.value}, {glide: true}));
+    byId("threshold").addEventListener("input", event =>
+      address.set({threshold: event.target.value}, {glide: true}),
+    );
     byId("usual").addEventListener("click", () => {
       address.set({threshold: ""});
       byId("threshold").focus();
     });
-    if (!info.takes_any_phrase) byId("phrase").placeholder = info.phrases[0] ?? "a verb and a class of this model";
+    if (!info.takes_any_phrase)
+      byId("phrase").placeholder = info.phrases[0] ?? "a verb and a class of this model";
     address.watch(["find"], () => {
       this.showPhrases();
       this.ask();
@@ -45,7 +53,7 @@ class DetectTab {
   // Null stands for the usual thresholds, which the service has applied.
   get threshold() {
     const number = parseFloat(address.get("threshold"));
-    return Number.isNaN(number) ? null : clamp(number, .01, 1);
+    return Number.isNaN(number) ? null : clamp(number, 0.01, 1);
   }
 
   get isTaught() {
@@ -61,10 +69,12 @@ class DetectTab {
   takeFiles() {
     const input = byId("files");
     byId("drop").addEventListener("click", () => input.click());
-    input.addEventListener("change", () => {
+    const takeChosen = () => {
       this.add([...input.files]);
       input.value = "";
-    });
+    };
+    input.addEventListener("change", takeChosen);
+    takeChosen(); // A reload may have kept some.
     document.addEventListener("paste", event => this.add([...event.clipboardData.files]));
     for (const name of ["dragover", "dragleave", "drop"]) {
       document.addEventListener(name, event => {
@@ -115,14 +125,18 @@ class DetectTab {
     this.request?.abort();
     this.request = this.error = null;
     if (!photo || photo.answers.has(JSON.stringify(phrases))) return this.show();
-    const request = this.request = new AbortController();
+    const request = (this.request = new AbortController());
     this.show();
     try {
-      const options = [["weak", true], ["taught", this.isTaught], ...phrases.map(text => ["find", text])];
+      const options = [
+        ["weak", true],
+        ["taught", this.isTaught],
+        ...phrases.map(text => ["find", text]),
+      ];
       const body = formOf([["image", photo.file], ...options]);
       const response = await call("detect", {method: "POST", body, signal: request.signal});
       const unjudged = Number(response.headers.get("Unjudged-Subjects"));
-      photo.answers.set(JSON.stringify(phrases), {...await response.json(), unjudged});
+      photo.answers.set(JSON.stringify(phrases), {...(await response.json()), unjudged});
     } catch (error) {
       if (request === this.request) this.error = error;
     }
@@ -135,25 +149,33 @@ class DetectTab {
   split(line) {
     if (this.threshold === null) return [line.interactions, line.weak];
     const all = [...line.interactions, ...line.weak].sort((a, b) => b.score - a.score);
-    return [all.filter(one => one.score >= this.threshold), all.filter(one => one.score < this.threshold)];
+    return [
+      all.filter(one => one.score >= this.threshold),
+      all.filter(one => one.score < this.threshold),
+    ];
   }
 
   // Subjects are numbered from the left, and keep their number and colour at any threshold.
   toCard(line, kept) {
     const {instances, width, height} = line;
-    const subjects = instances.map((_, n) => n)
+    const subjects = instances
+      .map((_, n) => n)
       .filter(n => this.info.subjects.includes(instances[n].label))
       .sort((a, b) => instances[a].bbox[0] - instances[b].bbox[0]);
     const shown = kept.slice(0, MAX_ROWS);
     const bestFirst = [...new Set(shown.map(one => one.subject))];
-    const pairs = bestFirst.flatMap(subject => shown.filter(one => one.subject === subject).map((one, rank) => {
-      const number = subjects.indexOf(one.subject);
-      return {
-        ...pairOf(line, one, COLOURS[number % COLOURS.length]),
-        group: `${plain(instances[one.subject].label)} ${number + 1}`,
-        minor: !one.phrase && rank >= BOLD_PER_SUBJECT,
-      };
-    }));
+    const pairs = bestFirst.flatMap(subject =>
+      shown
+        .filter(one => one.subject === subject)
+        .map((one, rank) => {
+          const number = subjects.indexOf(one.subject);
+          return {
+            ...pairOf(line, one, COLOURS[number % COLOURS.length]),
+            group: `${plain(instances[one.subject].label)} ${number + 1}`,
+            minor: !one.phrase && rank >= BOLD_PER_SUBJECT,
+          };
+        }),
+    );
     const loose = subjects.filter(n => !bestFirst.includes(n)).map(n => ({box: instances[n].bbox}));
     return {image: {...this.photo.image, width, height}, pairs, loose};
   }
@@ -169,12 +191,15 @@ class DetectTab {
       kept.length > MAX_ROWS && `The best ${MAX_ROWS} are shown.`,
       dropped.length && `${commas(dropped.length)} weaker, up to ${best.toFixed(2)}.`,
       line.unjudged && `${line.unjudged} of the subjects were not judged.`,
-    ].filter(Boolean).join(" ");
+    ]
+      .filter(Boolean)
+      .join(" ");
   }
 
   show() {
     byId("threshold").value = this.threshold ?? this.info.threshold;
-    byId("threshold-value").value = this.threshold?.toFixed(2) ?? `${this.info.threshold.toFixed(2)}; for a negation 0.50`;
+    byId("threshold-value").value =
+      this.threshold?.toFixed(2) ?? `${this.info.threshold.toFixed(2)}; for a negation 0.50`;
     byId("usual").hidden = this.threshold === null;
     if (byId("detect").hidden) return;
     if (!this.photo) return viewer.offer({items: []});
@@ -184,7 +209,9 @@ class DetectTab {
     this.picture.update(card);
     byId("answers").replaceChildren(this.picture.labels({rows: true}));
     byId("stage").ariaBusy = Boolean(this.request);
-    byId("status").textContent = line ? this.describe(line, kept, dropped) : this.error?.message ?? "Looking…";
+    byId("status").textContent = line
+      ? this.describe(line, kept, dropped)
+      : (this.error?.message ?? "Looking…");
     byId("status").classList.toggle("failed", Boolean(this.error));
     byId("code").hidden = !line;
     byId("curl").textContent = this.curlCommand();
@@ -193,7 +220,11 @@ class DetectTab {
       keyOf: photo => this.photos.indexOf(photo) + 1,
       toCard: photo => {
         // The viewer has stepped to another photograph, which comes back here with its answer.
-        if (photo !== this.photo) queueMicrotask(() => { this.choose(photo); this.showStrip(); });
+        if (photo !== this.photo)
+          queueMicrotask(() => {
+            this.choose(photo);
+            this.showStrip();
+          });
         return photo === this.photo ? card : {image: photo.image, pairs: []};
       },
       left: () => byId("stage").firstChild.focus(),
@@ -207,25 +238,48 @@ class DetectTab {
       change();
       if (!event.pointerType) byId("phrase").focus();
     };
-    byId("phrases").replaceChildren(...typed.map(text => {
-      const click = keepingFocus(() => address.set({find: typed.filter(other => other !== text)}));
-      return make("button", {click, "aria-label": `Remove ${text}`}, text, icon("close"));
-    }));
+    byId("phrases").replaceChildren(
+      ...typed.map(text => {
+        const click = keepingFocus(() =>
+          address.set({find: typed.filter(other => other !== text)}),
+        );
+        return make("button", {click, "aria-label": `Remove ${text}`}, text, icon("close"));
+      }),
+    );
     byId("everything").hidden = typed.length > 0;
     const examples = this.info.takes_any_phrase && !typed.length ? EXAMPLES : [];
-    const offered = [...new Set([...this.info.index?.taught ?? [], ...this.info.phrases, ...examples])].filter(text => !typed.includes(text));
-    byId("suggestions").replaceChildren(...offered.map(text =>
-      make("button", {click: keepingFocus(() => this.addPhrase(text))}, icon("plus"), text)));
+    const offered = [
+      ...new Set([...(this.info.index?.taught ?? []), ...this.info.phrases, ...examples]),
+    ].filter(text => !typed.includes(text));
+    byId("suggestions").replaceChildren(
+      ...offered.map(text =>
+        make("button", {click: keepingFocus(() => this.addPhrase(text))}, icon("plus"), text),
+      ),
+    );
   }
 
   showStrip() {
     const strip = byId("strip");
-    if (!strip.firstChild) strip.append(make("button", {click: () => byId("files").click()}, icon("plus"), "Photograph"));
+    if (!strip.firstChild)
+      strip.append(
+        make("button", {click: () => byId("files").click()}, icon("plus"), "Photograph"),
+      );
     for (const photo of this.photos.slice(strip.childElementCount - 1)) {
-      const click = () => { this.choose(photo); this.showStrip(); };
-      strip.append(make("button", {class: "thumbnail", click}, make("img", {src: photo.image.url, alt: photo.file.name})));
+      const click = () => {
+        this.choose(photo);
+        this.showStrip();
+      };
+      strip.append(
+        make(
+          "button",
+          {class: "thumbnail", click},
+          make("img", {src: photo.image.url, alt: photo.file.name}),
+        ),
+      );
     }
-    this.photos.forEach((photo, n) => { strip.children[n + 1].ariaCurrent = photo === this.photo; });
+    this.photos.forEach((photo, n) => {
+      strip.children[n + 1].ariaCurrent = photo === this.photo;
+    });
   }
 
   curlCommand() {
@@ -238,6 +292,8 @@ class DetectTab {
       ...address.getAll("find").map(text => `--form-string ${shellWord(`find=${text}`)}`),
       this.isTaught && "-F taught=true",
       this.threshold !== null && `-F threshold=${this.threshold}`,
-    ].filter(Boolean).join(" \\\n  ");
+    ]
+      .filter(Boolean)
+      .join(" \\\n  ");
   }
 }

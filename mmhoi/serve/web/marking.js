@@ -1,8 +1,11 @@
 // One phrase's marks, the buttons that give them, and the panel that teaches from them.
 "use strict";
 
-const LEAST_MARKS = 2;  // On each side.
-const MARKS = {right: {icon: "check", words: "Right", key: "y"}, wrong: {icon: "close", words: "Wrong", key: "n"}};
+const LEAST_MARKS = 2; // On each side.
+const MARKS = {
+  right: {icon: "check", words: "Right", key: "y"},
+  wrong: {icon: "close", words: "Wrong", key: "n"},
+};
 
 class Marking {
   static async load(phrase) {
@@ -12,7 +15,9 @@ class Marking {
 
   constructor(phrase, marks, report) {
     this.phrase = phrase;
-    this.marks = new Map(Object.entries(marks).map(([key, isRight]) => [key, isRight ? "right" : "wrong"]));
+    this.marks = new Map(
+      Object.entries(marks).map(([key, isRight]) => [key, isRight ? "right" : "wrong"]),
+    );
     this.report = report;
     this.saving = Promise.resolve();
   }
@@ -30,11 +35,17 @@ class Marking {
     const before = this.marks.get(key);
     const now = before === mark ? undefined : mark;
     this.note(key, now);
-    const body = formOf([["phrase", this.phrase], ["key", key], ["mark", now ?? "none"]]);
-    this.saving = this.saving.then(() => call("marks", {method: "POST", body, keepalive: true})).catch(error => {
-      this.note(key, before);
-      complain(error);
-    });
+    const body = formOf([
+      ["phrase", this.phrase],
+      ["key", key],
+      ["mark", now ?? "none"],
+    ]);
+    this.saving = this.saving
+      .then(() => call("marks", {method: "POST", body, keepalive: true}))
+      .catch(error => {
+        this.note(key, before);
+        complain(error);
+      });
     return now;
   }
 
@@ -49,23 +60,29 @@ class Marking {
 
   // With `then`, they have keys, and a new mark calls it.
   buttons(key, {small = false, then = false} = {}) {
-    return make("div", {class: "marks"}, ...Object.entries(MARKS).map(([mark, look]) => {
-      const attributes = {
-        class: small ? "tool" : "",
-        "aria-label": look.words,
-        "aria-pressed": this.marks.get(key) === mark,
-        "data-hit": key,
-        "data-mark": mark,
-        ...(then && {"data-key": look.key}),
-        click: () => this.toggle(key, mark) && then && then(),
-      };
-      return make("button", attributes, icon(look.icon), !small && look.words);
-    }));
+    return make(
+      "div",
+      {class: "marks"},
+      ...Object.entries(MARKS).map(([mark, look]) => {
+        const attributes = {
+          class: small ? "tool" : "",
+          "aria-label": look.words,
+          "aria-pressed": this.marks.get(key) === mark,
+          "data-hit": key,
+          "data-mark": mark,
+          ...(then && {"data-key": look.key}),
+          click: () => this.toggle(key, mark) && then && then(),
+        };
+        return make("button", attributes, icon(look.icon), !small && look.words);
+      }),
+    );
   }
 
   async teach() {
     await this.saving;
-    this.report = await (await call("lessons", {method: "POST", body: formOf([["phrase", this.phrase]])})).json();
+    this.report = await (
+      await call("lessons", {method: "POST", body: formOf([["phrase", this.phrase]])})
+    ).json();
   }
 
   async forget() {
@@ -76,22 +93,28 @@ class Marking {
   showPanel() {
     const [right, wrong] = [this.count("right"), this.count("wrong")];
     byId("tally").replaceChildren(
-      make("b", {class: "right"}, `${commas(right)} right`), make("b", {class: "wrong"}, `${commas(wrong)} wrong`));
+      make("b", {class: "right"}, `${commas(right)} right`),
+      make("b", {class: "wrong"}, `${commas(wrong)} wrong`),
+    );
     byId("teach").ariaDisabled = !this.isEnough;
     byId("teach").textContent = this.report ? "Teach again" : "Teach";
     byId("lesson").hidden = !this.report;
-    byId("advice").textContent = this.report ? this.verdict()
-      : this.isEnough ? "It can learn from these. Ten of each are better."
-      : `Mark ${LEAST_MARKS} right and ${LEAST_MARKS} wrong hits or more, and it can learn from them.`;
+    byId("advice").textContent = this.report
+      ? this.verdict()
+      : this.isEnough
+        ? "It can learn from these. Ten of each are better."
+        : `Mark ${LEAST_MARKS} right and ${LEAST_MARKS} wrong hits or more, and it can learn from them.`;
   }
 
   verdict() {
     const {examples, counter_examples, untaught_auc, auc, is_fitted, doubtful} = this.report;
     const from = `${examples} right and ${counter_examples} wrong`;
     const verdict = is_fitted
-      ? `Taught from ${from}. A right hit now outranks a wrong one in ${Math.round(auc)}% of cases; before, `
-        + `${Math.round(untaught_auc)}%. Each was judged by a fit that had not seen it.`
+      ? `Taught from ${from}. A right hit now outranks a wrong one in ${Math.round(auc)}% of cases; before, ` +
+        `${Math.round(untaught_auc)}%. Each was judged by a fit that had not seen it.`
       : `${from} did not better the order, so only the threshold was set. Mark more, above all where it errs.`;
-    return verdict + (doubtful.length ? ` Check the marks on ${doubtful.slice(0, 3).join(", ")}.` : "");
+    return (
+      verdict + (doubtful.length ? ` Check the marks on ${doubtful.slice(0, 3).join(", ")}.` : "")
+    );
   }
 }

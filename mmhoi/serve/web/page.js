@@ -10,11 +10,13 @@ function showModel({model, index}) {
 }
 
 function openTabs(info) {
-  const current = () => info.index && address.get("tab") === "archive" ? "archive" : "detect";
+  const current = () => (info.index && address.get("tab") === "archive" ? "archive" : "detect");
   showModel(info);
   byId("archive-tab").hidden = !info.index;
   for (const tab of TABS) {
-    byId(`${tab}-tab`).addEventListener("click", () => address.set({tab: tab === "detect" ? "" : tab}));
+    byId(`${tab}-tab`).addEventListener("click", () =>
+      address.set({tab: tab === "detect" ? "" : tab}),
+    );
   }
   address.watch(["tab"], () => {
     for (const tab of TABS) {
@@ -47,7 +49,12 @@ async function start() {
 byId("login").addEventListener("submit", event => {
   event.preventDefault();
   // A header takes only ASCII.
-  sessionStorage.setItem("token", byId("token").value.trim().replace(/[^!-~]/g, "?"));
+  sessionStorage.setItem(
+    "token",
+    byId("token")
+      .value.trim()
+      .replace(/[^!-~]/g, "?"),
+  );
   start();
 });
 start();

@@ -2,14 +2,14 @@
 // only follows it, so a reload, a shared link and Back all show the same.
 "use strict";
 
-const WRITES_A_SECOND = 8;  // Browsers refuse many more.
+const WRITES_A_SECOND = 8; // Browsers refuse many more.
 const valuesInAddress = () => new URLSearchParams(location.hash.slice(1));
 
 const address = {
   watchers: [],
   values: valuesInAddress(),
-  gliding: null,  // The key that the last change glided on.
-  writes: 0,  // In the last second.
+  gliding: null, // The key that the last change glided on.
+  writes: 0, // In the last second.
 
   get: key => address.values.get(key) ?? "",
   getAll: key => address.values.getAll(key),
@@ -18,7 +18,7 @@ const address = {
   // key, such as the letters of a word.
   set(changes, {glide = false, replace = false} = {}) {
     const goesOn = glide && this.gliding === Object.keys(changes)[0];
-    if (!goesOn) this.write();  // In case the last step's end is not written yet.
+    if (!goesOn) this.write(); // In case the last step's end is not written yet.
     const before = String(this.values);
     for (const [key, value] of Object.entries(changes)) {
       this.values.delete(key);

@@ -58,9 +58,15 @@ function showScenes() {
   const [verb, object, idle] = ["verb", "object", "idle"].map(address.get);
   // Each list counts the interactions that fit the other's choice.
   fillSelect(byId("verb"), countedRows(links.filter(fitsObject).map(link => link.verb)), verb);
-  fillSelect(byId("object"), countedRows(links.filter(fitsVerb).map(link => link.objectName)), object);
+  fillSelect(
+    byId("object"),
+    countedRows(links.filter(fitsVerb).map(link => link.objectName)),
+    object,
+  );
   byId("verb").disabled = byId("object").disabled = Boolean(idle);
-  const items = named.filter(scene => idle ? !scene.links.length : !(verb || object) || scene.links.some(fits));
+  const items = named.filter(scene =>
+    idle ? !scene.links.length : !(verb || object) || scene.links.some(fits),
+  );
   byId("count").value = `${commas(items.length)} of ${counted(scenes.length, "image")}`;
   gallery.show({items, toCard, keyOf: scene => scene.key}, "No image fits these filters.");
   scrollTo(0, 0);

@@ -4,7 +4,12 @@
 const CARDS_AT_ONCE = 24;
 
 function enlargingButton(picture, click) {
-  const attributes = {class: "enlarge", type: "button", "aria-label": `Enlarge ${picture.card.image.name}`, click};
+  const attributes = {
+    class: "enlarge",
+    type: "button",
+    "aria-label": `Enlarge ${picture.card.image.name}`,
+    click,
+  };
   return make("button", attributes, picture.element);
 }
 
@@ -12,11 +17,16 @@ class Gallery {
   constructor(grid) {
     this.grid = grid;
     this.source = {items: []};
-    this.more = make("button", {class: "more", hidden: "", click: () => this.extend()}, "Show more");
+    this.more = make(
+      "button",
+      {class: "more", hidden: "", click: () => this.extend()},
+      "Show more",
+    );
     this.empty = make("p", {class: "empty", hidden: ""});
     grid.after(this.empty, this.more);
-    new IntersectionObserver(([entry]) => entry.isIntersecting && this.extend(), {rootMargin: "600px"})
-      .observe(this.more);
+    new IntersectionObserver(([entry]) => entry.isIntersecting && this.extend(), {
+      rootMargin: "600px",
+    }).observe(this.more);
   }
 
   // `source` is that of `Viewer.offer`, and `whyEmpty` is shown if it has no items.
@@ -51,14 +61,22 @@ class Gallery {
   card(item) {
     const card = this.source.toCard(item);
     const picture = new Picture(card);
-    const caption = make("figcaption", {},
+    const caption = make(
+      "figcaption",
+      {},
       card.heading && make("b", {}, card.heading),
       picture.labels({count: card.listedOnCard}),
       card.note && make("div", {class: "note"}, card.note),
       make("div", {class: "file"}, card.image.name),
-      card.actions?.(false));
-    return make("figure", {class: "card"}, enlargingButton(picture, () => viewer.open(item)), caption,
-      card.badge && make("span", {class: "corner"}, card.badge));
+      card.actions?.(false),
+    );
+    return make(
+      "figure",
+      {class: "card"},
+      enlargingButton(picture, () => viewer.open(item)),
+      caption,
+      card.badge && make("span", {class: "corner"}, card.badge),
+    );
   }
 }
 

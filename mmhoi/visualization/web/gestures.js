@@ -1,7 +1,7 @@
 // Zooming and moving a picture with a mouse, a wheel or fingers.
 "use strict";
 
-const SWIPE = 60;  // Pixels.
+const SWIPE = 60; // Pixels.
 
 // `swipe` gets 1 or -1 when a picture that is not zoomed is pulled to the left or to the right.
 function followGestures(picture, swipe) {
@@ -15,11 +15,18 @@ function followGestures(picture, swipe) {
   };
   const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 
-  element.addEventListener("wheel", event => {
-    event.preventDefault();
-    // A pinch on a touchpad comes as a wheel with Ctrl, in small steps.
-    picture.zoomBy(Math.exp(-clamp(event.deltaY * (event.ctrlKey ? 5 : 1), -150, 150) / 400), placeOf(event));
-  }, {passive: false});
+  element.addEventListener(
+    "wheel",
+    event => {
+      event.preventDefault();
+      // A pinch on a touchpad comes as a wheel with Ctrl, in small steps.
+      picture.zoomBy(
+        Math.exp(-clamp(event.deltaY * (event.ctrlKey ? 5 : 1), -150, 150) / 400),
+        placeOf(event),
+      );
+    },
+    {passive: false},
+  );
 
   element.addEventListener("dblclick", event => {
     if (picture.zoom > 1) picture.look(1);

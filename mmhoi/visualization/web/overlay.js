@@ -3,10 +3,10 @@
 "use strict";
 
 const COLOURS = ["#FFD43B", "#56B4E9", "#4FD1A5", "#FF9F5A", "#E39BC4", "#C3E66B", "#B4A7F5"];
-const TINY = 14;  // An object below this size gets a ring.
-const SMALL = 60;  // Tags keep off an object below this size.
+const TINY = 14; // An object below this size gets a ring.
+const SMALL = 60; // Tags keep off an object below this size.
 const TAG_HEIGHT = 21;
-const TAG_SHARE = .1;  // Of the frame, that tags may cover.
+const TAG_SHARE = 0.1; // Of the frame, that tags may cover.
 const ruler = document.createElement("canvas").getContext("2d");
 ruler.font = "600 13px system-ui, sans-serif";
 
@@ -51,15 +51,16 @@ function arrowShapes(subject, object) {
   if (Math.hypot(x2 - x1, y2 - y1) < 12) return [];
   const angle = Math.atan2(y2 - y1, x2 - x1);
   const barb = turn => `${x2 - 10 * Math.cos(angle + turn)} ${y2 - 10 * Math.sin(angle + turn)}`;
-  return outlined(`M${x1} ${y1}L${x2} ${y2}M${barb(.45)}L${x2} ${y2}L${barb(-.45)}`, "arrow");
+  return outlined(`M${x1} ${y1}L${x2} ${y2}M${barb(0.45)}L${x2} ${y2}L${barb(-0.45)}`, "arrow");
 }
 
 function pairShapes(subject, object) {
   if (!object) return boxShapes(subject, "subject");
   const [cx, cy] = centreOf(object);
-  const mark = sizeOf(object) < TINY
-    ? outlined(`M${cx - TINY} ${cy}a${TINY} ${TINY} 0 1 0 0 -.01`, "object")
-    : boxShapes(object, "object");
+  const mark =
+    sizeOf(object) < TINY
+      ? outlined(`M${cx - TINY} ${cy}a${TINY} ${TINY} 0 1 0 0 -.01`, "object")
+      : boxShapes(object, "object");
   return [...boxShapes(subject, "subject"), ...mark, ...arrowShapes(subject, object)];
 }
 
@@ -90,7 +91,11 @@ function tagMaker(width, height, objects) {
     if (!place) return null;
     taken.push(place);
     room -= length * TAG_HEIGHT;
-    return make("g", {class: "tag", transform: `translate(${x} ${place[1]})`},
-      make("rect", {width: length, height: TAG_HEIGHT, rx: 5}), make("text", {x: 6, y: 15}, text));
+    return make(
+      "g",
+      {class: "tag", transform: `translate(${x} ${place[1]})`},
+      make("rect", {width: length, height: TAG_HEIGHT, rx: 5}),
+      make("text", {x: 6, y: 15}, text),
+    );
   };
 }

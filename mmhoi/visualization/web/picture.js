@@ -12,7 +12,7 @@
 //   closeUp       the box that a gallery shows, in place of the whole image
 "use strict";
 
-const MAX_SCALE = 40;  // Screen pixels for one of the image's.
+const MAX_SCALE = 40; // Screen pixels for one of the image's.
 
 function lazyImage(src, alt) {
   const load = event => event.target.classList.add("loaded");
@@ -30,7 +30,7 @@ class Picture {
     this.chosen = null;
     this.pointed = null;
     this.buttons = new Map();
-    const src = tagged ? url : smallUrl ?? url;
+    const src = tagged ? url : (smallUrl ?? url);
     // The small copy is at hand, and stands in until the large one has come.
     const sources = new Set([smallUrl ?? url, src].filter(Boolean));
     this.pixels = make("div", {class: "pixels"}, ...[...sources].map(one => lazyImage(one, name)));
@@ -74,17 +74,26 @@ class Picture {
   zoomBy(factor, point = [0, 0]) {
     const zoom = clamp(this.zoom * factor, 1, Math.max(MAX_SCALE / this.fit, 1));
     const shift = (1 - this.zoom / zoom) / this.scale;
-    this.look(zoom, this.centre.map((value, axis) => value + point[axis] * shift));
+    this.look(
+      zoom,
+      this.centre.map((value, axis) => value + point[axis] * shift),
+    );
   }
 
   moveBy(step) {
-    this.look(this.zoom, this.centre.map((value, axis) => value - step[axis] / this.scale));
+    this.look(
+      this.zoom,
+      this.centre.map((value, axis) => value - step[axis] / this.scale),
+    );
   }
 
   zoomTo(box) {
     const margin = sizeOf(box) / 4 + 12;
     const [x1, y1, x2, y2] = grown(box, margin);
-    this.look(Math.min(this.size[0] / (x2 - x1), this.size[1] / (y2 - y1)) / this.fit, centreOf(box));
+    this.look(
+      Math.min(this.size[0] / (x2 - x1), this.size[1] / (y2 - y1)) / this.fit,
+      centreOf(box),
+    );
   }
 
   // Singles out a pair, or if it is singled out shows all again.
@@ -112,10 +121,19 @@ class Picture {
     const shapes = [];
     const tags = [];
     for (const pair of drawn) {
-      const [subject, object] = [pair.subject, pair.object].map(box =>
-        box && offTheEdges(grown(this.toScreen(box), single ? 0 : gapFor(box, pair.colour)), this.size));
+      const [subject, object] = [pair.subject, pair.object].map(
+        box =>
+          box &&
+          offTheEdges(grown(this.toScreen(box), single ? 0 : gapFor(box, pair.colour)), this.size),
+      );
       const style = `--colour: ${pair.colour}`;
-      const state = single ? (pair === single ? "" : "dimmed") : pair.faint || pair.minor ? "faint" : "";
+      const state = single
+        ? pair === single
+          ? ""
+          : "dimmed"
+        : pair.faint || pair.minor
+          ? "faint"
+          : "";
       shapes.push(make("g", {class: `pair ${state}`, style}, ...pairShapes(subject, object)));
       if (state || !(this.tagged || single)) continue;
       const isAtObject = object && sizeOf(object) < sizeOf(subject);
@@ -125,7 +143,9 @@ class Picture {
     for (const {box, tag} of single ? [] : loose) {
       const own = this.toScreen(box);
       const words = this.tagged && tag && makeTag(tag, own, false);
-      shapes.push(make("g", {class: "loose", style: "--colour: white"}, ...boxShapes(own, ""), words));
+      shapes.push(
+        make("g", {class: "loose", style: "--colour: white"}, ...boxShapes(own, ""), words),
+      );
     }
     this.overlay.replaceChildren(...shapes.reverse(), ...tags);
   }
@@ -144,7 +164,8 @@ class Picture {
         list.append(make("li", {class: "group"}, pair.group));
       }
       const box = pair.object ?? pair.subject;
-      const closer = tools && box && toolButton("zoom", `Look closer at ${pair.text}`, () => this.zoomTo(box));
+      const closer =
+        tools && box && toolButton("zoom", `Look closer at ${pair.text}`, () => this.zoomTo(box));
       const attributes = {class: pair.faint ? "faint" : "", style: `--colour: ${pair.colour}`};
       list.append(make("li", attributes, this.label(pair), tools && pair.actions?.(), closer));
     });
@@ -165,9 +186,12 @@ class Picture {
       pointerenter: event => point(event, pair),
       pointerleave: event => point(event, null),
     };
-    const button = make("button", attributes,
+    const button = make(
+      "button",
+      attributes,
       make("span", {}, pair.text, pair.detail && make("small", {}, pair.detail)),
-      pair.score && make("data", {}, pair.score));
+      pair.score && make("data", {}, pair.score),
+    );
     this.buttons.set(pair, button);
     return button;
   }

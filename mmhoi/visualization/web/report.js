@@ -11,7 +11,9 @@ function goTo(section) {
 }
 
 function compareCells(a, b) {
-  return "value" in a.dataset ? a.dataset.value - b.dataset.value : byName(a.textContent, b.textContent);
+  return "value" in a.dataset
+    ? a.dataset.value - b.dataset.value
+    : byName(a.textContent, b.textContent);
 }
 
 // The address counts columns from 1, and has a minus for the highest first.
@@ -29,7 +31,8 @@ function makeSortable(table) {
     const column = Math.abs(order()) - 1;
     const sign = Math.sign(order());
     for (const heading of headings) {
-      heading.ariaSort = heading.cellIndex !== column ? null : sign > 0 ? "ascending" : "descending";
+      heading.ariaSort =
+        heading.cellIndex !== column ? null : sign > 0 ? "ascending" : "descending";
     }
     // A figure from more pairs says more, so it wins a tie in either direction.
     const compare = (a, b) =>
@@ -49,7 +52,10 @@ function filterClasses() {
 function showTrainingCounts() {
   const bars = [...byId("training").querySelectorAll(".bar")];
   for (const bar of bars) bar.hidden = !["", bar.dataset.object].includes(address.get("object"));
-  byId("training").classList.toggle("few", bars.filter(bar => !bar.hidden).length <= MAX_NAMED_BARS);
+  byId("training").classList.toggle(
+    "few",
+    bars.filter(bar => !bar.hidden).length <= MAX_NAMED_BARS,
+  );
 }
 
 for (const button of document.querySelectorAll("[data-section]")) {

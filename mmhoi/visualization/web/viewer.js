@@ -1,7 +1,7 @@
 // One picture on the whole screen, with the way to its neighbours. The address's `open` names it.
 "use strict";
 
-const KEY_STEP = 80;  // Pixels that an arrow key moves a zoomed picture by.
+const KEY_STEP = 80; // Pixels that an arrow key moves a zoomed picture by.
 const ARROWS = {ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1]};
 
 class Viewer {
@@ -14,14 +14,24 @@ class Viewer {
     this.next = toolButton("next", "Next", () => this.step(1));
     this.closer = toolButton("close", "Close", () => this.close());
     this.hider = toolButton("hide", "Hide the boxes", () => this.hideBoxes(!this.isBare));
-    this.tools = make("div", {class: "tools"}, this.hider,
+    this.tools = make(
+      "div",
+      {class: "tools"},
+      this.hider,
       toolButton("minus", "Zoom out", () => this.picture.zoomBy(1 / 2)),
       toolButton("plus", "Zoom in", () => this.picture.zoomBy(2)),
-      toolButton("fit", "Show all of it", () => this.picture.look(1)));
+      toolButton("fit", "Show all of it", () => this.picture.look(1)),
+    );
     this.stage = make("div", {class: "stage"}, this.tools);
     this.panel = make("aside");
     const bar = make("header", {}, this.name, this.previous, this.counter, this.next, this.closer);
-    this.dialog = make("dialog", {class: "viewer", "aria-label": "Enlarged image"}, bar, this.stage, this.panel);
+    this.dialog = make(
+      "dialog",
+      {class: "viewer", "aria-label": "Enlarged image"},
+      bar,
+      this.stage,
+      this.panel,
+    );
     this.dialog.addEventListener("cancel", event => {
       event.preventDefault();
       this.close();
@@ -79,7 +89,11 @@ class Viewer {
       this.picture.labels({rows: true, tools: true}),
       card.note && make("div", {class: "note"}, card.note),
       make("div", {class: "note whole-name"}, card.image.name),
-      make("p", {class: "keys"}, `← → step, + − 0 zoom, H hides the boxes, ${card.keys ?? ""} Esc closes.`),
+      make(
+        "p",
+        {class: "keys"},
+        `← → step, + − 0 zoom, H hides the boxes, ${card.keys ?? ""} Esc closes.`,
+      ),
     ];
     this.panel.replaceChildren(...parts.filter(Boolean));
     if (!this.dialog.open) this.dialog.showModal();
@@ -102,7 +116,9 @@ class Viewer {
     if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("video")) return;
     const arrow = ARROWS[event.key];
     const key = event.key.toLowerCase();
-    const button = [...this.panel.querySelectorAll("[data-key]")].find(one => one.dataset.key === key);
+    const button = [...this.panel.querySelectorAll("[data-key]")].find(
+      one => one.dataset.key === key,
+    );
     if (arrow && this.picture.zoom > 1) this.picture.moveBy(arrow.map(sign => sign * KEY_STEP));
     else if (arrow?.[0]) this.step(-arrow[0]);
     else if (key === "+" || key === "=") this.picture.zoomBy(2);
