@@ -16,15 +16,10 @@ from mmhoi.visualization.browse import annotated_scenes, write_browser
 from mmhoi.visualization.pages import Page
 from mmhoi.visualization.report import measure, write_report
 
-# The time from the start of navigation to a laid-out page, then that of one change of a filter.
-_TIMES = """() => {
-  document.body.offsetHeight;
-  const opened = performance.now();
+_FILTER = """() => {
   const select = document.querySelector(".filters select");
   select.selectedIndex = 1;
   select.dispatchEvent(new Event("change"));
-  document.body.offsetHeight;
-  return [opened, performance.now() - opened];
 }"""
 
 
@@ -58,14 +53,25 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         empty.write_text("<title></title><p class=filters><select></select>Text</p>")
         for path in (empty, browser.path, report):
             opening, filtering = zip(*(_times(path) for _ in range(3)), strict=True)
-            result[f"{path.stem}_open_s"] = median(opening) / 1000
-            result[f"{path.stem}_filter_s"] = median(filtering) / 1000
+            result[f"{path.stem}_open_s"] = median(opening)
+            result[f"{path.stem}_filter_s"] = median(filtering)
             result[f"{path.stem}_mb"] = path.stat().st_size / 1e6
     return result
 
 
-def _times(path: Path) -> list[float]:
+def _times(path: Path) -> tuple[float, float]:
+    """Return the CPU seconds of the page's main thread: to open it, and to change a filter."""
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1400, "height": 1000})
+        tools = page.context.new_cdp_session(page)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def seconds_once_drawn() -> float:
+            page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+            metrics = tools.send("Performance.getMetrics")["metrics"]
+            return next(one["value"] for one in metrics if one["name"] == "TaskDuration")
+
         page.goto(path.as_uri())
-        return page.evaluate(_TIMES)
+        opening = seconds_once_drawn()
+        page.evaluate(_FILTER)
+        return opening, seconds_once_drawn() - opening

@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 import shutil
+import sys
 import time
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,7 +21,7 @@ from PIL import Image
 
 from benchmarks.client import Client, serve_command
 from benchmarks.photographs import Photographs
-from benchmarks.timing import median_seconds
+from benchmarks.timing import median_seconds, time_command
 from mmhoi.apis import HOIInferencer
 from mmhoi.structures.hico import hico_vocabulary
 
@@ -34,7 +35,7 @@ PHOTOGRAPH_EVERY = 40
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("part", choices=("speed", "memory"))
     parser.add_argument("--model", default="default")
-    parser.add_argument("--images", type=int, default=32)
+    parser.add_argument("--images", type=int, default=24)
     parser.add_argument("--rounds", type=int, default=3)
 
 
@@ -53,7 +54,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         for file in files:
             shutil.copy(file, folder)
         inferencer = HOIInferencer(args.model)
-        result = _throughput(client, inferencer, folder, images, args.rounds)
+        result = _throughput(client, inferencer, folder, images, args)
         result |= _latency(client, inferencer, images)
         return result | _overload(client, images, OVERLOAD * result["served_per_s"])
 
@@ -76,9 +77,13 @@ def _latency(client: Client, inferencer: HOIInferencer, images: list[bytes]) -> 
 
 
 def _throughput(
-    client: Client, inferencer: HOIInferencer, folder: Path, images: list[bytes], rounds: int
+    client: Client,
+    inferencer: HOIInferencer,
+    folder: Path,
+    images: list[bytes],
+    args: argparse.Namespace,
 ) -> dict[str, float]:
-    """The folder's side is `detect` less its start-up."""
+    """Against the command, and against the command less its start-up."""
 
     def on_folder() -> None:
         with TemporaryDirectory() as out:
@@ -88,8 +93,12 @@ def _throughput(
         with ThreadPoolExecutor(CLIENTS) as pool:
             list(pool.map(partial(_detect, client), images))
 
-    alone, served = median_seconds(on_folder, with_clients, repeats=rounds, warmups=1)
+    alone, served = median_seconds(on_folder, with_clients, repeats=args.rounds, warmups=1)
+    with TemporaryDirectory() as out:
+        arguments = "detect", folder, "--model", args.model, "--out", out
+        whole = time_command([sys.executable, "-m", "mmhoi", *arguments]).seconds
     return {
+        "command_per_s": len(images) / whole,
         "folder_per_s": len(images) / alone,
         "served_per_s": len(images) / served,
         "served_over_folder": alone / served,

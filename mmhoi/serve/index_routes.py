@@ -1,12 +1,24 @@
 """The routes of `mmhoi serve --index`: searching, the hits' files, marks, and teaching."""
 
 import mimetypes
+import re
 from threading import Lock, Semaphore
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Form, HTTPException, Path, Query, Response, UploadFile
+from fastapi import (
+    APIRouter,
+    Depends,
+    Form,
+    HTTPException,
+    Path,
+    Query,
+    Request,
+    Response,
+    UploadFile,
+)
 from fastapi.responses import FileResponse
 from pydantic import Field
+from starlette.datastructures import MutableHeaders
 
 from mmhoi.errors import InputError
 from mmhoi.hardware import usable_threads
@@ -21,12 +33,17 @@ from mmhoi.serve.uploads import Upload
 from mmhoi.visualization.pages import SIDES, as_jpeg
 
 MAX_TOP = 1000
+VIDEO_BYTES_AT_ONCE = 2**20
 # A hit's id comes from its file's checksum, so its image never changes.
 CACHED = {"Cache-Control": "private, max-age=86400"}
 
 HitId = Annotated[int, Path(ge=0, description="The id of a hit.")]
-_PHRASE = "One phrase. Its case and its spacing do not count."
-_KEY = "The key of one of a hit's interactions."
+Side = Annotated[int, Query(ge=16, le=SIDES[-1], description="The most pixels on its long side.")]
+_ONE_PHRASE = "One phrase. Its case and its spacing do not count."
+PhraseInForm = Annotated[str, Form(description=_ONE_PHRASE)]
+PhraseInUrl = Annotated[str, Query(description=_ONE_PHRASE)]
+Key = Annotated[str, Form(description="The key of one of a hit's interactions.")]
+Mark = Annotated[Literal["right", "wrong", "none"], Form(description="right, wrong or none.")]
 
 
 class SearchForm(Options):
@@ -74,12 +91,7 @@ def index_routes(teaching: Teaching, limits: Limits) -> APIRouter:
         return json_response({"hits": list(map(_line_of, hits))})
 
     @router.get("/hits/{id}/image", response_class=Response)
-    def image(
-        id: HitId,
-        side: Annotated[int, Query(ge=16, le=SIDES[-1], description="Its longest side.")] = SIDES[
-            0
-        ],
-    ) -> Response:
+    def image(id: HitId, side: Side = SIDES[0]) -> Response:
         """A hit's image, or its frame of a video, as a JPEG."""
         with few_images:
             hit = hit_of(id)
@@ -88,9 +100,10 @@ def index_routes(teaching: Teaching, limits: Limits) -> APIRouter:
             return Response(as_jpeg(pixels, side), 200, CACHED, "image/jpeg")
 
     @router.get("/hits/{id}/video", response_class=Response)
-    def video(id: HitId) -> Response:
+    def video(id: HitId, request: Request) -> Response:
         """A hit's whole video file. It takes a Range."""
         path = video_of(id).path
+        _end_open_range(request)
         kind = mimetypes.guess_type(path.name)[0] or ""
         # Browsers tell a video's format from its content. No file may pass for a page.
         return FileResponse(path, media_type=kind if kind.startswith("video/") else "video/mp4")
@@ -104,41 +117,36 @@ def index_routes(teaching: Teaching, limits: Limits) -> APIRouter:
         return Response(content, 200, {"Hit-Time": f"{time:.3f}"}, "video/mp4")
 
     @router.get("/marks")
-    def marks(phrase: Annotated[str, Query(description=_PHRASE)]) -> Response:
+    def marks(phrase: PhraseInUrl) -> Response:
         """A phrase's marks under their keys, and the report on its lesson, if it has one."""
         _, report = teaching.learned.get(checked(phrase), (None, None))
         own = teaching.marks.of(checked(phrase))
         return json_response({"marks": own, "report": report and report._asdict()})
 
     @router.get("/marks/hits")
-    def marked_hits(phrase: Annotated[str, Query(description=_PHRASE)]) -> Response:
+    def marked_hits(phrase: PhraseInUrl) -> Response:
         """The hits that have a phrase's marks, with their boxes and no interactions."""
         ids = dict.fromkeys(PairKey.parse(key).frame for key in teaching.marks.of(checked(phrase)))
         return json_response({"hits": list(map(_line_of, teaching.untaught.hits(ids)))})
 
     @router.post("/marks", status_code=204)
-    def mark(
-        phrase: Annotated[str, Form(description=_PHRASE)],
-        key: Annotated[str, Form(description=_KEY)],
-        mark: Annotated[
-            Literal["right", "wrong", "none"], Form(description="right, wrong or none")
-        ],
-    ) -> None:
+    def mark(phrase: PhraseInForm, key: Key, mark: Mark) -> None:
         """Mark a hit for a phrase, or take its mark away."""
         pair = PairKey.parse(key)
-        if mark != "none" and max(pair.subject, pair.obj) >= len(
-            hit_of(pair.frame).prediction.boxes
-        ):
+        if mark == "none":
+            teaching.marks.set(checked(phrase), str(pair), None)
+        elif max(pair.subject, pair.obj) < len(hit_of(pair.frame).prediction.boxes):
+            teaching.marks.set(checked(phrase), str(pair), mark == "right")
+        else:
             raise InputError(f"{key!r} is not the key of a hit")
-        teaching.marks.set(checked(phrase), str(pair), None if mark == "none" else mark == "right")
 
     @router.post("/lessons")
-    def teach(phrase: Annotated[str, Form(description=_PHRASE)]) -> Response:
+    def teach(phrase: PhraseInForm) -> Response:
         """Teach a phrase from its marks, and report how well. Requests with taught then use it."""
         return json_response(teaching.teach(checked(phrase))._asdict())
 
     @router.delete("/lessons", status_code=204)
-    def forget(phrase: Annotated[str, Query(description=_PHRASE)]) -> None:
+    def forget(phrase: PhraseInUrl) -> None:
         """Forget a phrase's lesson. Its marks stay."""
         teaching.forget(checked(phrase))
 
@@ -149,6 +157,13 @@ def index_routes(teaching: Teaching, limits: Limits) -> APIRouter:
         return Response(teaching.checkpoint(), 200, attachment, "application/octet-stream")
 
     return router
+
+
+def _end_open_range(request: Request) -> None:
+    """A paused player stops reading, and an answer without end would then hold up our stop."""
+    headers = MutableHeaders(scope=request.scope)
+    if start := re.fullmatch(r"bytes=([0-9]{1,18})-", headers.get("range", "")):
+        headers["range"] = f"{start[0]}{int(start[1]) + VIDEO_BYTES_AT_ONCE - 1}"
 
 
 def _gone(hit: Hit) -> HTTPException:

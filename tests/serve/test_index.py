@@ -95,6 +95,22 @@ def test_bad_input_is_refused(start, indexed):
         assert reply.status in (404, 422) and message in reply.json()["detail"]
 
 
+def test_a_moved_file_and_marks_that_cannot_be_stored_are_named(start, visit):
+    save(scene(RED), "own/a.png")
+    index("own", "own.index", model="model.pth")
+    with start("own") as client:
+        (hit,) = post(client, "/search", find="waving", threshold=0).json()["hits"]
+        Path("own/a.png").unlink()
+        reply = client.request("GET", f"/hits/{hit['id']}/image")
+        assert reply.status == 404 and "a.png: has moved" in reply.json()["detail"]
+        page = visit(f"{client.url}/#tab=archive&q=waving")
+        page.wait_for_selector(".card")
+        Path("own.index/marks.db").mkdir()
+        page.get_by_label("Right").click()
+        assert "cannot hold the marks" in page.wait_for_selector("#problem").inner_text()
+        assert not page.locator("[aria-pressed=true]").count()
+
+
 def test_an_export_cannot_search(mmhoi):
     assert "not an export" in mmhoi("serve", "--port", 0, "--index", "a", "--model", ".", status=1)
 
@@ -178,7 +194,8 @@ def moment(page, name):
     return time
 
 
-def test_a_hit_leads_to_its_moment_in_any_video_and_behind_a_token(start, visit):
+def test_a_hit_leads_to_its_moment_in_any_video_and_behind_a_token(start, visit, monkeypatch):
+    monkeypatch.setattr("mmhoi.serve.index_routes.VIDEO_BYTES_AT_ONCE", 2000)
     with start("videos", Access(token="s3cret")) as client:
         page = visit(f"{client.url}/#tab=archive&q=waving")
         page.fill("#token", "s3cret")
@@ -193,6 +210,9 @@ def test_a_hit_leads_to_its_moment_in_any_video_and_behind_a_token(start, visit)
         assert client.request("GET", image).status == 401
         assert client.request("GET", image, headers=headers).status == 200
         assert client.request("GET", "/model", headers=headers).status == 401
+        video = image.replace("/image", "/video")
+        part = client.request("GET", video, headers={**headers, "Range": "bytes=9-"})
+        assert (part.status, len(part.content)) == (206, 2000)
 
 
 def test_the_page_of_the_search_command_has_the_same_viewer(start, mmhoi, visit):

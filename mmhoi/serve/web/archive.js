@@ -56,8 +56,8 @@ class ArchiveTab {
       this.setBusy(false);
       return complain(error);
     }
-    const isReloaded = address.get("before") || address.get("view") === "marked";
-    if (isReloaded) address.set({before: "", view: ""});
+    const hidesTheChange = address.get("before") || address.get("view") === "marked";
+    if (hidesTheChange) address.set({before: "", view: ""});
     else this.load();
     scrollTo(0, 0);
     byId("teach").focus();
@@ -118,12 +118,10 @@ class ArchiveTab {
     let problem = "";
     try {
       await this.marking?.saving;
+      if (query && !query.includes("|")) marking = await Marking.load(query);
       if (!query) await this.showStarts();
-      else if (!query.includes("|")) marking = await Marking.load(query);
-      if (query)
-        items = await (marking && address.get("view") === "marked"
-          ? this.marked(marking)
-          : this.ranked(marking));
+      else if (marking && address.get("view") === "marked") items = await this.marked(marking);
+      else items = await this.ranked(marking);
     } catch (error) {
       problem = error.message;
     }
@@ -167,12 +165,12 @@ class ArchiveTab {
     });
     card.badge =
       moved && (moved === Infinity ? "new" : `${moved > 0 ? "▲" : "▼"} ${Math.abs(moved)}`);
-    card.keys = `${marking ? "Y and N mark it and go on, " : ""}${isVideo ? "V opens the video," : ""}`;
+    card.keys = [marking && "Y and N mark it and go on", isVideo && VIDEO_KEY];
     card.actions = isLarge =>
       make(
         "div",
         {class: "actions"},
-        marking?.buttons(key, {then: isLarge && (() => viewer.step(1))}),
+        marking?.buttons(key, {goesOn: isLarge}),
         isLarge && isVideo && videoButton(`hits/${line.id}/video`, line.time, convert),
       );
     return card;

@@ -31,35 +31,33 @@ class Marking {
   }
 
   // A mark shows at once, and is taken back if the service does not store it. They go in order.
-  toggle(key, mark) {
-    const before = this.marks.get(key);
-    const now = before === mark ? undefined : mark;
-    this.note(key, now);
-    const body = formOf([
-      ["phrase", this.phrase],
-      ["key", key],
-      ["mark", now ?? "none"],
-    ]);
+  set(key, mark) {
+    const before = this.marks.get(key) ?? "none";
+    this.note(key, mark);
+    const body = formOf(Object.entries({phrase: this.phrase, key, mark}));
     this.saving = this.saving
       .then(() => call("marks", {method: "POST", body, keepalive: true}))
       .catch(error => {
         this.note(key, before);
         complain(error);
       });
-    return now;
   }
 
   note(key, mark) {
-    if (mark) this.marks.set(key, mark);
-    else this.marks.delete(key);
+    if (mark === "none") this.marks.delete(key);
+    else this.marks.set(key, mark);
     for (const button of document.querySelectorAll(`[data-hit="${key}"]`)) {
       button.ariaPressed = button.dataset.mark === mark;
     }
     this.showPanel();
   }
 
-  // With `then`, they have keys, and a new mark calls it.
-  buttons(key, {small = false, then = false} = {}) {
+  // A second press takes a mark away. With `goesOn` it does not: those step to the next hit.
+  buttons(key, {small = false, goesOn = false} = {}) {
+    const press = mark => {
+      this.set(key, !goesOn && this.marks.get(key) === mark ? "none" : mark);
+      if (goesOn) viewer.step(1);
+    };
     return make(
       "div",
       {class: "marks"},
@@ -70,8 +68,8 @@ class Marking {
           "aria-pressed": this.marks.get(key) === mark,
           "data-hit": key,
           "data-mark": mark,
-          ...(then && {"data-key": look.key}),
-          click: () => this.toggle(key, mark) && then && then(),
+          ...(goesOn && {"data-key": look.key}),
+          click: () => press(mark),
         };
         return make("button", attributes, icon(look.icon), !small && look.words);
       }),

@@ -2,6 +2,7 @@
 "use strict";
 
 const SMALL_SUBJECT = 0.2; // Of the image's side. A hit's card looks closer at a smaller one.
+const VIDEO_KEY = "V opens the video";
 
 function pairOf({instances}, interaction, colour) {
   const {subject, object, verb, phrase} = interaction;

@@ -13,7 +13,7 @@ function toCard(line) {
   if (!line.video) return card;
   return {
     ...card,
-    keys: "V opens the video,",
+    keys: [VIDEO_KEY],
     actions: isLarge => isLarge && videoButton(line.video, line.time),
   };
 }

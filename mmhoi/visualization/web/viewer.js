@@ -83,17 +83,20 @@ class Viewer {
     // A button that is really disabled would lose the keyboard's focus.
     this.previous.ariaDisabled = this.position === 0;
     this.next.ariaDisabled = this.position === count - 1;
+    const keys = [
+      "← → step",
+      "+ − 0 zoom",
+      "H hides the boxes",
+      ...(card.keys ?? []),
+      "Esc closes",
+    ];
     const parts = [
       card.heading && make("b", {}, card.heading),
       card.actions?.(true),
       this.picture.labels({rows: true, tools: true}),
       card.note && make("div", {class: "note"}, card.note),
       make("div", {class: "note whole-name"}, card.image.name),
-      make(
-        "p",
-        {class: "keys"},
-        `← → step, + − 0 zoom, H hides the boxes, ${card.keys ?? ""} Esc closes.`,
-      ),
+      make("p", {class: "keys"}, `${keys.filter(Boolean).join(", ")}.`),
     ];
     this.panel.replaceChildren(...parts.filter(Boolean));
     if (!this.dialog.open) this.dialog.showModal();
