@@ -115,11 +115,11 @@ def _best_scores(
 def _figures(scores: np.ndarray, shows: np.ndarray) -> dict[str, object]:
     fires = scores >= THRESHOLD
     own, others = ((fires & rows).sum(axis=0) / rows.sum(axis=0) for rows in (shows, ~shows))
-    precisions = _precisions(scores, shows)
-    draws = [np.nanmean(_precisions(scores[rows], shows[rows])) for rows in resamples(len(shows))]
-    each = np.round(100 * np.stack([precisions, own, others], axis=1), 1).tolist()
+    aps = precisions(scores, shows)
+    draws = [np.nanmean(precisions(scores[rows], shows[rows])) for rows in resamples(len(shows))]
+    each = np.round(100 * np.stack([aps, own, others], axis=1), 1).tolist()
     return {
-        "map": 100 * precisions.mean(),
+        "map": 100 * aps.mean(),
         "map_error": 100 * np.std(draws),
         "fires_on_own": 100 * own.mean(),
         "fires_on_others": 100 * others.mean(),
@@ -129,7 +129,7 @@ def _figures(scores: np.ndarray, shows: np.ndarray) -> dict[str, object]:
     }
 
 
-def _precisions(scores: np.ndarray, shows: np.ndarray) -> np.ndarray:
+def precisions(scores: np.ndarray, shows: np.ndarray) -> np.ndarray:
     """Return each phrase's AP. An image that it has no answer in is never retrieved."""
     matches = np.where(shows, np.arange(len(shows))[:, None], MISS)
     return np.array(

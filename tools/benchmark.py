@@ -29,6 +29,7 @@ BENCHMARKS = {
     "people": "what is said of each person in crowds, with negated and absent phrases",
     "verbs": "fresh wordings of true verbs against absurd verbs, on the same objects",
     "teach": "teaching from a few examples, against typing the name",
+    "search": "an index against detect, and a search among a million people",
     "own-verbs": "training from the default model on 40 and on 582 photographs",
     "deploy": "the default model in each arithmetic and exported, against transformers",
     "video": "episodes, events, speed and memory in videos",

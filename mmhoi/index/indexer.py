@@ -16,7 +16,7 @@ from mmhoi.errors import InputError
 from mmhoi.files import checksum_of
 from mmhoi.index.changes import missing_files, path_of, to_look_at
 from mmhoi.index.rows import File, Frame, id_of
-from mmhoi.index.store import MANIFEST, Manifest, Store, create_store
+from mmhoi.index.store import MANIFEST, TABLES, Manifest, Store, create_store
 from mmhoi.index.vectors import VectorMaker, check_encoder
 from mmhoi.inference.predictor import Predictor
 from mmhoi.inference.workers import on_all_cores
@@ -29,7 +29,9 @@ from mmhoi.signals import orderly_stops, uninterrupted
 
 Item = TypeVar("Item")
 
-SAVE_SECONDS = 5.0  # The most work that a run has to do again after kill -9, in images.
+# Each write leaves files that only the run's end joins, so a long run writes less often.
+SAVE_SHARE = 0.02  # Of the time so far.
+MIN_SAVE_SECONDS, MAX_SAVE_SECONDS = 3.0, 120.0
 
 
 class Summary(NamedTuple):
@@ -85,7 +87,7 @@ class Indexer:
         self.ranks = ranks
         self.counts = Counter[str]()
         self.unsaved = _Rows()
-        self.saved_at = time.monotonic()
+        self.started_at = self.saved_at = time.monotonic()
 
     def __call__(self, sources: Sequence[Source], progress: bool = False) -> Summary:
         """Index what is new or changed among the sources, and drop what is gone."""
@@ -206,14 +208,18 @@ class Indexer:
         self.counts.update(embedded=1, without_subjects=not has_subjects)
 
     def _save_if_due(self) -> None:
-        if time.monotonic() - self.saved_at > SAVE_SECONDS:
+        now = time.monotonic()
+        interval = min(
+            max(SAVE_SHARE * (now - self.started_at), MIN_SAVE_SECONDS), MAX_SAVE_SECONDS
+        )
+        if now - self.saved_at >= interval:
             self._save()
 
     def _save(self) -> None:
         with uninterrupted():
             rows = self.unsaved
             self.unsaved = _Rows()
-            self.store.add("pairs", rows.pairs)
+            self.store.add_pairs(rows.pairs)
             self.store.add("frames", rows.frames)
             self.store.add("files", rows.files)
         self.saved_at = time.monotonic()
@@ -235,6 +241,6 @@ class Indexer:
 
 def _refuse_other_files(folder: Path) -> None:
     """A new index may find only the tables of one that was killed as it began."""
-    own = {*BOOKKEEPING, "pairs.lance", "frames.lance", "files.lance"}
+    own = {*BOOKKEEPING, *(f"{table}.lance" for table in TABLES)}
     if others := sorted({path.name for path in folder.iterdir()} - own):
         raise InputError(f"{folder}: is no index, and holds {others[0]}. Name a new folder")

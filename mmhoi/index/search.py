@@ -60,13 +60,13 @@ class Search:
         total = self.store.count("frames")
         while not exact and count * len(directions) < total:
             ids = np.unique(np.concatenate([self._shortlist(own, count) for own in directions]))
-            scored = [one for part in self._scored(ids, progress) for one in part]
+            scored = [one for part in self.scored(ids, progress) for one in part]
             best = best_first(scored)
             if len(best) >= top or len(scored) < count / 2:
                 return best[:top]
             count *= SHORTLIST_FACTOR
         best = []
-        for scored in self._scored(np.unique(self.store.column("frames", "id")), progress):
+        for scored in self.scored(np.unique(self.store.column("frames", "id")), progress):
             best = best_first([*best, *scored])[:top]
         return best
 
@@ -89,7 +89,7 @@ class Search:
         ranked = np.concatenate(ids)[np.argsort(-np.concatenate(estimates), kind="stable")]
         return ranked[np.sort(np.unique(ranked, return_index=True)[1])[:count]]
 
-    def _scored(self, ids: np.ndarray, progress: bool) -> Iterator[list[Scored]]:
+    def scored(self, ids: np.ndarray, progress: bool) -> Iterator[list[Scored]]:
         """Yield the frames that have answers, some at a time."""
         labels = {self.stored_labels[label] for _, label in self.vocabulary.combinations}
         labels |= {NO_OBJECT} if self.likeness else set()
@@ -97,7 +97,7 @@ class Search:
         with tqdm(total=len(ids), unit="image", leave=False, disable=hidden) as bar:
             for start in range(0, len(ids), FRAMES_AT_ONCE):
                 part = ids[start : start + FRAMES_AT_ONCE]
-                frames = self.store.frames(part.tolist(), self.vocabulary.objects, labels)
+                frames = self.store.frames(part.tolist(), self.vocabulary.objects, list(labels))
                 each = map(self._kept, frames, self._answers(frames))
                 yield [one for one in each if len(one.found.scores)]
                 bar.update(len(part))

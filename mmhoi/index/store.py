@@ -1,7 +1,7 @@
-"""An index's folder: a manifest, and three tables of LanceDB.
+"""An index's folder: a manifest, and tables of LanceDB.
 
 A file's *content* is the start of its checksum. Embeddings belong to the content, so a file that
-is moved or copied needs no new ones. They are written to ``pairs``, then ``frames``, then
+is moved or copied needs no new ones. They are written to the pairs' tables, then ``frames``, then
 ``files``, so whatever a table names is whole in those before it, however a run ends.
 """
 
@@ -25,16 +25,21 @@ from mmhoi.errors import InputError, cause_of
 from mmhoi.files import atomic_path
 from mmhoi.index.rows import FILES, FRAMES, File, Frame, pairs_schema, read_frames
 from mmhoi.structures.names import join_names
+from mmhoi.structures.vocabulary import NO_OBJECT
 
 FORMAT = 1
 MANIFEST = "index.json"
+
+# The first has the subjects alone, and the classes share the rest. A search then reads only one.
+PAIR_TABLES = tuple(f"pairs_{number}" for number in range(8))
+TABLES = (*PAIR_TABLES, "frames", "files")
 
 MAX_UNINDEXED = 20_000  # Pairs. So many are scanned in a twentieth of a second.
 MAX_FRAGMENTS = 50  # Each write makes one.
 PARTITIONS = 16  # A phrase lies far from every image, so a search reads all of them.
 REFINE = 10  # So many candidates of the 1-bit vectors are checked for each that is wanted.
 VALUES_AT_ONCE = 10_000  # In one filter.
-CACHE_BYTES = 2**30
+CACHE_BYTES = 400 * 2**20  # The 1-bit vectors of a million subjects.
 _SYSTEM_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.EMFILE)
 
 
@@ -85,8 +90,8 @@ def read_manifest(folder: Path) -> Manifest:
 def create_store(folder: Path, manifest: Manifest) -> None:
     """Write an empty index. The manifest comes last, so an index that has one has its tables."""
     database = lancedb.connect(folder.absolute())
-    schemas = {"files": FILES, "frames": FRAMES, "pairs": pairs_schema(manifest.vector_width)}
-    for name, schema in schemas.items():
+    schemas = dict.fromkeys(PAIR_TABLES, pairs_schema(manifest.vector_width))
+    for name, schema in {**schemas, "frames": FRAMES, "files": FILES}.items():
         database.create_table(name, schema=schema, exist_ok=True)
     with atomic_path(folder / MANIFEST) as temporary:
         temporary.write_text(json.dumps(msgspec.to_builtins(manifest)) + "\n", encoding="utf-8")
@@ -105,9 +110,7 @@ class Store:
                 session=lancedb.Session(CACHE_BYTES, CACHE_BYTES // 16),
             )
             # Its annotations are not what it returns.
-            self.tables: dict[str, Any] = {
-                name: database.open_table(name) for name in ("pairs", "frames", "files")
-            }
+            self.tables: dict[str, Any] = {name: database.open_table(name) for name in TABLES}
 
     def count(self, table: str) -> int:
         """Return how many rows a table has."""
@@ -130,7 +133,7 @@ class Store:
         return [File.from_row(row) for row in self.rows("files", **wanted).to_pylist()]
 
     def frames(
-        self, ids: Collection[int], objects: Sequence[str], labels: Iterable[int] | None = None
+        self, ids: Collection[int], objects: Sequence[str], labels: Sequence[int] | None = None
     ) -> list[Frame]:
         """Return some frames, with labels that index ``objects``.
 
@@ -138,7 +141,16 @@ class Store:
             labels: Read only the embeddings of pairs with these of the index's classes.
         """
         manifest = self.manifest
-        pairs = self.rows("pairs", frame=ids, **({} if labels is None else {"label": labels}))
+        wanted = np.array([*range(NO_OBJECT, len(manifest.objects))] if labels is None else labels)
+        pairs = pa.concat_tables(
+            [
+                pairs_schema(manifest.vector_width).empty_table(),
+                *(
+                    self.rows(PAIR_TABLES[table], frame=ids, label=wanted)
+                    for table in np.unique(_table_of(wanted))
+                ),
+            ]
+        )
         with self._errors():
             return read_frames(
                 self.rows("frames", id=ids),
@@ -153,8 +165,12 @@ class Store:
         Also return those products.
         """
         with self._errors():
-            query = self.tables["pairs"].search(vector).distance_type("dot")
-            query = query.where(_among(label=[label])).select(["frame", "_distance"])
+            query = self.tables[PAIR_TABLES[_table_of(np.array(label))]].search(vector)
+            query = (
+                query.distance_type("dot")
+                .where(_among(label=[label]))
+                .select(["frame", "_distance"])
+            )
             found = query.nprobes(PARTITIONS).refine_factor(REFINE).limit(count).to_arrow()
         return found["frame"].to_numpy(), 1 - found["_distance"].to_numpy()
 
@@ -164,43 +180,46 @@ class Store:
             with self._errors():
                 self.tables[table].add(pa.concat_tables(rows))
 
+    def add_pairs(self, rows: Sequence[pa.Table]) -> None:
+        """Append each row to its class's table."""
+        if rows:
+            pairs = pa.concat_tables(rows)
+            tables = _table_of(pairs["label"].to_numpy())
+            for number, name in enumerate(PAIR_TABLES):
+                self.add(name, [pairs.filter(tables == number)])
+
     def remove_files(self, files: Sequence[File]) -> None:
         """Forget some files. Their embeddings stay until `tidy`."""
         self._remove("files", "id", [file.id for file in files])
 
     def remove_unfinished(self) -> None:
         """Delete the pairs that a killed run wrote before their frames."""
-        self._remove_unnamed("pairs", by="frames")
+        self._remove_unnamed(PAIR_TABLES, by="frames")
 
     def tidy(self) -> None:
         """Delete what no file needs, and keep searches fast."""
-        has_removed = self._remove_unnamed("frames", by="files")
+        has_removed = self._remove_unnamed(["frames"], by="files")
         self.remove_unfinished()
         with self._errors():
-            pairs = self.tables["pairs"]
-            statistics = pairs.stats()
-            is_indexed = bool(statistics["num_indices"])
-            indexed = pairs.index_stats("vector_idx") if is_indexed else None
-            unindexed = indexed.num_unindexed_rows if indexed else statistics["num_rows"]
-            is_scattered = statistics["fragment_stats"]["num_small_fragments"] > MAX_FRAGMENTS
-            if has_removed or is_scattered or unindexed > MAX_UNINDEXED:
-                for table in self.tables.values():
+            for name, table in self.tables.items():
+                statistics = table.stats()
+                indexes = [table.index_stats(one.name) for one in table.list_indices()]
+                unindexed = indexes[0].num_unindexed_rows if indexes else statistics["num_rows"]
+                is_scattered = statistics["fragment_stats"]["num_small_fragments"] > MAX_FRAGMENTS
+                if has_removed or is_scattered or (indexes and unindexed > MAX_UNINDEXED):
                     table.optimize(cleanup_older_than=timedelta(0))
-            if not indexed and unindexed > MAX_UNINDEXED:
-                self._index_columns()
+                if unindexed > MAX_UNINDEXED:
+                    for column, config in _column_indexes(name).items():
+                        if all(one.columns != [column] for one in table.list_indices()):
+                            table.create_index(column, config=config)
 
-    def _index_columns(self) -> None:
-        pairs, frames, files = self.tables.values()
-        files.create_index("content", config=BTree())
-        frames.create_index("id", config=BTree())
-        pairs.create_index("frame", config=BTree())
-        pairs.create_index("label", config=Bitmap())
-        pairs.create_index("vector", config=IvfRq("dot", PARTITIONS, num_bits=1, max_iterations=10))
-
-    def _remove_unnamed(self, table: str, by: str) -> bool:
-        unnamed = np.setdiff1d(self.column(table, "content"), self.column(by, "content"))
-        self._remove(table, "content", unnamed.tolist())
-        return bool(len(unnamed))
+    def _remove_unnamed(self, tables: Sequence[str], by: str) -> bool:
+        """Delete the rows whose content is not in the table ``by``. Tell whether there were any."""
+        named = self.column(by, "content")
+        unnamed = {name: np.setdiff1d(self.column(name, "content"), named) for name in tables}
+        for name, contents in unnamed.items():
+            self._remove(name, "content", contents.tolist())
+        return any(map(len, unnamed.values()))
 
     def _remove(self, table: str, column: str, values: Sequence[int]) -> None:
         for start in range(0, len(values), VALUES_AT_ONCE):
@@ -221,6 +240,17 @@ class Store:
                 if f"(os error {code})" in str(error):
                     raise InputError(f"{self.folder}: {os.strerror(code)}") from None
             raise _damaged(self.folder, cause_of(error)) from None
+
+
+def _table_of(labels: np.ndarray) -> np.ndarray:
+    return np.where(labels == NO_OBJECT, 0, 1 + labels % (len(PAIR_TABLES) - 1)).astype(int)
+
+
+def _column_indexes(table: str) -> dict[str, object]:
+    if table not in PAIR_TABLES:
+        return {"content" if table == "files" else "id": BTree()}
+    vectors = IvfRq("dot", PARTITIONS, num_bits=1, max_iterations=10)
+    return {"vector": vectors, "frame": BTree(), "label": Bitmap()}
 
 
 def _among(**wanted: Iterable[int]) -> str:

@@ -31,6 +31,7 @@ from mmhoi.structures.vocabulary import NO_OBJECT
 # A logit is stored as its height over the floor, in units that make it as large as the rest.
 LOGIT_FLOOR = -10.0
 LOGIT_UNIT = 32.0
+LEAST_LOGIT, LEAST_OFFSET = -4.0, -7.0  # A pair that reaches neither is not stored.
 HALF_SHARE = 0.6  # That of a subject's better half against the context, for a usual subject.
 LEAST_SIMILARITY = 0.2  # Of an own verb that is searched in place of a typed one.
 
@@ -92,11 +93,18 @@ class VectorMaker:
         self.perception = predictor.perception(typed)
 
     def __call__(self, frames: Sequence[Frame]) -> list[pa.Table]:
-        """Return each frame's rows of the table ``pairs``."""
+        """Return the rows of each frame's pairs."""
         instances = [frame.instances for frame in frames]
         scored = self.predictor.score([frame.blank for frame in frames], instances, self.prompts)
         both = zip(frames, scored, strict=True)
-        return [frame.pair_rows(self._vectors(frame, found)) for frame, found in both]
+        return [self._rows(frame, self._vectors(frame, found)) for frame, found in both]
+
+    def _rows(self, frame: Frame, vectors: np.ndarray) -> pa.Table:
+        """Leave out the pairs that no phrase would find, which are most."""
+        logits = vectors[:, self.manifest.embedding_width :] * LOGIT_UNIT + LOGIT_FLOOR
+        is_likely = (logits[:, 0] > LEAST_OFFSET) | (logits[:, 1:].max(axis=1) > LEAST_LOGIT)
+        subjects, objects = frame.pairs.T
+        return frame.pair_rows(vectors).filter(is_likely | (subjects == objects))
 
     def _vectors(self, frame: Frame, found: ImagePrediction) -> np.ndarray:
         subjects, objects = frame.pairs.T

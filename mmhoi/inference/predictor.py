@@ -80,6 +80,12 @@ class Predictor:
         """Pair each image's encoded instances, and score the pairs against the prompts."""
         pairing = Pairing(prompts.vocabulary)
         pairs = [pairing(found.labels) for found in instances]
+        if prompts.phrases and self.backend.reads_text:
+            asked = self._asked_classes(prompts)
+            pairs = [
+                own[np.isin(np.append(found.labels, NO_OBJECT)[own[:, 1]], asked)]
+                for own, found in zip(pairs, instances, strict=True)
+            ]
         if any(map(is_crowd, instances)):
             each = zip(images, instances, pairs, strict=True)
             predictions = [self._score_in_parts(*image, prompts) for image in each]
@@ -87,6 +93,13 @@ class Predictor:
             predictions = self.backend.score(images, instances, pairs, prompts.queries)
         both = zip(predictions, instances, strict=True)
         return [self._answer(prediction, found, prompts) for prediction, found in both]
+
+    def _asked_classes(self, prompts: Prompts) -> list[int]:
+        """Return those whose pairs some phrases need. Only pairs of one class compete."""
+        labels = [label for _, label in prompts.vocabulary.combinations]
+        if NO_OBJECT in labels and Pairing(self.vocabulary).acts_alone:
+            labels += self.vocabulary.subjects  # A subject alone counts as its own object.
+        return labels
 
     def _score_in_parts(
         self, image: np.ndarray, found: Instances, pairs: np.ndarray, prompts: Prompts

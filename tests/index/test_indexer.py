@@ -47,7 +47,7 @@ def test_a_second_run_does_only_what_is_new_or_changed_and_drops_what_is_gone():
     assert index() == (2, 0, 1, 2, 1, 5) and RectangleDetector.images == 7
     index(out="fresh")
     assert [hit.line() for hit in found()] == [hit.line() for hit in found("fresh")]
-    assert Store(Path("index")).count("pairs") == Store(Path("fresh")).count("pairs")
+    assert Store(Path("index")).count("pairs_0") == Store(Path("fresh")).count("pairs_0")
 
 
 def test_other_inputs_are_added_under_names_of_their_own():
@@ -96,7 +96,7 @@ def test_the_files_of_a_disk_that_is_not_mounted_are_kept(capsys, leaves_mount_p
     assert index().total == 3 and "Kept 2 files" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("table", ["pairs", "frames", "files"])
+@pytest.mark.parametrize("table", ["pairs_0", "frames", "files"])
 def test_a_run_that_dies_before_any_write_is_finished_by_the_next(monkeypatch, table):
     write_archive("photos", 4)
     add = Store.add
@@ -107,14 +107,14 @@ def test_a_run_that_dies_before_any_write_is_finished_by_the_next(monkeypatch, t
         add(store, name, rows)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr("mmhoi.index.indexer.SAVE_SECONDS", 0)
+        patch.setattr("mmhoi.index.indexer.MAX_SAVE_SECONDS", 0)
         patch.setattr(Store, "add", add_until_killed)
         index()
     assert names() == ["0.png", "1.png"]
     assert index().unchanged == 2
     index(out="whole")
     assert [hit.line() for hit in found()] == [hit.line() for hit in found("whole")]
-    assert Store(Path("index")).count("pairs") == Store(Path("whole")).count("pairs")
+    assert Store(Path("index")).count("pairs_0") == Store(Path("whole")).count("pairs_0")
 
 
 def test_ctrl_c_keeps_what_was_done():
@@ -207,7 +207,9 @@ def test_a_second_run_at_the_same_time_is_refused():
         index()
 
 
-@pytest.mark.parametrize("pattern", ["index.json", "*/data/*", "*/_versions/*", "pairs.lance/**/*"])
+@pytest.mark.parametrize(
+    "pattern", ["index.json", "*/data/*", "*/_versions/*", "pairs_0.lance/**/*"]
+)
 @pytest.mark.parametrize(
     "damage", [lambda data: data[: len(data) // 2], lambda data: b"\1" * len(data)]
 )

@@ -52,7 +52,7 @@ def test_a_shortlist_keeps_the_best_images_of_a_large_index(monkeypatch):
     monkeypatch.setattr("mmhoi.index.store.REFINE", 30)  # A bit a number is little, for so few.
     monkeypatch.setattr("mmhoi.index.search.MIN_SHORTLIST", 30)
     archive = archive_of(150)
-    assert archive.store.tables["pairs"].index_stats("vector_idx").num_unindexed_rows == 0
+    assert archive.store.tables["pairs_0"].index_stats("vector_idx").num_unindexed_rows == 0
     save(scene(RED), "photos/later.png")
     index("photos", "index", model="model.pth")
     assert archive.search(like="photos/later.png", top=1)[0].path.name == "later.png"
