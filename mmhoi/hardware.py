@@ -8,7 +8,7 @@ from pathlib import Path
 from mmhoi.errors import InputError
 from mmhoi.notices import notify
 
-PRECISIONS = ("auto", "float32", "bfloat16", "float16")
+PRECISIONS = ("auto", "float32", "bfloat16", "float16", "int8")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 

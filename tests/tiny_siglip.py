@@ -4,6 +4,7 @@ import string
 
 import torch
 import transformers
+from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from mmhoi.perception.encoders.siglip import Siglip
@@ -28,4 +29,10 @@ def write_tiny_siglip(folder):
         model = transformers.SiglipModel(config)
     model.logit_scale.data.fill_(4)
     model.save_pretrained(folder)
-    return Siglip(str(folder))
+    siglip = Siglip(str(folder))
+    siglip.int8_scales = folder / "scales.safetensors"
+    widths = dict(project=WIDTH, merge=WIDTH, widen=WIDTH, narrow=small["intermediate_size"])
+    unchanged = torch.tensor([[0.0], [1.0]])
+    scales = {f"layers.0.{role}": unchanged.repeat(1, width) for role, width in widths.items()}
+    save_file(scales, siglip.int8_scales)
+    return siglip

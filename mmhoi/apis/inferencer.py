@@ -96,8 +96,8 @@ class HOIInferencer:
         model: ``default``, ``layout``, which judges from boxes and classes alone, a checkpoint,
             or a folder of `mmhoi export`. A model with no detector of its own gets the hub's DETR.
         device: Such as ``cpu``, ``cuda:1`` or ``mps``; by default CUDA if there is a GPU for it.
-        precision: ``float32``, ``bfloat16`` or ``float16``. ``auto`` is bfloat16 for the default
-            model on hardware that has it, and else float32.
+        precision: ``float32``, ``bfloat16``, ``float16`` or ``int8``. ``auto`` is this machine's
+            fastest for the default model, and float32 for any other.
         defaults: `Options` for every call.
     """
 

@@ -36,6 +36,8 @@ def hub_file(source: str, file_name: str) -> str:
     repository, _, revision = source.removeprefix(HUB_PREFIX).partition("@")
     try:
         cached = try_to_load_from_cache(repository, file_name, revision=revision or None)
+        if isinstance(cached, str) and is_pinned(source):
+            return cached
         if not isinstance(cached, str) and file_name.endswith(".safetensors"):
             notify(f"Downloading the weights of {repository} from the Hugging Face hub, just once")
         return hf_hub_download(repository, file_name, revision=revision or None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from mmhoi.cli.inference import add_runtime_arguments, import_modules
+from mmhoi.cli.inference import add_runtime_arguments, import_runtime
 from mmhoi.compat.imports import collector_paused
 from mmhoi.errors import InputError
 from mmhoi.notices import printable
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    import_runtime(args)
     with collector_paused():
         from mmhoi.apis.indexing import index
 
@@ -41,7 +42,6 @@ def run(args: argparse.Namespace) -> int:
         failures.append(error)
         tqdm.write(printable(f"mmhoi index: error: {error}"), sys.stderr)
 
-    import_modules(args.imports)
     with launched_ranks(args.out) as ranks:
         summary = index(
             args.inputs,

@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mmhoi.checkpoint.paths import exported_folder
+from mmhoi.compat.imports import import_for_inference
 from mmhoi.config_files import import_user_module
 from mmhoi.errors import InputError
 from mmhoi.hardware import PRECISIONS
@@ -28,7 +30,7 @@ def add_runtime_arguments(parser: argparse.ArgumentParser) -> None:
         "--precision",
         choices=PRECISIONS,
         default="auto",
-        help="auto is bfloat16 for the default model where the hardware has it, and else float32",
+        help="auto is this machine's fastest for the default model, and float32 for any other",
     )
     add_imports_argument(parser)
 
@@ -44,8 +46,16 @@ def load_inferencer(args: argparse.Namespace) -> "HOIInferencer":
     """Return the inferencer of ``args.model``."""
     from mmhoi.apis import HOIInferencer
 
-    import_modules(args.imports)
+    import_runtime(args)
     return HOIInferencer(args.model, args.device, args.precision)
+
+
+def import_runtime(args: argparse.Namespace) -> None:
+    """Import what ``args.model`` runs on. The user's own parts may need all of MMDetection."""
+    if args.imports:
+        import_modules(args.imports)
+    elif not exported_folder(args.model):
+        import_for_inference()
 
 
 def import_modules(modules: list[str]) -> None:

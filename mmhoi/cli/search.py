@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mmhoi.cli.inference import add_runtime_arguments, import_modules
+from mmhoi.cli.inference import add_runtime_arguments, import_runtime
 from mmhoi.compat.imports import collector_paused
 from mmhoi.io.outputs import check_outputs, holding, output_path
 from mmhoi.notices import printable
@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    import_runtime(args)
     with collector_paused():
         from mmhoi.index.archive import Archive
         from mmhoi.index.page import write_hits_page
@@ -45,7 +46,6 @@ def run(args: argparse.Namespace) -> None:
     page = args.out / "index.html"
     check_outputs([predictions], "hits")
     check_outputs([page], "page")
-    import_modules(args.imports)
     archive = Archive(args.index, args.model, args.device, args.precision)
     hits = archive.search(
         args.phrases,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmhoi.checkpoint.paths import exported_folder
-from mmhoi.cli.inference import add_runtime_arguments, import_modules
+from mmhoi.cli.inference import add_runtime_arguments, import_runtime
 from mmhoi.errors import InputError
 from mmhoi.serve.settings import LIMIT_MEANINGS, TOKEN_VARIABLE, Access, Limits
 
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
     from mmhoi.serve.server import listen, serve, url_of
 
     with listen(access.host, args.port) as listener:
-        import_modules(args.imports)
+        import_runtime(args)
         # A thread that has computed keeps OpenMP threads of its own until it ends. With more of
         # those than cores, OpenMP sleeps between operations, which slows every request.
         with ThreadPool(1) as passing_thread:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from mmhoi.cli import sources
-from mmhoi.cli.inference import add_runtime_arguments, import_modules
+from mmhoi.cli.inference import add_runtime_arguments, import_runtime
 from mmhoi.cli.tables import print_table
 from mmhoi.compat.imports import collector_paused
 from mmhoi.notices import printable
@@ -37,10 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    import_runtime(args)
     with collector_paused():
         from mmhoi.apis.teaching import teach
 
-    import_modules(args.imports)
     reports = teach(
         args.examples,
         args.out,

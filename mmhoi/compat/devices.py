@@ -5,8 +5,12 @@ in silence where a GPU's driver is too old. PyTorch starts a thread for each cor
 whatever a container's quota is.
 """
 
-from threading import Lock, Thread
-from typing import Union
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from threading import Lock
+from typing import TypeVar, Union
 
 import mmengine.device.utils
 import torch
@@ -16,6 +20,8 @@ from torch import Tensor
 
 from mmhoi.errors import InputError
 from mmhoi.hardware import asked_threads, choose_device, usable_threads
+
+Result = TypeVar("Result")
 
 _THREAD_COUNT = Lock()
 
@@ -31,16 +37,34 @@ def set_up_torch(asked: str | None, may_use_cpu: bool = True) -> str:
 
 
 def use_threads_here(count: int) -> None:
-    """Limit PyTorch's threads for the calling thread alone.
+    """Limit PyTorch's threads for the calling thread alone."""
+    with _THREAD_COUNT:  # A thread's first call reads the limit of threads to come.
+        own = torch.get_num_threads()
+    _set_threads_here(min(count, own))
 
-    `torch.set_num_threads` also sets the limit of threads to come, so a passing thread resets that.
-    """
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """Leave the other cores to other work, for which PyTorch's threads would wait in a spin."""
+    before = torch.get_num_threads()
+    _set_threads_here(1)
+    try:
+        yield
+    finally:
+        _set_threads_here(before)
+
+
+def _set_threads_here(count: int) -> None:
+    """`torch.set_num_threads` also sets the limit of threads to come, so that is put back."""
     with _THREAD_COUNT:
-        usual = torch.get_num_threads()
-        torch.set_num_threads(min(count, usual))
-        reset = Thread(target=torch.set_num_threads, args=[usual])
-        reset.start()
-        reset.join()
+        usual = _in_new_thread(torch.get_num_threads)
+        torch.set_num_threads(count)
+        _in_new_thread(partial(torch.set_num_threads, usual))
+
+
+def _in_new_thread(call: Callable[[], Result]) -> Result:
+    with ThreadPoolExecutor(1) as passing:
+        return passing.submit(call).result()
 
 
 def set_up_runner(asked: str | None, distributed: bool) -> None:

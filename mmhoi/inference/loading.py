@@ -28,7 +28,9 @@ def load_predictor(
         return Predictor(backend)
     from mmhoi.inference.torch_backend import TorchBackend
 
-    return Predictor(TorchBackend(load_checkpoint(model, device, precision)))
+    torch_backend = TorchBackend(load_checkpoint(model, device, precision))
+    torch_backend.load_ahead()
+    return Predictor(torch_backend)
 
 
 def load_checkpoint(
@@ -54,8 +56,10 @@ def load_checkpoint(
     build = one_stage_detector if holds_plain_model(checkpoint) else model_from_checkpoint
     loaded = build(checkpoint, source)
     loaded.detector = loaded.detector or default_detector()
-    if precision == "auto":  # Only the default model's accuracy was measured in 16 bits.
+    if precision == "auto":  # Only the default model's accuracy was measured in fewer bits.
         precision = fastest_precision(device) if Path(source) == DEFAULT_CHECKPOINT else "float32"
+    if precision == "int8" and fastest_precision(device) != "int8":
+        raise InputError(f"int8 needs an x86 CPU with AVX2, and no other device such as {device}")
     if precision != "float32":
         loaded.set_precision(precision)
     return loaded.to(device)

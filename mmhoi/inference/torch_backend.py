@@ -1,17 +1,20 @@
 """An `HOIDetector`, run in PyTorch."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
+from threading import Thread
 
 import numpy as np
 import torch
 
 from mmhoi.compat.devices import use_threads_here
-from mmhoi.errors import running_config
+from mmhoi.errors import InputError, running_config
+from mmhoi.hardware import usable_threads
 from mmhoi.inference.backend import Backend
 from mmhoi.models import HOIDetector
 from mmhoi.models.building import build_pipeline
 from mmhoi.perception import Perception
+from mmhoi.perception.encoders import Encoder
 from mmhoi.structures.actions import Action
 from mmhoi.structures.batch import Queries
 from mmhoi.structures.data_sample import Data, collate
@@ -50,7 +53,7 @@ class TorchBackend(Backend):
     def _autocast(self) -> AbstractContextManager[object]:
         """Only a head that reads pixels is costly enough for 16 bits."""
         model = self.model
-        if model.precision == "float32" or not self.reads_pixels:
+        if model.precision in ("float32", "int8") or not self.reads_pixels:
             return nullcontext()
         return torch.autocast(model.data_preprocessor.device.type, getattr(torch, model.precision))
 
@@ -70,6 +73,17 @@ class TorchBackend(Backend):
         item = self.pipeline(results)
         item["data_samples"].queries = queries
         return item
+
+    def load_ahead(self) -> None:
+        """Load the encoder on another core, while this one loads the detector."""
+
+        def load(encoder: Encoder) -> None:
+            use_threads_here(1)
+            with suppress(InputError):  # Its first use raises that again.
+                encoder.load()
+
+        if self.model.encoder is not None and usable_threads() > 1:
+            Thread(target=load, args=[self.model.encoder]).start()
 
     def use_threads(self, count: int) -> None:
         use_threads_here(count)

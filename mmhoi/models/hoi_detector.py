@@ -89,7 +89,7 @@ class HOIDetector(BaseModel):
         )
 
     def set_precision(self, precision: str) -> None:
-        """Make the frozen parts compute in ``bfloat16`` or ``float16``, from now on."""
+        """Make the frozen parts compute in ``bfloat16``, ``float16`` or ``int8``, from now on."""
         self.precision = precision
         for part in filter(None, (self.detector, self.encoder)):
             part.set_precision(getattr(torch, precision))

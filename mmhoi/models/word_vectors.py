@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
-import transformers
 from torch import Tensor
 
 from mmhoi.checkpoint.hub import HUB_PREFIX, model_file
@@ -104,6 +103,8 @@ def _binary_entries(data: mmap.mmap, size: int) -> Iterator[tuple[str, bytes, bo
 @torch.no_grad()
 def encode_names(source: str, names: Sequence[str]) -> Tensor:
     """Return (names, D) vectors of length 1: the mean of each name's encoded tokens."""
+    import transformers  # A slow import, which most models do not need.
+
     _, tokenizer_file, weights = (model_file(source, name) for name in FILES)
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(tokenizer_file))
     tokens = [tokenizer(name.replace("_", " "))["input_ids"] for name in names]

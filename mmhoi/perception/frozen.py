@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from mmhoi.errors import InputError
 from mmhoi.perception.precision import lower_precision
 
 # Building a model changes global state in `transformers` and MMEngine, so threads take turns.
@@ -48,6 +49,10 @@ class Frozen(nn.Module):
 
     def set_precision(self, dtype: torch.dtype) -> None:
         """Make the `costly_parts` compute in a 16-bit type. This cannot be undone."""
+        if dtype == torch.int8:
+            raise InputError(
+                f"{type(self).__name__} cannot run in int8: only the default model's networks can"
+            )
         self.dtype = dtype
         for part in self.costly_parts():
             lower_precision(part, dtype)

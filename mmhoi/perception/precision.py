@@ -9,16 +9,25 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
 HAS_ONEDNN = torch.backends.mkldnn.is_available()
-CPU_HAS_BFLOAT16 = HAS_ONEDNN and torch.cpu._is_avx512_bf16_supported()
+# The second test heeds ONEDNN_MAX_CPU_ISA, and passes where bfloat16 is only emulated.
+CPU_HAS_BFLOAT16 = (
+    HAS_ONEDNN
+    and torch.cpu._is_avx512_bf16_supported()
+    and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+)
+CPU_HAS_INT8 = HAS_ONEDNN and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
 
 def fastest_precision(device: str) -> str:
-    """Return bfloat16 where the hardware computes in it. Emulated, it is slower than float32."""
+    """Return int8 on an x86 CPU, and bfloat16 on a GPU that computes in it."""
     if device.startswith("cuda"):
-        is_native = torch.cuda.get_device_capability(device) >= (8, 0)
-    else:
-        is_native = device == "cpu" and CPU_HAS_BFLOAT16
-    return "bfloat16" if is_native else "float32"
+        return "bfloat16" if torch.cuda.get_device_capability(device) >= (8, 0) else "float32"
+    return "int8" if device == "cpu" and CPU_HAS_INT8 else "float32"
+
+
+def fastest_float() -> torch.dtype:
+    """Return the type of the layers that int8 leaves. Emulated, bfloat16 is slower than float32."""
+    return torch.bfloat16 if CPU_HAS_BFLOAT16 else torch.float32
 
 
 def lower_precision(part: nn.Module, dtype: torch.dtype) -> None:
@@ -46,10 +55,12 @@ class FrozenLinear(nn.Module):
     On the CPU it calls oneDNN. PyTorch's default for float32, MKL, is half as fast on AMD's CPUs.
     """
 
-    def __init__(self, layer: nn.Linear, dtype: torch.dtype, tanh_gelu: bool = False) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor, dtype: torch.dtype, tanh_gelu: bool = False
+    ) -> None:
         super().__init__()
-        self.weight = nn.Parameter(layer.weight.to(dtype), requires_grad=False)
-        self.bias = nn.Parameter(layer.bias.to(dtype), requires_grad=False)
+        self.weight = nn.Parameter(weight.to(dtype), requires_grad=False)
+        self.bias = nn.Parameter(bias.to(dtype, copy=True), requires_grad=False)
         self.tanh_gelu = tanh_gelu
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -61,6 +72,13 @@ class FrozenLinear(nn.Module):
             )
         outputs = F.linear(inputs, self.weight, self.bias)
         return F.gelu(outputs, approximate="tanh") if self.tanh_gelu else outputs
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """`F.scaled_dot_product_attention`. In bfloat16 on a CPU, its plain form is twice as fast."""
+    if query.is_cpu and query.dtype == torch.bfloat16:
+        return ((query * query.shape[-1] ** -0.5) @ key.mT).softmax(dim=-1) @ value
+    return F.scaled_dot_product_attention(query, key, value)
 
 
 def _suits_onednn(inputs: Tensor) -> bool:

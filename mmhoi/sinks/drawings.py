@@ -15,7 +15,6 @@ from mmhoi.io.video_reader import VideoFrame
 from mmhoi.io.video_writer import VideoWriter
 from mmhoi.sinks.growing_file import partial_path
 from mmhoi.structures.episodes import Episode
-from mmhoi.visualization.timeline import Timeline
 from mmhoi.visualization.tracks import TrackDrawer
 
 # A live source's drawing is cut into files of this length, as a file's index grows in memory.
@@ -79,6 +78,8 @@ class _VideoDrawing:
         self.path = path
         self.drawer = drawer
         self.part = part
+        from mmhoi.visualization.timeline import Timeline  # Its plots are slow to import.
+
         self.timeline = Timeline(source.name)
         self.stack = ExitStack()
         self.writer: VideoWriter | None = None

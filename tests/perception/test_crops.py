@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from mmengine import Config
 from PIL import Image
 
+from mmhoi import config_path
 from mmhoi.errors import InputError
 from mmhoi.perception import Perception
-from mmhoi.perception.crops import CropLimits, CropSelection, choose_regions
+from mmhoi.perception.crops import CropLimits, CropSelection, choose_regions, crop_pixels
 from mmhoi.perception.encoders import CropEncoder
 from mmhoi.perception.encoders.siglip import Siglip
 from mmhoi.perception.selection import InstanceSelection
@@ -96,3 +98,18 @@ def test_subjects_past_a_limit_are_marked(monkeypatch, max_crops):
     crops = CropSelection(VOCABULARY, CropLimits(max_crops, 0.5))
     _, unjudged = crops(row_of_people(6), (60, 600))
     assert np.flatnonzero(unjudged).tolist() == [4, 5]
+
+
+def test_the_hubs_siglip_gives_the_vectors_of_transformers(hub):
+    siglip = Siglip(Config.fromfile(config_path("_base_/models/language.py")).model.encoder.model)
+    sentences = ["a photo of a person waving.", "Ein Kind,  das 自転車 fährt <eos>", "very " * 80]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(siglip.folder)
+    tokens = tokenizer(sentences, padding="max_length", max_length=64, truncation=True)
+    crop = torch.from_numpy(crop_pixels(PICTURE, np.array([[0, 0, 90, 90]]), 224))
+    model = transformers.SiglipModel.from_pretrained(siglip.folder).requires_grad_(False)
+    output = model(torch.tensor(tokens["input_ids"]), crop.permute(0, 3, 1, 2) / 127.5 - 1)
+    embedding = siglip.image_tower(torch.device("cpu")).embed_images(crop)
+    matches = embedding @ siglip.embed_sentences(sentences).T
+    torch.testing.assert_close(
+        matches, output.logits_per_image - model.logit_bias, atol=2e-3, rtol=0
+    )

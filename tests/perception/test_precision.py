@@ -16,20 +16,20 @@ from tests.video_makers import picture
 def test_a_frozen_linear_layer_is_the_plain_one(dtype):
     layer = torch.nn.Linear(32, 8).requires_grad_(False)
     inputs = torch.randn(2, 5, 32)
-    found = FrozenLinear(layer, dtype, tanh_gelu=True)(inputs)
+    found = FrozenLinear(layer.weight, layer.bias, dtype, tanh_gelu=True)(inputs)
     expected = F.gelu(layer(inputs), approximate="tanh")
     assert found.dtype == dtype
     torch.testing.assert_close(found.float(), expected, atol=8 * torch.finfo(dtype).eps, rtol=0)
 
 
-@pytest.mark.parametrize("has_bfloat16", [False, True])
+@pytest.mark.parametrize("has_int8", [False, True])
 def test_auto_lowers_only_the_default_model_and_only_on_hardware_for_it(
-    monkeypatch, tiny_siglip, tmp_path, has_bfloat16
+    monkeypatch, tiny_siglip, tmp_path, has_int8
 ):
-    monkeypatch.setattr("mmhoi.perception.precision.CPU_HAS_BFLOAT16", has_bfloat16)
+    monkeypatch.setattr("mmhoi.perception.precision.CPU_HAS_INT8", has_int8)
     own = save_model(everyone_model(tmp_path), tmp_path / "own.pth")
     chosen = [load_checkpoint(name, "cpu", "auto").precision for name in (None, "layout", own)]
-    assert chosen == ["bfloat16" if has_bfloat16 else "float32", "float32", "float32"]
+    assert chosen == ["int8" if has_int8 else "float32", "float32", "float32"]
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
@@ -66,5 +66,7 @@ def test_a_stopped_run_does_not_go_on_at_another_precision(tmp_path, tiny_siglip
 
 
 def test_an_unknown_precision_is_refused():
-    with pytest.raises(InputError, match="one of auto, float32, bfloat16, float16, not 'half'"):
+    with pytest.raises(
+        InputError, match="one of auto, float32, bfloat16, float16, int8, not 'half'"
+    ):
         load_predictor("layout", "cpu", "half")

@@ -1,6 +1,7 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
+import transformers
 
 from mmhoi.perception.crops import Regions
 from mmhoi.perception.views import view_features
@@ -14,7 +15,7 @@ def test_pooling_is_the_towers_own_attention(tiny_siglip):
     masks = torch.stack([torch.ones(len(patches)), torch.rand(len(patches)) + 0.01])
     whole, masked = tower.pool(patches, masks)
     torch.testing.assert_close(whole, tower.embed_images(images)[0])
-    head = tower.network.head
+    head = transformers.SiglipModel.from_pretrained(tiny_siglip.folder).vision_model.head
     pooled = head.attention(head.probe, patches[None], patches[None], attn_mask=masks[1:].log())[0]
     torch.testing.assert_close(
         masked, F.normalize(pooled[0] + head.mlp(head.layernorm(pooled[0])))[0]

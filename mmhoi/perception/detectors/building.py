@@ -14,6 +14,7 @@ from mmdet.models import BaseDetector, ResNet
 from mmhoi.checkpoint.hub import HUB_PREFIX, is_pinned
 from mmhoi.checkpoint.safety import check_embedded
 from mmhoi.checkpoint.weights import building, load_weights, skipping_initialization
+from mmhoi.compat.devices import on_one_thread
 from mmhoi.config_files import detector_config
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
@@ -23,7 +24,10 @@ from mmhoi.perception.detectors.mmdetection import MMDetDetector
 from mmhoi.perception.detectors.original_detr import DETR_CONFIG
 from mmhoi.perception.detectors.weights import read_detector_weights
 from mmhoi.perception.frozen import LOADING, loaded_once
+from mmhoi.perception.int8.resnet import use_int8
+from mmhoi.perception.int8.rounding import check_has_scales, read_scales, scales_file
 from mmhoi.perception.interfaces import Detections
+from mmhoi.perception.precision import fastest_float
 from mmhoi.registry import MODELS, Config, build_with, takes
 
 Scale = Sequence[int] | None
@@ -75,6 +79,7 @@ class PinnedDetector(BoxDetector):
         self.checkpoint, self.config, self.scale = checkpoint, config, scale
 
     @loaded_once
+    @on_one_thread()
     def loaded(self) -> BoxDetector:
         """The detector itself. A cached property is no child module, so it is never saved."""
         with skipping_initialization():
@@ -82,11 +87,19 @@ class PinnedDetector(BoxDetector):
         if isinstance(detector, MMDetDetector) and type(detector.model.backbone) is ResNet:
             # Its weights never change or get saved, so they can take a faster form.
             fuse_conv_bn(detector.model.backbone).to(memory_format=torch.channels_last)
-        if self.dtype != torch.float32:
-            detector.set_precision(self.dtype)
+            if self.dtype == torch.int8:
+                use_int8(
+                    detector.model.backbone.requires_grad_(False),
+                    read_scales(scales_file(self.checkpoint)),
+                )
+        dtype = fastest_float() if self.dtype == torch.int8 else self.dtype
+        if dtype != torch.float32:
+            detector.set_precision(dtype)
         return detector.requires_grad_(False)
 
     def set_precision(self, dtype: torch.dtype) -> None:
+        if dtype == torch.int8:
+            check_has_scales(scales_file(self.checkpoint), self.checkpoint)
         self.dtype = dtype
         vars(self).pop("loaded", None)
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import torch
-import transformers
 from msgspec import Meta
 from torch import nn
 
@@ -64,6 +63,8 @@ class TransformersDetector(BoxDetector):
         scale: Sequence[int] | None = None,
         source: Path | None = None,
     ) -> None:
+        import transformers  # A slow import, which other detectors do not need.
+
         super().__init__()
         config, processor = _inert(config), _inert(processor)
         self.config = {"type": "TransformersDetector", "config": config, "processor": processor}
@@ -191,6 +192,8 @@ def _side_multiple(settings: "PreTrainedConfig") -> int:
 
 
 def _model(settings: "PreTrainedConfig", folder: Path | None) -> "PreTrainedModel":
+    import transformers
+
     kind: Any = transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING.get(type(settings), None)
     if kind is None:
         raise InputError(f"{folder}: a {settings.model_type} model is no object detector")
@@ -206,6 +209,8 @@ def _model(settings: "PreTrainedConfig", folder: Path | None) -> "PreTrainedMode
 
 
 def _processor(settings: Config, scale: Sequence[int] | None, multiple: int) -> Any:
+    import transformers
+
     name = settings.get("image_processor_type") or settings.get("feature_extractor_type", "")
     name = name.replace("FeatureExtractor", "ImageProcessor").removesuffix("Fast")
     if not name.endswith("ImageProcessor") or not hasattr(transformers, name):

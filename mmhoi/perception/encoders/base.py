@@ -40,6 +40,9 @@ class Encoder(Frozen):
     def fetch(self) -> None:
         """Download what lies outside the checkpoint, so that a run without it stops at once."""
 
+    def load(self) -> None:
+        """Read those weights now, and not at their first use."""
+
     def forward(
         self, image: np.ndarray, instances: Instances, maps: Mapping[str, BoxMap]
     ) -> dict[str, np.ndarray]:
@@ -105,6 +108,9 @@ class DetectorFeatures(Encoder):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.channels = {"box": channels}
+
+    def load(self) -> None:
+        """Read those weights now, and not at their first use."""
 
     def forward(
         self, image: np.ndarray, instances: Instances, maps: Mapping[str, BoxMap]

@@ -12,7 +12,9 @@ from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.perception.crops import CropLimits, crop_pixels
 from mmhoi.perception.encoders.base import Encoder
-from mmhoi.perception.encoders.siglip import ImageTower, Siglip, shared_siglip
+from mmhoi.perception.encoders.siglip import Siglip, shared_siglip
+from mmhoi.perception.encoders.siglip_towers import ImageTower
+from mmhoi.perception.int8.rounding import check_has_scales
 from mmhoi.perception.recording import recorded
 from mmhoi.registry import MODELS
 
@@ -67,16 +69,24 @@ class CropEncoder(Encoder):
 
     @property
     def crop_size(self) -> int:
-        return self.siglip.side
+        return self.siglip.config.vision_config.image_size
 
     def fetch(self) -> None:
         _ = self.siglip.folder
+
+    def load(self) -> None:
+        _ = self.tower
+
+    def set_precision(self, dtype: torch.dtype) -> None:
+        if dtype == torch.int8:
+            check_has_scales(self.siglip.int8_scales, self.source)
+        self.dtype = dtype
 
     def fingerprint(self) -> str:
         return self.source
 
     def crop_network(self) -> nn.Module:
-        return self.tower.network
+        return self.tower
 
     def embed_crops(self, crops: Tensor) -> Tensor:
         embed = self.tower.embed_patches if self.pools_patches else self.tower.embed_images
@@ -91,9 +101,10 @@ class CropEncoder(Encoder):
     def heatmap(self, image: np.ndarray, region: np.ndarray, text: Tensor) -> np.ndarray:
         crop = torch.from_numpy(crop_pixels(image, region[None], self.crop_size))
         crop = crop.to(self.device).float().requires_grad_()
-        layers = list(self.crop_network().get_submodule("encoder.layers").children())
+        tower = self.siglip.image_tower(self.device)  # In float32, since int8 has no gradient.
+        layers = tower.layers
         with torch.enable_grad(), recorded(layers[int(HEATMAP_DEPTH * len(layers))]) as layer:
-            match = self.tower.embed_images(crop)[0] @ text
+            match = tower.embed_images(crop)[0] @ text
         patches = layer.inputs[0]
         (gradient,) = torch.autograd.grad(match, patches)
         gains = (gradient * (patches - patches.mean(dim=1, keepdim=True))).sum(dim=2).relu()

@@ -1,0 +1,61 @@
+"""Rounding weights to int8, and where the measured scales of a hub model lie."""
+
+from functools import cache
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from mmhoi.checkpoint.hub import is_pinned
+from mmhoi.errors import InputError
+
+# `tools/int8_scales.py` writes them. Their names are the revisions of the hub models.
+SCALES_FOLDER = Path(__file__).parent
+TINY = 1e-10
+
+
+def scales_file(model: str) -> Path:
+    """Return the file for a hub model at a revision."""
+    revision = model.rpartition("@")[2] if is_pinned(model) else "unknown"
+    return SCALES_FOLDER / f"{revision[:12]}.safetensors"
+
+
+def check_has_scales(file: Path, model: str) -> None:
+    """Refuse a network that was never measured."""
+    if not file.is_file():
+        raise InputError(f"{model} cannot run in int8: only the default model's networks can")
+
+
+def read_scales(file: Path) -> dict[str, Tensor]:
+    """Return a network's named scales."""
+    return {name: scales.float() for name, scales in load_file(file).items()}
+
+
+def round_weights(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the whole numbers of a layer's (O, ...) weights, and their (O,) steps.
+
+    ``weight`` is overwritten.
+    """
+    rows = weight.view(len(weight), -1)
+    steps = steps_to_fit(rows, largest_weight(), largest_weight())
+    return rows.mul_(1 / steps).round_().to(torch.int8).view_as(weight), steps[:, 0]
+
+
+def steps_to_fit(rows: Tensor, room_below: int, room_above: int) -> Tensor:
+    """Return the (R, 1) least steps with which each row fits into so many, below and above 0."""
+    low, high = rows.amin(dim=1, keepdim=True), rows.amax(dim=1, keepdim=True)
+    return torch.maximum(low / -room_below, high / room_above).clamp(min=TINY)
+
+
+@cache
+def largest_weight() -> int:
+    """Without VNNI, oneDNN adds two products in 16 bits, which large weights would overflow."""
+    side = 64
+    inputs = torch.full((side, side), 255, dtype=torch.uint8)
+    packed = torch.ops.onednn.qlinear_prepack(torch.full((side, side), 127, dtype=torch.int8), None)
+    weights = packed, torch.ones(side), torch.zeros(side, dtype=torch.int64)
+    sums = torch.ops.onednn.qlinear_pointwise(
+        inputs, 1, 0, *weights, None, 1, 0, torch.float32, "none", [], ""
+    )
+    return 127 if (sums == side * 255 * 127).all() else 64

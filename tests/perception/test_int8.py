@@ -1,0 +1,65 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from matplotlib.cbook import get_sample_data
+
+from mmhoi.apis import HOIInferencer
+from mmhoi.errors import InputError
+from mmhoi.inference.loading import load_checkpoint
+from mmhoi.perception.int8.linear import ZERO_POINTS, Int8Linear, linear_scales
+from mmhoi.perception.precision import CPU_HAS_INT8
+from mmhoi.structures.boxes import box_iou
+from tests.commands import ROOT
+from tests.export_makers import everyone_model, save_model
+
+pytestmark = pytest.mark.skipif(not CPU_HAS_INT8, reason="needs an x86 CPU with AVX2")
+
+
+@pytest.mark.parametrize("role", ZERO_POINTS)
+def test_a_layer_is_near_the_float_one_despite_a_large_channel(role):
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(64, 48).requires_grad_(False)
+    inputs = torch.randn(1, 20, 64) + 3
+    inputs[..., 5] *= 100
+    layer.weight[:, 5] /= 100
+    moments = torch.stack([inputs[0].mean(dim=0), inputs[0].square().mean(dim=0)])
+    scales = linear_scales(moments, layer.weight, role)
+    found = Int8Linear(layer.weight, layer.bias, scales, role, role == "widen")(inputs)
+    expected = F.gelu(layer(inputs), approximate="tanh") if role == "widen" else layer(inputs)
+    assert (found - expected).norm() < 0.015 * expected.norm()
+
+
+def test_sums_do_not_overflow_on_a_cpu_without_vnni():
+    test = f"{__file__}::test_a_layer_is_near_the_float_one_despite_a_large_channel"
+    environment = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test]
+    subprocess.run(command, cwd=ROOT, env=environment, check=True)
+
+
+def test_the_default_model_answers_as_in_float32(hub):
+    photograph = get_sample_data("grace_hopper.jpg", asfileobj=False)
+    find = ["wearing a tie", "eating a tie", "wearing a hat", "swimming"]
+    exact, rounded = (
+        HOIInferencer(device="cpu", precision=precision)(photograph, find=find, threshold=0)[0]
+        for precision in ("float32", "int8")
+    )
+    for phrase in find:
+        best, ours = (
+            next(one for one in result.interactions if one.phrase == phrase)
+            for result in (exact, rounded)
+        )
+        assert 0 < abs(ours.score - best.score) < 0.1
+        assert box_iou(np.array([ours.subject_box]), np.array([best.subject_box])) > 0.97
+
+
+def test_other_networks_and_devices_are_refused(tmp_path, tiny_siglip, monkeypatch):
+    with pytest.raises(InputError, match="MMDetDetector cannot run in int8"):
+        load_checkpoint(save_model(everyone_model(tmp_path), tmp_path / "a.pth"), "cpu", "int8")
+    monkeypatch.setattr("mmhoi.perception.precision.CPU_HAS_INT8", False)
+    with pytest.raises(InputError, match="int8 needs an x86 CPU"):
+        load_checkpoint("default", "cpu", "int8")
