@@ -4,8 +4,6 @@ import shutil
 
 import pytest
 
-from benchmarks.chromium import chromium
-
 PHONE = dict(viewport=dict(width=390, height=844), has_touch=True, is_mobile=True)
 DESKTOP = dict(viewport=dict(width=1440, height=900))
 MARKUP = "</script><img src=x>"
@@ -16,6 +14,8 @@ def browser():
     """While Playwright runs, no other event loop can in this thread, so it ends with a module."""
     if not shutil.which("chromium"):
         pytest.skip("chromium is not installed")
+    from benchmarks.chromium import chromium
+
     with chromium() as browser:
         yield browser
 
@@ -33,7 +33,7 @@ def visit(browser):
     def open_page(url, screen=DESKTOP):
         page = browser.new_page(**screen)
         pages.append(page)
-        page.on("pageerror", problems.append)
+        page.on("pageerror", lambda error: problems.append(error))
         page.on("request", check)
         page.goto(url)
         return page

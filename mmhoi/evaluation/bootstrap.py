@@ -40,12 +40,13 @@ class Difference(NamedTuple):
 
     @property
     def has_interval(self) -> bool:
+        """False also where every draw gave the same."""
         return self.margin > 0
 
     @property
     def sign(self) -> int:
         """1 or -1 if the whole interval is on that side of zero, and else 0."""
-        return int(np.sign(self.mean)) if abs(self.mean) > self.margin > 0 else 0
+        return int(np.sign(self.mean)) if abs(self.mean) > self.margin else 0
 
 
 class Drawn(NamedTuple):

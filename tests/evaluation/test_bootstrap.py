@@ -43,3 +43,4 @@ def test_a_difference_is_clear_only_with_an_interval_that_leaves_out_zero():
     drawn = np.array([1, 3, np.nan])
     assert [Difference.of(mean, drawn, 5).sign for mean in (-2, 1.9, 2)] == [-1, 0, 1]
     assert not Difference.of(50, drawn, 4).has_interval and Difference.of(50, drawn, 4).sign == 0
+    assert [Difference.of(mean, np.full(3, mean), 5).sign for mean in (0, 100)] == [0, 1]

@@ -171,6 +171,8 @@ def test_it_says_which_model_is_better_and_which_classes_are_worst(visit, report
 
 def test_on_a_phone_a_class_and_its_ap_show_together(visit, two_models):
     page = visit(two_models, PHONE)
+    last = page.locator("[data-section=mistakes]").bounding_box()
+    assert last["x"] + last["width"] <= 390
     page.tap("[data-section=classes]")
     boxes = [cell(page, "ride", column).bounding_box() for column in (1, 2, 3)]
     assert all(0 <= box["x"] < box["x"] + box["width"] <= 390 for box in boxes)
