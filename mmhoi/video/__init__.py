@@ -1,1 +1,1 @@
-"""The state of a video: tracks, cached crops and episodes. This needs no PyTorch."""
+"""The state of a video: keyframes, tracks, motion and episodes. This needs no PyTorch."""

@@ -43,20 +43,6 @@ class CropFeatureCache:
         self.max_age = max_age
         self.entries: dict[tuple[int, ...], _Entry] = {}
 
-    def embeddings(
-        self,
-        frame: VideoFrame,
-        thumbnail: np.ndarray,
-        instances: Instances,
-        regions: Regions,
-        embed: Embed,
-    ) -> np.ndarray:
-        """Return the embeddings of a frame's K regions. ``embed`` gets those that are new."""
-        entries = self.update(frame, thumbnail, instances, regions, embed)
-        return (
-            np.array([one.batch()[one.row] for one in entries]) if entries else embed(regions.boxes)
-        )
-
     def update(
         self,
         frame: VideoFrame,
@@ -64,8 +50,11 @@ class CropFeatureCache:
         instances: Instances,
         regions: Regions,
         embed: Embed,
-    ) -> list[_Entry]:
-        """Note a frame's regions, but embed none yet. A resumed run needs only the last few."""
+    ) -> Callable[[], np.ndarray]:
+        """Note a frame's K regions, and return a function that gives their embeddings.
+
+        ``embed`` gets the new ones, and only then: a resumed run needs just the last few.
+        """
         assert instances.tracks is not None
         self.entries = {
             key: entry
@@ -81,18 +70,20 @@ class CropFeatureCache:
             for entry in self.entries.values()
         }
 
-        def is_fresh(key: tuple[int, ...], own: np.ndarray) -> bool:
-            entry = self.entries.get(key)
-            if entry is None or NO_TRACK in key or aligned_iou(entry.boxes, own).min() < MIN_IOU:
+        def is_fresh(row: int) -> bool:
+            entry = self.entries.get(keys[row])
+            if entry is None or NO_TRACK in keys[row]:
                 return False
             changed = part_of(changes[entry.time](), entry.region, frame.image.shape)
             limit = SMALL_CHANGE if frame.time - entry.time >= SLOW_STEP else LARGE_CHANGE
-            return bool(np.count_nonzero(changed) <= limit * changed.size)
+            is_in_place = aligned_iou(entry.boxes, boxes[row]).min() >= MIN_IOU
+            return bool(is_in_place and np.count_nonzero(changed) <= limit * changed.size)
 
-        entries = [self.entries.get(key) for key in keys]
-        new = [row for row, key in enumerate(keys) if not is_fresh(key, boxes[row])]
+        own = {row: self.entries[key] for row, key in enumerate(keys) if is_fresh(row)}
+        new = [row for row in range(len(keys)) if row not in own]
         batch = cache(partial(embed, regions.boxes[new]))
         for place, row in enumerate(new):
-            entry = _Entry(frame.time, boxes[row], regions.boxes[row], thumbnail, batch, place)
-            entries[row] = self.entries[keys[row]] = entry
-        return [entry for entry in entries if entry]
+            own[row] = _Entry(frame.time, boxes[row], regions.boxes[row], thumbnail, batch, place)
+            self.entries[keys[row]] = own[row]
+        entries = [own[row] for row in range(len(keys))]
+        return lambda: np.array([one.batch()[one.row] for one in entries]) if entries else batch()

@@ -1,8 +1,9 @@
 """The networks' part of a video: they run on keyframes, and the tracks carry the other frames."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,29 @@ class Observation(NamedTuple):
     is_replayed: bool
 
 
+@dataclass
+class _Job:
+    """A frame on its way through the networks.
+
+    Attributes:
+        stored: An earlier run's result, which stands for the networks'.
+        skipped_tiles: Those of a crowd that were not searched, as they had not changed.
+    """
+
+    frame: VideoFrame
+    change: Change
+    given: Instances | None
+    stored: ImagePrediction | None
+    detections: Detections | None = None
+    skipped_tiles: list[np.ndarray] = field(default_factory=list)
+
+    def skips(self, tile: np.ndarray) -> bool:
+        is_unchanged = not self.change.is_refresh and not self.change.shares(tile[None]).any()
+        if is_unchanged:
+            self.skipped_tiles.append(tile)
+        return is_unchanged
+
+
 class Observer:
     """Detects, tracks, encodes and scores the frames of one video, as far as they have changed.
 
@@ -79,31 +103,13 @@ class Observer:
             earlier: A stopped run's results for the first of them.
         """
         perception = query.predictor.perception(query.prompts)
-        changes = [self._change(*each) for each in zip(frames, given, strict=True)]
-        new = [n for n in range(len(earlier), len(frames)) if changes[n].is_keyframe]
-        detections = _detect(perception, [(frames[n], changes[n], given[n]) for n in new])
-        detected = dict(zip(new, detections, strict=True))
-        observations = []
-        for n, (frame, change, own) in enumerate(zip(frames, changes, given, strict=True)):
-            stored = earlier[n] if n < len(earlier) else None
-            is_current = change.is_keyframe or own is not None or not change.excess.any()
-            if change.is_keyframe:
-                found, skipped_tiles = detected.get(n, (None, []))
-                instances = self._track(
-                    perception, frame, change, own, stored, found, skipped_tiles
-                )
-                if query.needs_scores:
-                    instances = self._encode(perception, frame, change, found)
-            elif is_current:
-                instances = self.last
-                self.still_until = frame.time
-            else:
-                instances = self._extrapolated(frame, change)
-            if stored is not None:
-                self.tracker.skip_past(stored)
-            place = self.view, self.scene_start
-            flags = own is not None, stored is not None
-            observations.append(Observation(instances, stored, change, is_current, *place, *flags))
+        jobs = [
+            _Job(frame, self._change(frame, own), own, stored)
+            for frame, own, stored in zip_longest(frames, given, earlier)
+        ]
+        new = [n for n, job in enumerate(jobs) if job.change.is_keyframe and job.stored is None]
+        _detect(perception, [jobs[n] for n in new])
+        observations = [self._follow(perception, job, query.needs_scores) for job in jobs]
         images = [frames[n].image for n in new]
         predictions = _score(query, images, [observations[n].instances for n in new])
         for n, prediction in zip(new, predictions, strict=True):
@@ -115,55 +121,71 @@ class Observer:
         self.given = given
         return self.changes.update(frame, force=are_new)
 
-    def _track(
-        self,
-        perception: Perception,
-        frame: VideoFrame,
-        change: Change,
-        given: Instances | None,
-        stored: ImagePrediction | None,
-        found: Detections | None,
-        skipped_tiles: list[np.ndarray],
-    ) -> Instances:
+    def _follow(self, perception: Perception, job: _Job, encodes: bool) -> Observation:
+        """Return all that is known of a frame but for the model's scores."""
+        change = job.change
+        is_current = change.is_keyframe or job.given is not None or not change.excess.any()
+        if change.is_keyframe:
+            self._track(perception, job)
+            instances = self._encode(perception, job) if encodes else self.last
+        elif is_current:
+            instances = self.last
+            self.still_until = job.frame.time
+        else:
+            instances = self._extrapolated(job.frame, change)
+        if job.stored is not None:
+            self.tracker.skip_past(job.stored)
+        return Observation(
+            instances=instances,
+            prediction=job.stored,
+            change=change,
+            is_current=is_current,
+            view=self.view,
+            scene_start=self.scene_start,
+            were_given=job.given is not None,
+            is_replayed=job.stored is not None,
+        )
+
+    def _track(self, perception: Perception, job: _Job) -> None:
         """Follow the camera and the boxes to a keyframe."""
+        frame = job.frame
         if frame.shot_start != self.shot_start or not 1 / MAX_ZOOM < abs(self.view.turn) < MAX_ZOOM:
             self.shot_start = frame.shot_start
             self.scene_start = frame.time
             self.camera = CameraMotion(self.camera.subjects)
             self.view = View()
-        step = self.camera.step_of_pixels(change.thumbnail, frame.image.shape)
+        step = self.camera.step_of_pixels(job.change.thumbnail, frame.image.shape)
         self.tracker.hold_until(self.still_until)
-        self.tracker.pan(frame, step or View())
-        if given is not None:
-            tracked = self.tracker.number_given(frame, given)
-        elif stored is not None:
-            tracked = self.tracker.replay(frame, stored)
-        else:
-            assert found is not None
-            tiles = np.reshape(skipped_tiles, (-1, 4))
-            known = self.last.take(
-                (covered_share(self.last.boxes[:, None], tiles) == 1).any(axis=1)
-            )
-            candidates = join_instances([found.instances, known])
-            tracked = self.tracker.number_detected(frame, candidates, perception.select, change)
-        self.view = self.view.then(step or self.camera.step_of_boxes(tracked))
+        if step is not None:
+            self.tracker.pan(frame, step)
+        tracked = self._numbered(perception, job)
+        self.view = self.view.then(self.camera.step_of_boxes(tracked) if step is None else step)
         self.camera.remember(tracked, frame.image.shape)
         self.velocities = _velocities(self.last, tracked, frame.time - self.last_time)
         self.last = tracked
         self.last_time = frame.time
-        return tracked
 
-    def _encode(
-        self, perception: Perception, frame: VideoFrame, change: Change, found: Detections | None
-    ) -> Instances:
-        """Return the last keyframe's boxes with features. A replayed one only notes its crops."""
-        if found is not None:
-            reuse = partial(self.crop_cache.embeddings, frame, change.thumbnail)
-            return perception.encode(frame.image, replace(found, instances=self.last), reuse)
+    def _numbered(self, perception: Perception, job: _Job) -> Instances:
+        if job.given is not None:
+            return self.tracker.number_given(job.frame, job.given)
+        if job.stored is not None:
+            return self.tracker.replay(job.frame, job.stored)
+        assert job.detections is not None
+        in_tiles = covered_share(self.last.boxes[:, None], np.reshape(job.skipped_tiles, (-1, 4)))
+        known = self.last.take(np.isclose(in_tiles, 1).any(axis=1))
+        found = join_instances([job.detections.instances, known])
+        return self.tracker.number_detected(job.frame, found, perception.select, job.change)
+
+    def _encode(self, perception: Perception, job: _Job) -> Instances:
+        """Return a keyframe's tracked boxes with features. A replayed one only notes its crops."""
+        image = job.frame.image
+        note_crops = partial(self.crop_cache.update, job.frame, job.change.thumbnail)
+        if job.detections is not None:
+            tracked = replace(job.detections, instances=self.last)
+            return perception.encode(image, tracked, lambda *crops: note_crops(*crops)())
         if perception.crops is not None and perception.encoder is not None:
-            regions, _ = perception.crops(self.last, frame.image.shape[:2])
-            embed = partial(perception.encoder.embed_regions, frame.image)
-            self.crop_cache.update(frame, change.thumbnail, self.last, regions, embed)
+            regions, _ = perception.crops(self.last, image.shape[:2])
+            note_crops(self.last, regions, partial(perception.encoder.embed_regions, image))
         return self.last
 
     def _extrapolated(self, frame: VideoFrame, change: Change) -> Instances:
@@ -176,24 +198,15 @@ class Observer:
         return replace(self.last, boxes=np.where(is_usable[:, None], moved, boxes))
 
 
-def _detect(
-    perception: Perception, keyframes: Sequence[tuple[VideoFrame, Change, Instances | None]]
-) -> list[tuple[Detections, list[np.ndarray]]]:
-    """Return each keyframe's boxes, and the tiles of a crowd that were skipped as unchanged."""
-    if not keyframes:
-        return []
-    skipped: list[list[np.ndarray]] = [[] for _ in keyframes]
-
-    def skips(number: int, tile: np.ndarray) -> bool:
-        _, change, _ = keyframes[number]
-        if change.is_refresh or change.shares(tile[None]).any():
-            return False
-        skipped[number].append(tile)
-        return True
-
-    images = [frame.image for frame, _, _ in keyframes]
-    given = [own for _, _, own in keyframes if own is not None] or None
-    return list(zip(perception.detect(images, given, skips), skipped, strict=True))
+def _detect(perception: Perception, jobs: Sequence[_Job]) -> None:
+    """Give some keyframes their ``detections``, in one batch."""
+    if not jobs:
+        return
+    images = [job.frame.image for job in jobs]
+    given = [job.given for job in jobs if job.given is not None] or None
+    found = perception.detect(images, given, lambda number, tile: jobs[number].skips(tile))
+    for job, detections in zip(jobs, found, strict=True):
+        job.detections = detections
 
 
 def _score(

@@ -59,9 +59,8 @@ class VideoSession:
         self.own_frames = OwnFrames(name, fps)
         self.cuts = CutDetector()
         vocabulary = query.prompts.vocabulary
-        self.observer = Observer(
-            vocabulary.subjects, settings, given.last_track + 1 if given else 1
-        )
+        first_track = given.last_track + 1 if given else 1
+        self.observer = Observer(vocabulary.subjects, settings, first_track)
         self.segmenter = EpisodeSegmenter(name, vocabulary, settings)
         self.corrector = StateCorrector()
         self.event_finder = EventFinder(query)
@@ -100,10 +99,11 @@ class VideoSession:
 
     def close(self, time: float | None = None) -> list[Episode]:
         """End the open episodes and return them: at ``time``, or else with the last frame."""
-        if self.dropped and not self.is_closed:
+        if self.is_closed:
+            return []
+        if self.dropped:
             notify(f"{self.name}: dropped {self.dropped:,} frames while the model was busy")
-        if not self.is_closed:
-            tell_unjudged(f"{self.name}, in its fullest frame", self.unjudged)
+        tell_unjudged(f"{self.name}, in its fullest frame", self.unjudged)
         self.is_closed = True
         self.time = self.time if time is None else time
         return self.interrupt()

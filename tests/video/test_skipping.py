@@ -105,7 +105,7 @@ def test_the_encoder_looks_again_after_a_move_a_change_a_while_or_a_cut():
         image = scene(cup=[(0, 0, cup, cup)])
         frame = VideoFrame(image, 0, time, 0.1, shot_start)
         embed = lambda new: np.full(len(new), time)  # noqa: E731
-        return cache.embeddings(frame, thumbnail(image), found, regions, embed).tolist()
+        return cache.update(frame, thumbnail(image), found, regions, embed)().tolist()
 
     assert last_looks(0.0) == [0, 0, 0]
     assert last_looks(0.1, shift=1) == [0, 0, 0.1]  # What has no track is always new.
