@@ -14,6 +14,7 @@ from mmhoi.structures.instances import Instances
 from mmhoi.structures.names import join_names
 
 VIDEOS = 64  # Seeds from 0. The settings were chosen on those from 100.
+PAN = 40  # Pixels each way, in every other video.
 EVERY = (1, 3)
 
 
@@ -29,7 +30,8 @@ class ScriptedDetector(BoxDetector):
 
 
 def measure() -> dict[str, float]:
-    inferencer, scripts = HOIInferencer("layout"), [generate(seed) for seed in range(VIDEOS)]
+    inferencer = HOIInferencer("layout")
+    scripts = [generate(seed, pan=PAN * (seed % 2)) for seed in range(VIDEOS)]
     figures: dict[str, float] = {"true_episodes": sum(len(s.episodes) for s in scripts)}
     for every in EVERY:
         counts = np.array([count_episodes(inferencer, script, every) for script in scripts])
@@ -38,6 +40,7 @@ def measure() -> dict[str, float]:
             key = f"{name}_every_{every}"
             figures[key] = float(2 * hits.sum() / (found + true).sum())
             figures[f"{key}_standard_error"] = float(sem(2 * hits / (found + true)))
+            figures[f"{key}_panning"] = float(2 * hits[1::2].sum() / (found + true)[1::2].sum())
             figures[f"{key}_precision"] = float(hits.sum() / found.sum())
             figures[f"{key}_recall"] = float(hits.sum() / true.sum())
     return figures

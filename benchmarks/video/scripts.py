@@ -49,22 +49,25 @@ class Script:
     frames: list[Seen]
     episodes: list[TrueEpisode]
     backdrops: np.ndarray
+    pan: int
 
     def image_files(self) -> Iterator[np.ndarray]:
         """Yield the frames as BGR images."""
         for index, seen in enumerate(self.frames):
             image = self.backdrops[int(index / self.fps >= SHOT)].repeat(40, 0).repeat(40, 1)
+            image = np.roll(image, _shift(self.pan, index / self.fps), axis=1)
             for (x1, y1, x2, y2), who in zip(seen.boxes.astype(int), seen.identities, strict=True):
                 image[y1:y2, x1:x2] = 15 * who
             yield image
 
 
-def generate(seed: int, fps: float = 15) -> Script:
-    """Return a script. The same seed gives the same events at every frame rate."""
+def generate(seed: int, fps: float = 15, pan: int = 0) -> Script:
+    """Return a script, in which the camera pans by up to ``pan`` pixels each way."""
     random = np.random.default_rng(seed)
     backdrops = random.integers(0, 256, (2, HEIGHT // 40, WIDTH // 40, 3), np.uint8)
     casts = [[_Walker(random, obj) for obj in range(len(THINGS))] for _ in range(2)]
-    frames, episodes = [], []
+    frames: list[Seen] = []
+    episodes = []
     for shot, cast in enumerate(casts):
         identities = len(LABELS) * shot + np.arange(len(LABELS))
         for number, walker in enumerate(cast):
@@ -74,8 +77,15 @@ def generate(seed: int, fps: float = 15) -> Script:
         for time in np.arange(round(SHOT * fps)) / fps:
             boxes = np.array([walker.boxes(time) for walker in cast]).transpose(1, 0, 2)
             hidden = hidden_from <= time < hidden_from + 1
-            frames.append(_detect(np.vstack([*boxes, IDLE_CUPS]), identities, hidden, random))
-    return Script(fps, frames, episodes, backdrops)
+            shift = _shift(pan, len(frames) / fps) * np.array([1, 0, 1, 0])
+            frames.append(
+                _detect(np.vstack([*boxes, IDLE_CUPS]) + shift, identities, hidden, random)
+            )
+    return Script(fps, frames, episodes, backdrops, pan)
+
+
+def _shift(pan: int, time: float) -> int:
+    return round(pan * (np.sin(time) + 0.1 * np.sin(8 * time)))
 
 
 class _Walker:

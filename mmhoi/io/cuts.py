@@ -12,6 +12,7 @@ from mmhoi.io.video_reader import VideoFrame
 
 SAMPLE_SIZE = (128, 72)  # Width and height to which a frame is subsampled.
 GRID_SIZE = (32, 18)  # The cells over which those samples are averaged.
+JOLT_SIZE = (384, 216)  # At which a shift of the camera is sought, by up to a sixth of the frame.
 # At a cut, the median cell changes by more than this (of 255), which a passer-by does not cause.
 MIN_CHANGE = 15
 # It also changes this many times more than in the frames around it, unlike in a pan.
@@ -27,8 +28,8 @@ class CutDetector:
 
     def __init__(self) -> None:
         self.shot_start = 0.0
-        self.shape: tuple[int, ...] | None = None
-        self.cells: np.ndarray | None = None  # Of the shot's last frame.
+        self.image: np.ndarray | None = None  # The shot's last frame, with its ``cells``.
+        self.cells = np.zeros(0)
         self.changes: deque[float] = deque(maxlen=3)
         self.interruption: list[float] = []  # The times of the frames since then.
         self.resumes_at = 0.0
@@ -41,9 +42,9 @@ class CutDetector:
                 They are read only where there seems to be a cut.
         """
         cells = _cells(frame)
-        if self.shape not in (None, frame.image.shape):
+        if self.image is not None and self.image.shape != frame.image.shape:
             self.shot_start = frame.time
-        elif self.cells is not None:
+        elif self.image is not None:
             change = _change(cells, self.cells)
             steps = len(self.interruption) + 1
             if change > max(MIN_CHANGE, MIN_RATIO * steps * max(self.changes, default=0)):
@@ -51,10 +52,11 @@ class CutDetector:
                 if self._interrupts(frame, cells, later):
                     self.interruption.append(frame.time)
                     return replace(frame, shot_start=self.shot_start)
-                if not later or change > MIN_RATIO * _change(later[0][1], cells):
+                is_alone = not later or change > MIN_RATIO * _change(later[0][1], cells)
+                if is_alone and not _is_jolt(self.image, frame.image):
                     self.shot_start = frame.time
             self.changes.append(change / steps)
-        self.shape = frame.image.shape
+        self.image = frame.image
         self.cells = cells
         self.interruption = []
         return replace(frame, shot_start=self.shot_start)
@@ -78,7 +80,6 @@ class CutDetector:
         self, frame: VideoFrame, cells: np.ndarray, later: list[tuple[float, np.ndarray]]
     ) -> bool:
         """Tell whether a frame that is unlike the shot is blank, or the shot comes back."""
-        assert self.cells is not None
         returns = [time for time, other in later if _change(other, self.cells) <= MIN_CHANGE]
         self.resumes_at = min(returns, default=self.resumes_at)
         is_brief = _is_brief([*self.interruption, frame.time])
@@ -121,6 +122,17 @@ def _cells(frame: VideoFrame) -> np.ndarray:
 
 def _change(cells: np.ndarray, other: np.ndarray) -> float:
     return float(np.median(cv2.absdiff(cells, other).max(axis=2)))
+
+
+def _is_jolt(before: np.ndarray, after: np.ndarray) -> bool:
+    """Tell whether one image is the other, shifted."""
+    old, new = (cv2.resize(x, JOLT_SIZE, interpolation=cv2.INTER_AREA) for x in (before, after))
+    width, height = JOLT_SIZE
+    middle = new[height // 6 : -height // 6, width // 6 : -width // 6]
+    _, _, (x, y), _ = cv2.minMaxLoc(cv2.matchTemplate(old, middle, cv2.TM_SQDIFF))
+    shifted = old[y : y + middle.shape[0], x : x + middle.shape[1]]
+    cells = (cv2.resize(x, GRID_SIZE, interpolation=cv2.INTER_AREA) for x in (shifted, middle))
+    return _change(*cells) <= MIN_CHANGE
 
 
 def _is_blank(cells: np.ndarray) -> bool:

@@ -63,8 +63,8 @@ class EpisodeSegmenter:
         self.time = None
         return self._ended(list(self.states), time)
 
-    def add_missed(self, episode: Episode) -> list[Episode]:
-        """Return an episode that motion has shown, unless the scores have given one like it."""
+    def is_missed(self, episode: Episode) -> bool:
+        """Tell whether the scores have given nothing like an episode that motion has shown."""
         now = self.time or episode.end
         lasting = [
             self._episode(action, state, now)
@@ -72,12 +72,18 @@ class EpisodeSegmenter:
             if state.start is not None and state.length(now) >= self.settings.min_duration
         ]
         gap = self.settings.max_gap
-        for other in (*self.reported, *lasting):
-            is_near = other.start - gap < episode.end and episode.start < other.end + gap
-            if is_near and other.action[1:] == episode.action[1:]:
-                return []
-        self.reported.append(episode)
-        return [episode]
+        return not any(
+            (other.verb, other.object, other.phrase)
+            == (episode.verb, episode.object, episode.phrase)
+            # Either of the two may have got a new number on the way.
+            and (
+                other.subject_track == episode.subject_track
+                or other.object_track == episode.object_track
+            )
+            and other.start - gap < episode.end
+            and episode.start < other.end + gap
+            for other in (*self.reported, *lasting)
+        )
 
     def ongoing(self) -> tuple[Episode, ...]:
         """Return the open episodes as they stand, best first, also those in a short gap."""

@@ -172,7 +172,7 @@ class Observer:
             return self.tracker.replay(job.frame, job.stored)
         assert job.detections is not None
         in_tiles = covered_share(self.last.boxes[:, None], np.reshape(job.skipped_tiles, (-1, 4)))
-        known = self.last.take(np.isclose(in_tiles, 1).any(axis=1))
+        known = self.last.take(np.flatnonzero(np.isclose(in_tiles, 1).any(axis=1)))
         found = join_instances([job.detections.instances, known])
         return self.tracker.number_detected(job.frame, found, perception.select, job.change)
 

@@ -147,10 +147,13 @@ class PickUpFinder:
             return None
         subject, score = carrier
         on_its_way = [one.snapshot.scores[one.row] for one in way] or [rest.score]
-        score *= rest.score * float(np.mean(on_its_way))
-        return _Claim(
-            Event(KINDS[direction], subject, track, edge, score), _is_lift(rest, subject, way)
-        )
+        score *= rest.score * float(max(on_its_way))
+        shows_grip = any(subject in _touching(one, rest.box) for one in self._around(edge))
+        event = Event(KINDS[direction], subject, track, edge, score, shows_grip)
+        return _Claim(event, _is_lift(rest, subject, way))
+
+    def _around(self, time: float) -> list[Snapshot]:
+        return [one for one in self.history if abs(one.time - time) <= GRIP]
 
     def _is_illusion(
         self, rest: Rest, edge: float, way: list[_Sighting], in_sight: list[Snapshot]
@@ -171,12 +174,15 @@ class PickUpFinder:
 
     def _settled_at(self, rest: Rest) -> float:
         """Return when the object last came to where it is. It may have been lowered slowly."""
-        path = [one for one in self.paths.get(rest.last_track, []) if one.rest is rest]
-        if not path:
+        path = self.paths.get(rest.first_track, [])
+        times = np.array([one.snapshot.time for one in path])
+        if not len(path) or times[0] >= rest.start:
             return rest.start
-        boxes = np.array([one.snapshot.boxes[one.row] for one in path])
-        is_away = distance(np.median(boxes[-5:], axis=0), boxes) > RESTING * rest.size
-        return path[np.argmin(is_away)].snapshot.time if is_away[0] else rest.start
+        edges = np.array([one.snapshot.edges[one.row] for one in path])
+        distances = distance(edges[-1], edges) / rest.size
+        came_at = times[(distances > MOVED) & (times < rest.start)].max(initial=-np.inf)
+        is_there = (distances < RESTING) & (times > came_at)
+        return float(times[is_there][0]) if came_at > -np.inf else rest.start
 
     def _path(self, rest: Rest, track: Track, edge: float, direction: int) -> Iterator[_Sighting]:
         """Yield a track's sightings beyond a rest, until it is on an object that lies elsewhere."""
@@ -194,13 +200,11 @@ class PickUpFinder:
         """Return the subject that touched the object longest and most steadily, with its score."""
         offsets = defaultdict[Track, list[np.ndarray]](list)
         scores = defaultdict[Track, list[float]](list)
-        places = [(one, rest.box) for one in self.history if abs(one.time - edge) <= GRIP]
+        places = [(one, rest.box) for one in self._around(edge)]
         places += [(one.snapshot, one.snapshot.boxes[one.row]) for one in way]
         for snapshot, box in places:
-            for row in snapshot.subjects[
-                boxes_touch(box[None], snapshot.boxes[snapshot.subjects])[0]
-            ]:
-                subject = snapshot.tracks[row]
+            for subject in _touching(snapshot, box):
+                row = snapshot.rows[subject]
                 offset = box_centres(box) - box_centres(snapshot.boxes[row])
                 offsets[subject].append(offset / snapshot.sizes[row])
                 scores[subject].append(float(snapshot.scores[row]))
@@ -211,6 +215,11 @@ class PickUpFinder:
         }
         best = max(steadiness, key=steadiness.__getitem__, default=None)
         return None if best is None else (best, max(scores[best]))
+
+
+def _touching(snapshot: Snapshot, place: np.ndarray) -> list[Track]:
+    (touches,) = boxes_touch(place[None], snapshot.boxes[snapshot.subjects])
+    return [snapshot.tracks[row] for row in snapshot.subjects[touches]]
 
 
 def _is_gone(rest: Rest, path: list[_Sighting], in_sight: list[Snapshot]) -> bool:

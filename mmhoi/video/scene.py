@@ -31,13 +31,18 @@ PATCH_SLACK = 2  # Pixels of a patch by which the camera's motion may be wrong.
 
 
 class Event(NamedTuple):
-    """Something that has happened at one time."""
+    """Something that has happened at one time.
+
+    Attributes:
+        shows_grip: The subject touched the object at that time, and not only later or earlier.
+    """
 
     kind: EventKind
     subject: Track
     object: Track
     time: float
     score: float
+    shows_grip: bool = False
 
     def answers(self, phrase: EventPhrase) -> bool:
         """Tell whether it is what a phrase asks for."""

@@ -199,8 +199,8 @@ class VideoSession:
 
     def _missed_holds(self, events: Sequence[Event]) -> list[Episode]:
         """Whoever has picked something up or put it down has held it, whatever the scores say."""
-        holds = self._as_episodes(events, self.query.holds)
-        return [missed for hold in holds for missed in self.segmenter.add_missed(hold)]
+        holds = self._as_episodes([one for one in events if one.shows_grip], self.query.holds)
+        return [hold for hold in holds if self.segmenter.is_missed(hold)]
 
     def _as_episodes(
         self, events: Sequence[Event], phrases: Sequence[EventPhrase]

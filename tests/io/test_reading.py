@@ -114,6 +114,7 @@ def test_a_cut_is_told_from_a_flash_a_pan_and_a_passer_by():
     assert cuts([*still, still[0][:32]]) == [6]
     assert cuts([*still, 0 * still[0], *still]) == []
     assert cuts(still + [np.roll(still[0], 12 * n, axis=1) for n in range(1, 9)]) == []
+    assert cuts(still + 4 * [np.roll(still[0], 9, axis=1)], look_ahead=False) == []  # A jolt.
     passer_by = still[0].copy()
     passer_by[:, :36] = 0
     assert cuts(still + 4 * [passer_by]) == []
