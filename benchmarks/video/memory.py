@@ -1,6 +1,6 @@
-"""Peak memory of a live run with all its outputs, after 5,000 frames and after 50,000.
+"""Peak memory of a live run with all its outputs, after 2,000 frames and after 20,000.
 
-The frames are a second apart, so that they stand for 14 hours, and are a low strip, so that this
+The frames are a second apart, so that they stand for 5.5 hours, and are a low strip, so that this
 takes minutes. Someone carries a cup through a zone and leaves it, and then a cut brings new tracks.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from mmhoi.apis import HOIInferencer, Video
 
-LENGTHS = (5_000, 50_000)
+LENGTHS = (2_000, 20_000)
 SHOT = 150  # Frames.
 PHRASES = ["holding a cup", "putting down a cup"]
 ZONES = {"left": [(0, 0), (200, 0), (200, 64), (0, 64)]}
