@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from mmhoi.errors import InputError
+from mmhoi.index.estimates import Probe
 from mmhoi.index.store import Manifest
-from mmhoi.index.vectors import Direction
 from mmhoi.inference.predictor import Predictor
 from mmhoi.io.frames import read_still
 from mmhoi.io.sources import Input, list_sources
@@ -45,8 +45,15 @@ class Likeness:
         pair = np.array([[subject, subject]])
         (embedding,) = pair_embeddings(perception.encode(image, found, only=pair), *pair.T)
         self.embedding = embedding / manifest.views
-        vector = np.pad(self.embedding, (0, manifest.vector_width - len(embedding)))
-        self.direction = Direction(NO_OBJECT, vector, constant=0)
+        self.vector = np.pad(self.embedding, (0, manifest.vector_width - len(embedding)))
+
+    def probes(self) -> list[Probe]:
+        """Return where the likest subjects lie."""
+        return [Probe(NO_OBJECT, self.vector)]
+
+    def __call__(self, vectors: np.ndarray) -> np.ndarray:
+        """Return the likeness of (R, W) stored vectors."""
+        return vectors @ self.vector
 
     def answers(self, instances: Instances) -> ImagePrediction:
         """Return the likeness of each subject that was looked at."""

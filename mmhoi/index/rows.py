@@ -170,6 +170,12 @@ class Frame:
         return pa.table(columns, pairs_schema(width))
 
 
+def vectors_of(pairs: pa.Table) -> np.ndarray:
+    """Return the (R, W) vectors of some rows."""
+    width = pairs.schema.field("vector").type.list_size
+    return pairs["vector"].combine_chunks().flatten().to_numpy().reshape(-1, width)
+
+
 def read_frames(
     frames: pa.Table, pairs: pa.Table, shape: Sequence[int], labels: np.ndarray
 ) -> list[Frame]:
@@ -179,8 +185,7 @@ def read_frames(
         shape: The views and the channels of an embedding.
         labels: The model's label for each of the index's.
     """
-    width = pairs.schema.field("vector").type.list_size
-    vectors = pairs["vector"].combine_chunks().flatten().to_numpy().reshape(-1, width)
+    vectors = vectors_of(pairs)
     frame_ids, subjects, objects = (pairs[key].to_numpy() for key in ("frame", "subject", "object"))
     order = np.argsort(frame_ids, kind="stable")
     sorted_ids = frame_ids[order]

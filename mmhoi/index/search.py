@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import log_expit
+import torch
 from tqdm import tqdm
 
+from mmhoi.index.estimates import PhraseEstimate
 from mmhoi.index.hits import Scored, best_first
 from mmhoi.index.likeness import Likeness
 from mmhoi.index.rows import Frame
 from mmhoi.index.store import Store
-from mmhoi.index.vectors import Direction, DirectionMaker
 from mmhoi.inference.predictor import Predictor
 from mmhoi.inference.prompts import Prompts
 from mmhoi.inference.thresholds import Thresholds
@@ -20,9 +20,11 @@ from mmhoi.structures.predictions import ImagePrediction, confident
 from mmhoi.structures.vocabulary import NO_OBJECT
 
 # For each phrase, the shortlist has so many frames for each hit that is wanted.
-SHORTLIST_FACTOR = 4
-MIN_SHORTLIST = 400
-FRAMES_AT_ONCE = 500
+SHORTLIST_FACTOR = 3
+MIN_SHORTLIST = 300
+CANDIDATES = 12  # Pairs that are estimated for each frame of the shortlist.
+ALL_FRAMES = 500  # An index with no more is scored whole.
+FRAMES_AT_ONCE = 150
 
 
 class Search:
@@ -56,10 +58,10 @@ class Search:
     def best(self, top: int, exact: bool, progress: bool) -> list[Scored]:
         """Return the best frames. The shortlist grows while one video's tracks fill it."""
         count = max(MIN_SHORTLIST, SHORTLIST_FACTOR * top)
-        directions = self._directions()
+        estimates = self._estimates()
         total = self.store.count("frames")
-        while not exact and count * len(directions) < total:
-            ids = np.unique(np.concatenate([self._shortlist(own, count) for own in directions]))
+        while not exact and max(count * len(estimates), ALL_FRAMES) < total:
+            ids = np.unique(np.concatenate([self._shortlist(own, count) for own in estimates]))
             scored = [one for part in self.scored(ids, progress) for one in part]
             best = best_first(scored)
             if len(best) >= top or len(scored) < count / 2:
@@ -70,22 +72,26 @@ class Search:
             best = best_first([*best, *scored])[:top]
         return best
 
-    def _directions(self) -> list[list[Direction]]:
-        """Return those of each phrase, and that of the example."""
-        directions = [[self.likeness.direction]] if self.likeness else []
-        if self.prompts:
-            directions += map(
-                DirectionMaker(self.prompts, self.store.manifest), self.prompts.phrases
+    def _estimates(self) -> list[PhraseEstimate | Likeness]:
+        """Return that of each phrase, and that of the example."""
+        estimates: list[PhraseEstimate | Likeness] = [self.likeness] if self.likeness else []
+        if prompts := self.prompts:
+            estimates += (
+                PhraseEstimate(one, prompts, self.store.manifest) for one in prompts.phrases
             )
-        return directions
+        return estimates
 
-    def _shortlist(self, directions: Sequence[Direction], count: int) -> np.ndarray:
+    def _shortlist(self, estimate: PhraseEstimate | Likeness, count: int) -> np.ndarray:
         """Return the ids of the frames with the highest estimates."""
         ids, estimates = [], []
-        for label, vector, constant, ceiling in directions:
-            frames, products = self.store.nearest(vector, self.stored_labels[label], count)
+        for label, vector in estimate.probes():
+            frames, vectors = self.store.nearest(
+                vector, self.stored_labels[label], CANDIDATES * count
+            )
             ids.append(frames)
-            estimates.append(np.log(ceiling) + log_expit(products.astype(float) + constant))
+            estimates.append(
+                estimate(torch.tensor(vectors).float().numpy())
+            )  # NumPy's cast is slow.
         ranked = np.concatenate(ids)[np.argsort(-np.concatenate(estimates), kind="stable")]
         return ranked[np.sort(np.unique(ranked, return_index=True)[1])[:count]]
 

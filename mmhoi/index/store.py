@@ -23,7 +23,7 @@ from msgspec import Meta, Struct
 
 from mmhoi.errors import InputError, cause_of
 from mmhoi.files import atomic_path
-from mmhoi.index.rows import FILES, FRAMES, File, Frame, pairs_schema, read_frames
+from mmhoi.index.rows import FILES, FRAMES, File, Frame, pairs_schema, read_frames, vectors_of
 from mmhoi.structures.names import join_names
 from mmhoi.structures.vocabulary import NO_OBJECT
 
@@ -37,7 +37,6 @@ TABLES = (*PAIR_TABLES, "frames", "files")
 MAX_UNINDEXED = 20_000  # Pairs. So many are scanned in a twentieth of a second.
 MAX_FRAGMENTS = 50  # Each write makes one.
 PARTITIONS = 16  # A phrase lies far from every image, so a search reads all of them.
-REFINE = 10  # So many candidates of the 1-bit vectors are checked for each that is wanted.
 VALUES_AT_ONCE = 10_000  # In one filter.
 CACHE_BYTES = 400 * 2**20  # The 1-bit vectors of a million subjects.
 _SYSTEM_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.EMFILE)
@@ -160,19 +159,19 @@ class Store:
             )
 
     def nearest(self, vector: np.ndarray, label: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the frames of the pairs of one class whose products with a vector are largest.
+        """Return the frames of the pairs of one class whose products with a vector seem largest.
 
-        Also return those products.
+        A large table tells that from one bit a number. Also return those pairs' own vectors.
         """
         with self._errors():
             query = self.tables[PAIR_TABLES[_table_of(np.array(label))]].search(vector)
             query = (
                 query.distance_type("dot")
                 .where(_among(label=[label]))
-                .select(["frame", "_distance"])
+                .select(["frame", "vector", "_distance"])
             )
-            found = query.nprobes(PARTITIONS).refine_factor(REFINE).limit(count).to_arrow()
-        return found["frame"].to_numpy(), 1 - found["_distance"].to_numpy()
+            found = query.nprobes(PARTITIONS).limit(count).to_arrow()
+        return found["frame"].to_numpy(), vectors_of(found)
 
     def add(self, table: str, rows: Sequence[pa.Table]) -> None:
         """Append rows in one step. Several processes may do so at once."""

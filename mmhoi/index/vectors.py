@@ -1,13 +1,11 @@
-"""The vectors that an index stores, and those that it is searched with.
+"""The vectors that an index stores.
 
-Their product estimates a pair's logit. That only picks the images which the model then scores.
-A stored vector is the pair's embedding; then its *offset*, the logit of a phrase that says
-nothing; and then the logit of each of the model's own verbs.
+A vector is a pair's embedding; then its *offset*, the logit of a phrase that says nothing; and
+then the logit of each of the model's own verbs. So `estimates.py` needs only products with it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +16,10 @@ from mmhoi.index.store import Manifest
 from mmhoi.inference.predictor import Predictor
 from mmhoi.inference.prompts import Prompts
 from mmhoi.models import HOIDetector
-from mmhoi.models.heads import query_scores
 from mmhoi.models.heads.queries import Kind
 from mmhoi.perception.views import VIEWS
 from mmhoi.structures.actions import Action
 from mmhoi.structures.lessons import logits_of, pair_embeddings
-from mmhoi.structures.names import join_names
 from mmhoi.structures.phrases import Phrase
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT
@@ -32,8 +28,6 @@ from mmhoi.structures.vocabulary import NO_OBJECT
 LOGIT_FLOOR = -10.0
 LOGIT_UNIT = 32.0
 LEAST_LOGIT, LEAST_OFFSET = -4.0, -7.0  # A pair that reaches neither is not stored.
-HALF_SHARE = 0.6  # That of a subject's better half against the context, for a usual subject.
-LEAST_SIMILARITY = 0.2  # Of an own verb that is searched in place of a typed one.
 
 
 def manifest_of(model: HOIDetector, source: object) -> Manifest:
@@ -120,110 +114,3 @@ class VectorMaker:
         heights = (logits_of(found.scores) - LOGIT_FLOOR).clip(0) / LOGIT_UNIT
         vectors[rows[rows >= 0], columns[rows >= 0]] = heights[rows >= 0]
         return vectors
-
-
-class Direction(NamedTuple):
-    """One way in which a pair may score high: its logit is near ``vector @ stored + constant``.
-
-    Attributes:
-        label: The object class of the pairs that it is for, among the model's.
-        ceiling: The highest score that it can give.
-    """
-
-    label: int
-    vector: np.ndarray
-    constant: float = LOGIT_FLOOR
-    ceiling: float = 1.0
-
-
-class DirectionMaker:
-    """Gives the directions of some prompts' phrases."""
-
-    def __init__(self, prompts: Prompts, manifest: Manifest) -> None:
-        assert prompts.queries is not None
-        self.prompts = prompts
-        self.queries = prompts.queries
-        self.manifest = manifest
-        self.stored_verbs = join_names(prompts.vocabulary.verbs, manifest.verbs)
-
-    def __call__(self, phrase: Phrase) -> list[Direction]:
-        """Return the directions in which its best answers lie."""
-        own = self._of_phrase(phrase)
-        rivals = [
-            one for one in self.prompts.phrases if one.text in phrase.choices and one != phrase
-        ]
-        if not rivals:
-            return own
-        against = _mean([_mean(self._of_phrase(rival)) for rival in rivals])
-        return [_less(direction, against) for direction in own]
-
-    def _of_phrase(self, phrase: Phrase) -> list[Direction]:
-        affirmed = self._of_action(phrase.affirmed) if phrase.affirmed else []
-        if phrase.denied is None:
-            return affirmed
-        denied = _mean(self._of_action(phrase.denied))
-        if not affirmed:
-            return [Direction(NO_OBJECT, -denied.vector, -denied.constant)]
-        return [_less(one, denied) if one.label == denied.label else one for one in affirmed]
-
-    def _of_action(self, action: Action) -> list[Direction]:
-        if action not in self.prompts.taught:
-            return list(self._untaught(action))
-        lesson, start, _ = self.prompts.taught[action]
-        weights = np.zeros(self.manifest.vector_width)
-        weights[: len(lesson.weights)] = lesson.weights
-        return [
-            Direction(
-                one.label,
-                lesson.gain * one.vector + weights,
-                lesson.gain * one.constant + lesson.bias,
-            )
-            for one in self._untaught(start)
-        ]
-
-    def _untaught(self, action: Action) -> Iterator[Direction]:
-        queries = self.queries
-        row = list(self.prompts.columns).index(action)
-        kind = Kind(int(queries.kinds[row]))
-        full, general, verb = (queries.texts[row] - queries.neutral).numpy()
-        modifiers = full - general
-        verbs = self.stored_verbs[queries.similar[row].numpy()]
-        similar = [
-            (own, similarity)
-            for own, similarity in zip(verbs, queries.similarity[row].tolist(), strict=True)
-            if own >= 0 and similarity >= LEAST_SIMILARITY and kind != Kind.NEW_CLASS
-        ]
-        for own, similarity in similar:
-            for vector in self._vectors(modifiers, 1 + own):
-                yield Direction(action.label, vector, ceiling=similarity)
-        if kind == Kind.OWN and similar:
-            return
-        if kind == Kind.NEW_VERB:
-            text = query_scores.VERB_GAIN * (verb + query_scores.CAPTION_WEIGHT * general)
-        else:
-            text = query_scores.SUBJECT_GAIN * general
-        for vector in self._vectors(text + modifiers, 0):
-            yield Direction(action.label, vector)
-
-    def _vectors(self, text: np.ndarray, column: int) -> Iterator[np.ndarray]:
-        """Yield a stored logit plus a text's match: once for each half of the subject."""
-        views = self.manifest.views
-        width = self.manifest.embedding_width
-        for half in range(1, views) if views > 1 and text.any() else [0]:
-            shares = np.zeros(views)
-            shares[0] += 1 - HALF_SHARE
-            shares[half] += HALF_SHARE
-            vector = np.zeros(self.manifest.vector_width)
-            vector[:width] = np.outer(shares, text).ravel()
-            vector[width + column] = LOGIT_UNIT
-            yield vector
-
-
-def _mean(directions: list[Direction]) -> Direction:
-    labels, vectors, constants, _ = zip(*directions, strict=True)
-    return Direction(labels[0], np.mean(vectors, axis=0), float(np.mean(constants)))
-
-
-def _less(first: Direction, second: Direction) -> Direction:
-    vector, constant = first.vector - second.vector, first.constant - second.constant
-    return first._replace(vector=vector, constant=constant)

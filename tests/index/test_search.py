@@ -49,8 +49,11 @@ def test_the_answers_are_those_of_detect_with_no_pass_over_an_image(threshold):
 def test_a_shortlist_keeps_the_best_images_of_a_large_index(monkeypatch):
     monkeypatch.setattr("mmhoi.index.store.MAX_UNINDEXED", 100)
     monkeypatch.setattr("mmhoi.index.store.PARTITIONS", 1)
-    monkeypatch.setattr("mmhoi.index.store.REFINE", 30)  # A bit a number is little, for so few.
+    monkeypatch.setattr(
+        "mmhoi.index.search.CANDIDATES", 30
+    )  # A bit a number is little, for so few.
     monkeypatch.setattr("mmhoi.index.search.MIN_SHORTLIST", 30)
+    monkeypatch.setattr("mmhoi.index.search.ALL_FRAMES", 0)
     archive = archive_of(150)
     assert archive.store.tables["pairs_0"].index_stats("vector_idx").num_unindexed_rows == 0
     save(scene(RED), "photos/later.png")
@@ -61,10 +64,10 @@ def test_a_shortlist_keeps_the_best_images_of_a_large_index(monkeypatch):
     monkeypatch.setattr(Store, "frames", lambda s, ids, *a: read.extend(ids) or frames(s, ids, *a))
     for phrase in PHRASES:
         read.clear()
-        hits = archive.search(phrase, top=3, threshold=0)
+        hits = archive.search(phrase, top=5, threshold=0)
         assert len(read) <= 60
-        exact = archive.search(phrase, top=3, threshold=0, exact=True)
-        assert len({hit.id for hit in hits} & {hit.id for hit in exact}) >= 2, phrase
+        exact = archive.search(phrase, top=5, threshold=0, exact=True)
+        assert len({hit.id for hit in hits} & {hit.id for hit in exact}) >= 4, phrase
 
 
 def test_like_finds_the_example_first_and_weighs_a_phrase():

@@ -1,5 +1,6 @@
 """A SigLIP or SigLIP 2 model of one resolution: images and sentences in one space."""
 
+from mmhoi.compat.memory import release_freed_memory
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -96,6 +97,7 @@ class Siglip:
         with reading(self.folder / "tokenizer_config.json") as file:
             padding = typed(parse_json(file.read_bytes()), _TokenizerConfig).pad_token
         tokenizer = Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+        release_freed_memory()  # Parsing takes three times what the tokenizer keeps.
         length = self.text_tower.length
         tokenizer.enable_truncation(length)
         tokenizer.enable_padding(pad_id=tokenizer.token_to_id(padding), length=length)
