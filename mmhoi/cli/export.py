@@ -1,5 +1,6 @@
 """`mmhoi export`."""
 
+from mmhoi.io.sources import Source
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,17 +39,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    pictures = calibration_images(args.calibrate) if args.calibrate else []
+    sources = calibration_sources(args.calibrate) if args.calibrate else []
     from mmhoi.export import export_model
 
     import_modules(args.imports)
-    for finding in export_model(load_checkpoint(args.model, "cpu"), args.out, args.find, pictures):
+    model = load_checkpoint(args.model, "cpu")
+    images = [read_still(one, model.perception.applies_colour_profiles) for one in sources]
+    for finding in export_model(model, args.out, args.find, images):
         print(finding)
     print(printable(f"Wrote {args.out}, for mmhoi detect --model"))
 
 
-def calibration_images(paths: Sequence[Path]) -> list[np.ndarray]:
-    """Read images from all over some files and folders. Videos are left out."""
+def calibration_sources(paths: Sequence[Path]) -> list[Source]:
+    """Pick images from all over some files and folders. Videos are left out."""
     sources = [source for source in list_sources(paths) if not source.is_video]
     if not sources:
         raise InputError(f"--calibrate {paths[0]}: holds no picture")
@@ -57,4 +60,4 @@ def calibration_images(paths: Sequence[Path]) -> list[np.ndarray]:
         .round()
         .astype(int)
     )
-    return [read_still(sources[row]) for row in rows]
+    return [sources[row] for row in rows]

@@ -16,6 +16,7 @@ from mmhoi.inference.manifest import graph_path, read_manifest, write_manifest
 from mmhoi.inference.onnx_backend import OnnxBackend, resized_for
 from mmhoi.perception import Perception
 from mmhoi.perception.crops import crop_pixels
+from mmhoi.perception.int8.resnet import STAGES
 
 BACKBONE = "/backbone/"  # In the names of its nodes.
 
@@ -81,9 +82,10 @@ def _round_weights(
 
 def _quantize_backbone(path: Path, inputs: Sequence[dict[str, np.ndarray]]) -> None:
     backbone = [node for node in onnx.load(path).graph.node if BACKBONE in node.name]
-    # The first convolution stays in float32: it is cheap, and int8 there moves boxes the most.
-    second = [row for row, node in enumerate(backbone) if node.op_type == "Conv"][1]
-    nodes = [node.name for node in backbone[second:]]
+    # Rounding moves boxes the most in the first convolution, and then in a ResNet's first stage.
+    convolutions = [row for row, node in enumerate(backbone) if node.op_type == "Conv"]
+    first = next((row for row in convolutions if STAGES[0] in backbone[row].name), convolutions[1])
+    nodes = [node.name for node in backbone[first:]]
     _round_weights(path, nodes, inputs)
     # It advises the root logger of a step that would fold what tracing has folded already.
     with mock.patch.object(logging, "warning"):

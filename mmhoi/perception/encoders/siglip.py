@@ -1,6 +1,5 @@
 """A SigLIP or SigLIP 2 model of one resolution: images and sentences in one space."""
 
-from mmhoi.compat.memory import release_freed_memory
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from mmhoi.checkpoint.hub import is_pinned, model_file
+from mmhoi.compat.memory import release_freed_memory
 from mmhoi.errors import InputError
 from mmhoi.formats.parsing import parse_json, reading, typed
 from mmhoi.perception.encoders.sentences import SentenceCache
