@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from matplotlib.cbook import get_sample_data
 
-from mmhoi.apis import HOIInferencer
+from mmhoi.apis import Archive, HOIInferencer
 from tests.answers import (
     DATA,
     assert_same_answer,
@@ -18,6 +18,7 @@ from tests.answers import (
 )
 
 FORMAT_1 = DATA / "format1"
+INDEX_1 = DATA / "index_format1"
 RELEASE_2 = DATA / "release_0.2.0"
 ANSWERS = {line["file_name"]: line for line in read_lines(FORMAT_1 / "answers.jsonl")}
 WITHOUT_DETECTOR = ("three_branch", "vsgat")
@@ -95,3 +96,12 @@ def test_a_stopped_run_of_another_model_is_kept(tmp_path):
     assert_same_answers(results, RELEASE_2 / "whole_run.jsonl")
     stopped = (RELEASE_2 / "stopped_run/predictions.partial.jsonl").read_bytes()
     assert Path(out, "predictions.partial.jsonl.~1~").read_bytes() == stopped
+
+
+def test_an_index(tiny_siglip, tmp_path):
+    """It is the default model's, of Matplotlib's photograph of Grace Hopper and a video of that."""
+    archive = Archive(shutil.copytree(INDEX_1 / "index", tmp_path / "index"), device="cpu")
+    hits = archive.search("wearing a tie")
+    assert_same_answers(hits, INDEX_1 / "hits.jsonl")
+    assert {hit.time: hit.is_in_place for hit in hits} == {None: False, 0: False}
+    assert next(hit for hit in hits if hit.time == 0).pixels().shape == (300, 256, 3)

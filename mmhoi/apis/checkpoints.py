@@ -34,9 +34,11 @@ def read_vocabulary(model: PathLike | None) -> Vocabulary:
         return Vocabulary.from_dict(released_model(checkpoint, head, model)["vocabulary"])
     try:
         vocabulary = Vocabulary.from_dict(checkpoint["meta"]["model"]["vocabulary"])
-        vocabulary.combination_names()  # It fails on an index out of range.
+        problem = vocabulary.problem()
     except (LookupError, TypeError, ValueError, AttributeError):
         raise InputError(f"{model}: not a checkpoint of an mmhoi model") from None
+    if problem:
+        raise InputError(f"{model}: its vocabulary {problem}")
     return with_lessons(
         vocabulary, read_lessons(checkpoint["meta"].get("lessons"), vocabulary, model)
     )

@@ -1,6 +1,5 @@
 """`mmhoi export`."""
 
-from mmhoi.io.sources import Source
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from mmhoi.cli.inference import add_imports_argument, import_modules
 from mmhoi.errors import InputError
 from mmhoi.inference.loading import load_checkpoint
 from mmhoi.io.frames import read_still
-from mmhoi.io.sources import list_sources
+from mmhoi.io.sources import Source, list_sources
 from mmhoi.notices import printable
 
 MAX_CALIBRATION_IMAGES = 24

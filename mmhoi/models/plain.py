@@ -78,7 +78,9 @@ def stored_vocabulary(checkpoint: Checkpoint, source: object) -> Vocabulary | No
         return None
     with building(source, {}):
         vocabulary = Vocabulary.from_dict(stored["vocabulary"])
-        vocabulary.combination_names()  # It fails on an index out of range.
+        problem = vocabulary.problem()
+    if problem:
+        raise InputError(f"{source}: its vocabulary {problem}")
     return vocabulary
 
 

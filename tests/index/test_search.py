@@ -7,6 +7,7 @@ from mmhoi.apis import Archive, HOIInferencer, index, teach
 from mmhoi.errors import InputError
 from mmhoi.formats.predictions import read_predictions
 from mmhoi.index.store import Store
+from mmhoi.inference.predictor import Predictor
 from tests.answers import assert_same_answer, read_lines
 from tests.index_makers import BLUE, RED, RectangleDetector, save, scene, write_archive
 
@@ -159,3 +160,15 @@ def test_a_mistake_is_named(call, cause):
     archive = archive_of(2)
     with pytest.raises(InputError, match=cause):
         call(archive)
+
+
+@pytest.mark.parametrize("people", [3, 60])
+def test_scoring_only_the_classes_that_are_asked_for_changes_no_answer(monkeypatch, people):
+    inferencer = HOIInferencer("model.pth", threshold=0)
+    image = scene(*np.random.default_rng(0).integers(101, 256, (people, 3)))
+    absent = f"hold {inferencer.vocabulary.objects[-1]}"
+    for find in ("hold gear", "watch", "waving", absent, f"not {absent}"):
+        (found,) = inferencer(image, find=find)
+        with monkeypatch.context() as patch:
+            patch.setattr(Predictor, "_asked_classes", lambda *_: range(-1, 9))
+            assert_same_answer(found.to_dict(), inferencer(image, find=find)[0].to_dict())
