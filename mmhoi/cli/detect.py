@@ -113,7 +113,8 @@ def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
     is_first = not (ranks and ranks.rank)
     if args.model == "layout" and is_first:
         print("This model judges from boxes and classes alone, not from pixels.")
-    events = load_inferencer(args).events(
+    inferencer = load_inferencer(args)
+    events = inferencer.events(
         inputs,
         find=args.find,
         threshold=args.threshold,
@@ -131,6 +132,7 @@ def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
         on_error=report,
         ranks=ranks,
     )
+    inferencer.predictor.backend.unload_text()
     pictures = frames = episodes = 0
     summary = ZoneSummary()
     try:

@@ -135,6 +135,7 @@ class Indexer:
         if not sources:
             return
         self.vectors = VectorMaker(self.predictor, self.manifest)
+        self.predictor.backend.unload_text()
         own = self.ranks.share(sources) if self.ranks else sources
         embedded = on_all_cores(self._embed, own, len(sources), self.predictor.backend)
         hidden = None if progress else True  # None hides it unless this is a terminal.

@@ -66,6 +66,10 @@ class Backend(ABC):
         """Make the calling thread's networks compute on so many, where the runtime allows."""
         return
 
+    def unload_text(self) -> None:
+        """Free what only new phrases need, where no more will come."""
+        return
+
     def parse(
         self, texts: Sequence[str], classes: tuple[str, ...], has_boxes: np.ndarray
     ) -> list[Phrase]:

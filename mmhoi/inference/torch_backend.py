@@ -85,6 +85,10 @@ class TorchBackend(Backend):
         if self.model.encoder is not None and usable_threads() > 1:
             Thread(target=load, args=[self.model.encoder]).start()
 
+    def unload_text(self) -> None:
+        if self.model.encoder is not None:
+            self.model.encoder.unload_text()
+
     def use_threads(self, count: int) -> None:
         use_threads_here(count)
 

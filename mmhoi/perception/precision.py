@@ -59,7 +59,7 @@ class FrozenLinear(nn.Module):
         self, weight: Tensor, bias: Tensor, dtype: torch.dtype, tanh_gelu: bool = False
     ) -> None:
         super().__init__()
-        self.weight = nn.Parameter(weight.to(dtype), requires_grad=False)
+        self.weight = nn.Parameter(weight.to(dtype, copy=True), requires_grad=False)
         self.bias = nn.Parameter(bias.to(dtype, copy=True), requires_grad=False)
         self.tanh_gelu = tanh_gelu
 

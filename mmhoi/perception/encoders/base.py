@@ -94,6 +94,9 @@ class Encoder(Frozen):
         """Return (S, D) vectors, whose products with a crop's say how well each describes it."""
         raise NotImplementedError
 
+    def unload_text(self) -> None:
+        """Free what only new captions need."""
+
     def heatmap(self, image: np.ndarray, region: np.ndarray, text: Tensor) -> np.ndarray:
         """Return an (h, w) map from 0 to 1 of where a region matches a (D,) text vector."""
         raise NotImplementedError

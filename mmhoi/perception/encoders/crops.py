@@ -98,6 +98,9 @@ class CropEncoder(Encoder):
     def embed_captions(self, captions: Sequence[str]) -> Tensor:
         return self._checked(self.siglip.embed_sentences(captions))
 
+    def unload_text(self) -> None:
+        self.siglip.unload_text()
+
     def heatmap(self, image: np.ndarray, region: np.ndarray, text: Tensor) -> np.ndarray:
         crop = torch.from_numpy(crop_pixels(image, region[None], self.crop_size))
         crop = crop.to(self.device).float().requires_grad_()

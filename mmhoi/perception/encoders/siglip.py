@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from msgspec import Struct, field
 from safetensors import SafetensorError
-from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch import Tensor
 from tqdm import tqdm
@@ -103,6 +102,12 @@ class Siglip:
         tokenizer.enable_padding(pad_id=tokenizer.token_to_id(padding), length=length)
         return tokenizer
 
+    def unload_text(self) -> None:
+        """Free the text tower and the tokenizer, until a new sentence needs them."""
+        for name in ("text_tower", "tokenizer"):
+            vars(self).pop(name, None)
+        release_freed_memory()
+
     def embed_sentences(self, sentences: Sequence[str]) -> Tensor:
         """Return (S, D) vectors, whose product with an image's is their match, in logits."""
         return torch.from_numpy(self._sentences(sentences))
@@ -116,14 +121,10 @@ class Siglip:
 
     @contextmanager
     def _weights(self) -> Iterator[Weights]:
-        """They are mapped from the file, so those that are never read take no memory."""
-        file = self.folder / "model.safetensors"
         try:
-            yield load_file(file)
-        except KeyError as missing:
-            raise InputError(f"{self.source}: no SigLIP model, as it lacks {missing}") from None
+            yield Weights(self.folder / "model.safetensors")
         except SafetensorError as error:
-            raise InputError(f"{file}: is damaged ({error}); delete it to fetch it again") from None
+            raise InputError(f"{self.source}: no whole SigLIP model ({error})") from None
 
 
 @cache

@@ -4,21 +4,38 @@ Importing its model takes as long as all else before the first result, and its l
 have to be replaced by faster ones.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from msgspec import Struct
+from safetensors import safe_open
 from torch import Tensor, nn
 
 from mmhoi.perception.precision import FrozenLinear, attend
 
 LEAST_WEIGHT = 1e-4  # Of a patch outside a mask.
 
-Weights = Mapping[str, Tensor]
 # From a layer's name, its weight and bias, and whether a GELU follows, to the layer.
 MakeLinear = Callable[[str, Tensor, Tensor, bool], nn.Module]
+
+
+class Weights(NamedTuple):
+    """The tensors of one part of a model. Each maps the file anew, so keep only copies."""
+
+    file: Path
+    prefix: str = ""
+
+    def read(self, name: str) -> Tensor:
+        """Return one, by its name within the part."""
+        with safe_open(self.file, "pt") as opened:
+            return opened.get_tensor(self.prefix + name)
+
+    def under(self, name: str) -> "Weights":
+        """Return those of a part of this part."""
+        return self._replace(prefix=f"{self.prefix}{name}.")
 
 
 class TowerConfig(Struct):
@@ -43,7 +60,7 @@ class Layer(nn.Module):
         self, weights: Weights, number: int, config: TowerConfig, make_linear: MakeLinear
     ) -> None:
         super().__init__()
-        weights = _under(f"encoder.layers.{number}", weights)
+        weights = weights.under(f"encoder.layers.{number}")
 
         def linear(name: str, *parts: str) -> nn.Module:
             weight, bias = (_joined(weights, parts, kind) for kind in ("weight", "bias"))
@@ -73,11 +90,11 @@ class TextTower(nn.Module):
 
     def __init__(self, weights: Weights, config: TowerConfig) -> None:
         super().__init__()
-        self.scale = float(weights["logit_scale"].exp())
-        weights = _under("text_model", weights)
+        self.scale = float(weights.read("logit_scale").exp())
+        weights = weights.under("text_model")
         # It stays mapped from the file, so only the rows that are read take memory.
-        self.words = weights["embeddings.token_embedding.weight"]
-        self.positions = weights["embeddings.position_embedding.weight"].float()
+        self.words = weights.read("embeddings.token_embedding.weight")
+        self.positions = _own(weights.read("embeddings.position_embedding.weight"))
         self.length = len(self.positions)
         self.layers = _layers(weights, config, frozen_linears(torch.float32))
         self.norm = _norm(weights, "final_layer_norm", config)
@@ -93,18 +110,20 @@ class ImageTower(nn.Module):
 
     def __init__(self, weights: Weights, config: TowerConfig, make_linear: MakeLinear) -> None:
         super().__init__()
-        weights = _under("vision_model", weights)
-        self.patch_weight = _own(weights["embeddings.patch_embedding.weight"])
-        self.patch_bias = _own(weights["embeddings.patch_embedding.bias"])
-        self.positions = _own(weights["embeddings.position_embedding.weight"])
+        weights = weights.under("vision_model")
+        self.patch_weight = _own(weights.read("embeddings.patch_embedding.weight"))
+        self.patch_bias = _own(weights.read("embeddings.patch_embedding.bias"))
+        self.positions = _own(weights.read("embeddings.position_embedding.weight"))
         self.layers = _layers(weights, config, make_linear)
         self.norm = _norm(weights, "post_layernorm", config)
 
         # The pooling has one fixed query, so a patch's logit for each head is a linear function.
         shape = 3, config.num_attention_heads, -1
-        to_query, to_key, to_value = weights["head.attention.in_proj_weight"].unflatten(0, shape)
-        query_bias, _, value_bias = weights["head.attention.in_proj_bias"].unflatten(0, shape)
-        query = to_query.float() @ weights["head.probe"][0, 0].float() + query_bias
+        to_query, to_key, to_value = weights.read("head.attention.in_proj_weight").unflatten(
+            0, shape
+        )
+        query_bias, _, value_bias = weights.read("head.attention.in_proj_bias").unflatten(0, shape)
+        query = to_query.float() @ weights.read("head.probe")[0, 0].float() + query_bias
         self.to_logits = _own((query[:, :, None] * to_key).sum(dim=1) / query.shape[1] ** 0.5)
         self.to_value = _own(to_value.transpose(1, 2))
         self.value_bias = _own(value_bias[:, None])
@@ -142,33 +161,27 @@ class ImageTower(nn.Module):
         return F.normalize(pooled + self.pool_mlp(pooled))
 
 
-def _under(name: str, weights: Weights) -> Weights:
-    """Return the weights of one part, by their names within it."""
-    prefix = f"{name}."
-    return {key.removeprefix(prefix): one for key, one in weights.items() if key.startswith(prefix)}
-
-
 def _layers(weights: Weights, config: TowerConfig, make_linear: MakeLinear) -> nn.Sequential:
     numbers = range(config.num_hidden_layers)
     return nn.Sequential(*(Layer(weights, number, config, make_linear) for number in numbers))
 
 
 def _joined(weights: Weights, parts: Sequence[str], kind: str) -> Tensor:
-    tensors = [weights[f"{part}.{kind}"] for part in parts]
+    tensors = [weights.read(f"{part}.{kind}") for part in parts]
     return torch.cat(tensors) if len(tensors) > 1 else tensors[0]
 
 
 def _norm(weights: Weights, name: str, config: TowerConfig) -> nn.LayerNorm:
-    norm = nn.LayerNorm(len(weights[f"{name}.weight"]), config.layer_norm_eps)
-    norm.load_state_dict(_under(name, weights))
+    norm = nn.LayerNorm(len(weights.read(f"{name}.weight")), config.layer_norm_eps)
+    norm.load_state_dict({kind: weights.read(f"{name}.{kind}") for kind in ("weight", "bias")})
     return norm.requires_grad_(False)
 
 
 def _linear(weights: Weights, name: str, tanh_gelu: bool = False) -> FrozenLinear:
-    weight, bias = (_own(weights[f"{name}.{kind}"]) for kind in ("weight", "bias"))
+    weight, bias = (weights.read(f"{name}.{kind}") for kind in ("weight", "bias"))
     return FrozenLinear(weight, bias, torch.float32, tanh_gelu)
 
 
 def _own(weight: Tensor) -> nn.Parameter:
-    """Return a copy. Once a tower has only copies, the file's pages are let go."""
+    """Return a copy, so that the file's mapping is let go."""
     return nn.Parameter(weight.to(torch.float32, copy=True), requires_grad=False)
