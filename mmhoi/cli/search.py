@@ -63,7 +63,8 @@ def run(args: argparse.Namespace) -> None:
         write_hits_page(page, ", ".join([*args.phrases, *like]), f"{about}.", hits)
     for hit in hits[:SHOWN]:
         print(printable(_summary(hit)))
-    hint = "" if hits else "; a lower --threshold shows the nearest misses"
+    hints = {0: "; a lower --threshold shows the nearest misses", args.top: "; --top shows more"}
+    hint = hints.get(len(hits), "")
     print(printable(f"{about}{hint}. Wrote {predictions} and {page}"))
 
 

@@ -18,7 +18,7 @@ from mmhoi.index.changes import missing_files, path_of, to_look_at
 from mmhoi.index.rows import File, Frame, id_of
 from mmhoi.index.store import MANIFEST, TABLES, Manifest, Store, create_store
 from mmhoi.index.vectors import VectorMaker, check_encoder
-from mmhoi.inference.predictor import Predictor
+from mmhoi.inference.predictor import Predictor, tell_unjudged
 from mmhoi.inference.workers import on_all_cores
 from mmhoi.io.frames import Playback, frame_count, read_still
 from mmhoi.io.outputs import BOOKKEEPING, holding
@@ -167,6 +167,7 @@ class Indexer:
         except InputError as error:
             return _Embedded(source, None, error=error)
         frame = Frame(file.content, image.shape[1::-1], perception([image])[0])
+        tell_unjudged(source.name, int(frame.instances.features["unjudged"].sum()))
         rows = _Rows(self.vectors([frame]), [frame.to_rows()])
         return _Embedded(source, file, rows)
 

@@ -21,8 +21,9 @@ from mmhoi.structures.vocabulary import NO_OBJECT
 
 # For each phrase, the shortlist has so many frames for each hit that is wanted.
 SHORTLIST_FACTOR = 3
-MIN_SHORTLIST = 300
+MIN_SHORTLIST, MAX_SHORTLIST = 300, 10_000
 CANDIDATES = 12  # Pairs that are estimated for each frame of the shortlist.
+MAX_CANDIDATES = 30_000  # Their vectors are in memory together.
 ALL_FRAMES = 500  # An index with no more is scored whole.
 FRAMES_AT_ONCE = 150
 
@@ -60,7 +61,8 @@ class Search:
         count = max(MIN_SHORTLIST, SHORTLIST_FACTOR * top)
         estimates = self._estimates()
         total = self.store.count("frames")
-        while not exact and max(count * len(estimates), ALL_FRAMES) < total:
+        may_shortlist = not exact and total > ALL_FRAMES
+        while may_shortlist and count <= MAX_SHORTLIST and count * len(estimates) < total:
             ids = np.unique(np.concatenate([self._shortlist(own, count) for own in estimates]))
             scored = [one for part in self.scored(ids, progress) for one in part]
             best = best_first(scored)
@@ -84,14 +86,12 @@ class Search:
     def _shortlist(self, estimate: PhraseEstimate | Likeness, count: int) -> np.ndarray:
         """Return the ids of the frames with the highest estimates."""
         ids, estimates = [], []
-        for label, vector in estimate.probes():
-            frames, vectors = self.store.nearest(
-                vector, self.stored_labels[label], CANDIDATES * count
-            )
+        candidates = min(CANDIDATES * count, MAX_CANDIDATES)
+        for label, probe in estimate.probes():
+            frames, stored = self.store.nearest(probe, self.stored_labels[label], candidates)
+            vectors = torch.tensor(stored).float().numpy()  # NumPy's own cast is slow.
             ids.append(frames)
-            estimates.append(
-                estimate(torch.tensor(vectors).float().numpy())
-            )  # NumPy's cast is slow.
+            estimates.append(estimate(vectors))
         ranked = np.concatenate(ids)[np.argsort(-np.concatenate(estimates), kind="stable")]
         return ranked[np.sort(np.unique(ranked, return_index=True)[1])[:count]]
 

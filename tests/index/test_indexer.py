@@ -227,3 +227,11 @@ def test_a_newer_format_is_refused():
     Path("index/index.json").write_text('{"mmhoi_index": 2}')
     with pytest.raises(InputError, match=r"has format 2.*upgrade"):
         found()
+
+
+@pytest.mark.parametrize("name", ["my index #1?", "100% s3:", "índice 索引", "a%20b", "x.lance"])
+def test_an_index_may_have_any_name(name):
+    write_archive("photos", 1)
+    index(out=name)
+    assert {path.name for path in Path().iterdir()} == {"model.pth", "photos", name}
+    assert names(Path(name).rename("moved")) == ["0.png"]
