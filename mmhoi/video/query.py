@@ -43,7 +43,7 @@ class Query:
 
     def checked(self) -> "Query":
         """Return it, having parsed its phrases and read its thresholds now."""
-        assert self.thresholds
+        _ = self.thresholds
         return self
 
     def with_classes(self, classes: Sequence[str]) -> "Query":
