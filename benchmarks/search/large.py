@@ -70,7 +70,7 @@ def _exact(archive: Archive) -> dict[str, float]:
     prompts = archive.predictor.prompts(texts)
     search = Search(archive.store, archive.predictor, prompts, None, threshold=0)
     scores = defaultdict(list)
-    for part in search.scored(np.sort(archive.store.column("frames", "id")), progress=True):
+    for part in search.scored(archive.store.frame_ids(), progress=True):
         for _, found in part:
             for text in texts:
                 is_own = np.isin(np.asarray(found.phrases), text.split(" | "))
@@ -83,7 +83,7 @@ def _write_index(real: Archive, folder: Path, people: int) -> None:
     create_store(folder, manifest)
     store = Store(folder)
     vectors = VectorMaker(real.predictor, manifest)
-    originals = real.store.frames(real.store.column("frames", "id").tolist(), manifest.objects)
+    originals = real.store.frames(real.store.frame_ids().tolist(), manifest.objects)
     made_up = _made_up(originals)
     with tqdm(total=people, unit="person", disable=None) as bar:
         while (count := store.count("pairs_0")) < people:

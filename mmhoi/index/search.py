@@ -70,7 +70,7 @@ class Search:
                 return best[:top]
             count *= SHORTLIST_FACTOR
         best = []
-        for scored in self.scored(np.unique(self.store.column("frames", "id")), progress):
+        for scored in self.scored(self.store.frame_ids(), progress):
             best = best_first([*best, *scored])[:top]
         return best
 

@@ -121,6 +121,11 @@ class Store:
         with self._errors():
             return self.tables[table].search().select([name]).to_arrow()[name].to_numpy()
 
+    def frame_ids(self) -> np.ndarray:
+        """Return each frame's id, in the order in which they lie on the disk."""
+        ids = self.column("frames", "id")
+        return ids[np.sort(np.unique(ids, return_index=True)[1])]
+
     def rows(self, table: str, **wanted: Iterable[int]) -> pa.Table:
         """Return the rows that have one of the wanted values in each named column."""
         with self._errors():
