@@ -57,6 +57,8 @@ def measure(real: Path, folder: Path, people: int) -> dict[str, float]:
         kept = [
             np.sum(np.array(searched[text]["scores"]) >= exact[text] - 1e-6) for text in phrases
         ]
+        shortfalls = [exact[text] - min(searched[text]["scores"]) for text in phrases]
+        result[f"{kind}/largest_shortfall"] = max(shortfalls)
         result[f"{kind}/seconds"] = statistics.mean(seconds)
         result[f"{kind}/most_seconds"] = max(seconds)
         result[f"{kind}/kept"] = 100 * float(np.mean(kept)) / TOP

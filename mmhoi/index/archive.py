@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mmhoi.checkpoint.paths import checkpoint_path
+from mmhoi.compat.memory import release_freed_memory
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.index.hits import Hit, PairKey, Scored, make_hit
@@ -97,6 +98,7 @@ class Archive:
         likeness = None if like is None else Likeness(self.predictor, like, manifest)
         search = Search(self.store, self.predictor, prompts, likeness, threshold)
         hits = self._hits(search.best(int(top), exact, progress), search.vocabulary)[:top]
+        release_freed_memory()
         _tell_missing(hits)
         return hits
 

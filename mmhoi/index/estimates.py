@@ -25,10 +25,15 @@ LEAST_SIMILARITY = 0.2  # Of an own verb that is searched in place of a typed on
 
 
 class Probe(NamedTuple):
-    """The pairs of one class may score high if their product with this vector is large."""
+    """The pairs of one class may score high if their product with this vector is large.
+
+    Attributes:
+        is_rough: The best pairs lead by little, against the error of 1-bit vectors.
+    """
 
     label: int
     vector: np.ndarray
+    is_rough: bool = False
 
 
 class _Term(NamedTuple):
@@ -74,7 +79,9 @@ class PhraseEstimate:
             vectors = vectors - self.denied.directions.mean(axis=0)
         if self.rivals:
             vectors = vectors - np.mean([one.probes()[0].vector for one in self.rivals], axis=0)
-        return [Probe(self.label, vector) for vector in vectors]
+        is_own_verb = self.affirmed and all(len(term.halves) == 1 for term in self.affirmed.terms)
+        is_rough = len(vectors) == 1 and bool(self.denied or is_own_verb)
+        return [Probe(self.label, vector, is_rough) for vector in vectors]
 
     def __call__(self, vectors: np.ndarray) -> np.ndarray:
         """Return a number for each of (R, W) vectors, which ranks them as their scores would."""

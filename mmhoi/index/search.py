@@ -22,10 +22,11 @@ from mmhoi.structures.vocabulary import NO_OBJECT
 # For each phrase, the shortlist has so many frames for each hit that is wanted.
 SHORTLIST_FACTOR = 3
 MIN_SHORTLIST, MAX_SHORTLIST = 300, 10_000
-CANDIDATES = 12  # Pairs that are estimated for each frame of the shortlist.
+CANDIDATES, ROUGH_CANDIDATES = 14, 32  # Pairs that are estimated for each frame of the shortlist.
 MAX_CANDIDATES = 30_000  # Their vectors are in memory together.
 ALL_FRAMES = 500  # An index with no more is scored whole.
 FRAMES_AT_ONCE = 150
+VECTORS_AT_ONCE = 200
 
 
 class Search:
@@ -86,12 +87,14 @@ class Search:
     def _shortlist(self, estimate: PhraseEstimate | Likeness, count: int) -> np.ndarray:
         """Return the ids of the frames with the highest estimates."""
         ids, estimates = [], []
-        candidates = min(CANDIDATES * count, MAX_CANDIDATES)
-        for label, probe in estimate.probes():
+        for label, probe, is_rough in estimate.probes():
+            candidates = min((ROUGH_CANDIDATES if is_rough else CANDIDATES) * count, MAX_CANDIDATES)
             frames, stored = self.store.nearest(probe, self.stored_labels[label], candidates)
-            vectors = torch.tensor(stored).float().numpy()  # NumPy's own cast is slow.
             ids.append(frames)
-            estimates.append(estimate(vectors))
+            for part in np.array_split(stored, len(stored) // VECTORS_AT_ONCE + 1):
+                estimates.append(
+                    estimate(torch.tensor(part).float().numpy())
+                )  # NumPy casts slowly.
         ranked = np.concatenate(ids)[np.argsort(-np.concatenate(estimates), kind="stable")]
         return ranked[np.sort(np.unique(ranked, return_index=True)[1])[:count]]
 
