@@ -78,6 +78,7 @@ def test_it_trains_tests_and_evaluates(tmp_path, monkeypatch):
 def test_it_detects_and_exports(mmhoi, monkeypatch, tiny_siglip):
     detector = MMDetDetector(small_detector("detr"), COCO_OBJECTS).eval()
     monkeypatch.setattr(PinnedDetector, "as_published", lambda _: deepcopy(detector))
+    monkeypatch.setattr("mmhoi.perception.precision.CPU_HAS_INT8", False)  # It needs the real one.
     shutil.copy(ROOT / "docs/example.jpg", "photo.jpg")
     shutil.copy(ROOT / "tests/data/release_0.2.0/inputs/clip.mp4", "clip.mp4")
     install, *commands = USING

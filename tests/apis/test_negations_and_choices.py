@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mmhoi.apis import HOIInferencer, Video
+from mmhoi.apis import HOIInferencer, Video, VideoSettings
 from mmhoi.errors import InputError
 from mmhoi.export import export_model
 from mmhoi.inference.loading import load_checkpoint
@@ -113,6 +113,7 @@ def test_episodes_follow_the_winning_choice(model, monkeypatch, tmp_path):
 
     monkeypatch.setattr("mmhoi.inference.answers._among_choices", among_choices)
     options = dict(find="sitting | standing", boxes=[PEOPLE[:1]] * 30, out_dir=tmp_path / "o")
+    options["video"] = VideoSettings(refresh=0)  # Or the frames, being alike, would be skipped.
     first, second = model.episodes(Video([IMAGE] * 30, fps=5), **options)
     assert [(one.phrase, one.start, one.end) for one in (first, second)] == [
         ("sitting", 0, 3),

@@ -151,7 +151,7 @@ def test_the_report_reads_the_pickle_as_it_does_our_format(mmhoi, tmp_path):
     mmhoi("evaluate", "truth.json", "ours.jsonl", "--metric", "vcoco", "--export", "theirs.pkl")
     mmhoi("report", "truth.json", "ours.jsonl", "theirs.pkl")
     page = Path("report.html").read_text()
-    ours, theirs = re.findall(r'(?:jsonl|pkl)</td><td data-value="([\d.]+)"', page)[:2]
+    ours, theirs = re.findall(r'(?:jsonl|pkl)</span></td><td data-value="([\d.]+)"', page)[:2]
     assert ours == theirs and float(ours) > 5 and "not V-COCO" in page
 
 
