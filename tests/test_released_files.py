@@ -82,8 +82,9 @@ def test_an_exported_folder():
 def assert_as_the_whole_run(results):
     """The release took a jolt of the camera for a cut, and so began four new tracks there."""
     for result, line in zip(results, read_lines(RELEASE_2 / "whole_run.jsonl"), strict=True):
-        for instance in line["instances"] * (line.get("frame", 0) >= 4):
-            instance["track"] -= 4
+        if result.frame is not None and result.frame >= 4:
+            for instance in line["instances"]:
+                instance["track"] -= 4
         assert_same_answer(result.to_dict(), line)
 
 
