@@ -23,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> dict[str, float]:
-    photographs, calibration = Photographs(args.part), Photographs("val").files
+    photographs = Photographs(args.part)
+    calibration = [file for file in Photographs("train").files if "train2014" in file.name][::12]
     files = photographs.files
     result: dict[str, float] = {}
     with nullcontext(args.keep) if args.keep else TemporaryDirectory() as kept:

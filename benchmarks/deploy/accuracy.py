@@ -19,10 +19,10 @@ def compare_map(int8: Path, photographs: Photographs) -> dict[str, float]:
     """Return the mAP in float32, and its change in bfloat16 and int8, with a bootstrap error."""
     exported = load_predictor(int8, "cpu")
     found = [exported([image.read()])[0] for image in photographs.images]
-    maps = {"int8": photographs.figures_of(found, exported.vocabulary)["map"]}
-    exact, maps["bfloat16"] = (
+    maps = {"exported_int8": photographs.figures_of(found, exported.vocabulary)["map"]}
+    exact, maps["bfloat16"], maps["int8"] = (
         photographs.figures(load_checkpoint("default", "cpu", precision))["map"]
-        for precision in ("float32", "bfloat16")
+        for precision in ("float32", "bfloat16", "int8")
     )
     result = {"scored_photographs": len(found), "float32/map": exact[0]}
     for name, own in maps.items():
