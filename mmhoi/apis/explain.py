@@ -18,6 +18,7 @@ from mmhoi.io.images import write_image
 from mmhoi.io.sources import list_sources
 from mmhoi.models.heads.base import Explanation
 from mmhoi.structures.data_sample import collate
+from mmhoi.structures.groups import first_occurrences
 from mmhoi.structures.instances import Pairing
 from mmhoi.structures.names import join_names
 from mmhoi.structures.predictions import ImagePrediction, confident
@@ -110,7 +111,7 @@ def _best_rows(
             raise InputError(f"the model has no verb {verb!r}")
         rows = rows[found.verbs == wanted]
     pairs = np.stack([found.subjects[rows], found.objects[rows]], axis=1)
-    return rows[np.sort(np.unique(pairs, axis=0, return_index=True)[1])][:top]
+    return rows[first_occurrences(pairs)][:top]
 
 
 def _links(view: Explanation, pair: Link, names: Sequence[str]) -> tuple[list[Link], list[float]]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from mmhoi.cli.inference import add_model_arguments, load_inferencer
+from mmhoi.cli.inference import Failures, add_model_arguments, load_inferencer
 from mmhoi.errors import InputError
 from mmhoi.io.address import is_url
 from mmhoi.notices import printable
@@ -96,12 +96,7 @@ def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
     from mmhoi.apis import Episode
     from mmhoi.sinks.tables import ZoneSummary
 
-    failures: list[InputError] = []
-
-    def report(error: InputError) -> None:
-        failures.append(error)
-        tqdm.write(printable(f"mmhoi detect: error: {error}"), sys.stderr)
-
+    failures = Failures("detect")
     seconds = {name: value for name in VIDEO_FLAGS if (value := getattr(args, name)) is not None}
     video = VideoSettings(**seconds) if seconds else None
     zones = Zones(parse_zones(args.zone))
@@ -129,7 +124,7 @@ def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
         pictures=not args.no_pictures,
         csv=args.csv,
         progress=is_first,
-        on_error=report,
+        on_error=failures,
         ranks=ranks,
     )
     inferencer.predictor.backend.unload_text()
@@ -168,7 +163,7 @@ def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
         _print(f"Episodes in {frames:,} frames: {episodes:,}. Wrote {args.out / 'episodes.csv'}")
     if (pictures or frames) and is_first:
         _print(f"Wrote {args.out / 'predictions.jsonl'}")
-    return 1 if failures else 0
+    return failures.exit_status
 
 
 def _input(text: str) -> str | int:

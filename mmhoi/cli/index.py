@@ -1,14 +1,10 @@
 """`mmhoi index`: keep the embeddings of an archive, for `mmhoi search`."""
 
 import argparse
-import sys
 from pathlib import Path
 
-from tqdm import tqdm
-
-from mmhoi.cli.inference import add_runtime_arguments, import_runtime
+from mmhoi.cli.inference import Failures, add_runtime_arguments, import_runtime
 from mmhoi.compat.imports import collector_paused
-from mmhoi.errors import InputError
 from mmhoi.notices import printable
 from mmhoi.ranks import launched_ranks
 
@@ -36,12 +32,7 @@ def run(args: argparse.Namespace) -> int:
     with collector_paused():
         from mmhoi.apis.indexing import index
 
-    failures: list[InputError] = []
-
-    def report(error: InputError) -> None:
-        failures.append(error)
-        tqdm.write(printable(f"mmhoi index: error: {error}"), sys.stderr)
-
+    failures = Failures("index")
     with launched_ranks(args.out) as ranks:
         summary = index(
             args.inputs,
@@ -50,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
             device=ranks.device(args.device) if ranks else args.device,
             precision=args.precision,
             progress=True,
-            on_error=report,
+            on_error=failures,
             ranks=ranks,
         )
     if not (ranks and ranks.rank):
@@ -58,4 +49,4 @@ def run(args: argparse.Namespace) -> int:
         print(printable(f"{args.out} holds {summary.total:,} files: {counts}"))
         if empty := summary.without_subjects:
             print(f"No person was found in {empty:,} of the embedded, which no search will find")
-    return 1 if failures else 0
+    return failures.exit_status

@@ -1,17 +1,33 @@
 """What the commands that take a checkpoint share."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from tqdm import tqdm
 
 from mmhoi.checkpoint.paths import exported_folder
 from mmhoi.compat.imports import import_for_inference
 from mmhoi.config_files import import_user_module
 from mmhoi.errors import InputError
 from mmhoi.hardware import PRECISIONS
+from mmhoi.notices import printable
 
 if TYPE_CHECKING:
     from mmhoi.apis import HOIInferencer
+
+
+class Failures:
+    """Prints the error of each input that a command could not read, while it does the others."""
+
+    def __init__(self, command: str) -> None:
+        self.command = command
+        self.exit_status = 0
+
+    def __call__(self, error: InputError) -> None:
+        self.exit_status = 1
+        tqdm.write(printable(f"mmhoi {self.command}: error: {error}"), sys.stderr)
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:

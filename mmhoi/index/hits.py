@@ -77,8 +77,7 @@ def best_first(scored: Iterable[Scored]) -> list[Scored]:
     """Sort frames by their best answers. Of a video, keep each track's best moment for a phrase."""
     kept = []
     shown: set[tuple[int, int, object]] = set()
-    answered = (one for one in scored if len(one.found.scores))
-    for frame, found in sorted(answered, key=lambda one: (-one.found.scores[0], one.frame.id)):
+    for frame, found in sorted(scored, key=lambda one: (-one.found.scores[0], one.frame.id)):
         if found.tracks is None:
             kept.append(Scored(frame, found))
             continue

@@ -37,8 +37,7 @@ class Likeness:
             perception, crops=replace(perception.crops, vocabulary=self.vocabulary)
         )
         image = read_still(source, perception.applies_colour_profiles)
-        (found,) = perception.detect([image])
-        found = replace(found, instances=perception.select(found.instances))
+        (found,) = perception.find([image])
         subject = main_subject(found.instances, self.vocabulary.subjects)
         if subject is None:
             raise InputError(f"{source.name}: nobody was found in it, so nobody can be like them")

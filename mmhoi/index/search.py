@@ -15,6 +15,7 @@ from mmhoi.index.store import Store
 from mmhoi.inference.predictor import Predictor
 from mmhoi.inference.prompts import Prompts
 from mmhoi.inference.thresholds import Thresholds
+from mmhoi.structures.groups import first_occurrences
 from mmhoi.structures.names import join_names
 from mmhoi.structures.predictions import ImagePrediction, confident
 from mmhoi.structures.vocabulary import NO_OBJECT
@@ -92,11 +93,10 @@ class Search:
             frames, stored = self.store.nearest(probe, self.stored_labels[label], candidates)
             ids.append(frames)
             for part in np.array_split(stored, len(stored) // VECTORS_AT_ONCE + 1):
-                estimates.append(
-                    estimate(torch.tensor(part).float().numpy())
-                )  # NumPy casts slowly.
+                vectors = torch.tensor(part).float().numpy()  # NumPy casts slowly.
+                estimates.append(estimate(vectors))
         ranked = np.concatenate(ids)[np.argsort(-np.concatenate(estimates), kind="stable")]
-        return ranked[np.sort(np.unique(ranked, return_index=True)[1])[:count]]
+        return ranked[first_occurrences(ranked)[:count]]
 
     def scored(self, ids: np.ndarray, progress: bool) -> Iterator[list[Scored]]:
         """Yield the frames that have answers, some at a time."""

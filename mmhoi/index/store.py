@@ -24,6 +24,7 @@ from msgspec import Meta, Struct
 from mmhoi.errors import InputError, cause_of
 from mmhoi.files import atomic_path
 from mmhoi.index.rows import FILES, FRAMES, File, Frame, pairs_schema, read_frames, vectors_of
+from mmhoi.structures.groups import first_occurrences
 from mmhoi.structures.names import join_names
 from mmhoi.structures.vocabulary import NO_OBJECT
 
@@ -124,7 +125,7 @@ class Store:
     def frame_ids(self) -> np.ndarray:
         """Return each frame's id, in the order in which they lie on the disk."""
         ids = self.column("frames", "id")
-        return ids[np.sort(np.unique(ids, return_index=True)[1])]
+        return ids[first_occurrences(ids)]
 
     def rows(self, table: str, **wanted: Iterable[int]) -> pa.Table:
         """Return the rows that have one of the wanted values in each named column."""

@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from PIL import Image
 
-from mmhoi.structures.boxes import aligned_iou, box_iou
+from mmhoi.structures.boxes import aligned_iou, box_iou, box_sizes
 from mmhoi.structures.instances import Instances, Pairing
 from mmhoi.structures.joining import PairedImage
 from mmhoi.structures.neighbourhoods import is_crowd, neighbourhoods
@@ -134,7 +134,7 @@ class CropSelection:
             interacts = _nearness(boxes[subjects], boxes[objects])
         else:
             interacts = _ranked(self.ranker, instances, pairs, shape)
-        sizes = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))[subjects]
+        sizes = box_sizes(boxes)[subjects]
         priority = np.where(
             objects == NO_OBJECT, sizes / sizes.max(), interacts * instances.scores[objects]
         )

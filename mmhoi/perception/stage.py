@@ -45,12 +45,17 @@ class Perception:
             given: Each image's boxes, in place of the detector's. All of them are used. Labels
                 past the vocabulary stand for classes that the model lacks.
         """
-        encoded = []
-        for image, found in zip(images, self.detect(images, given), strict=True):
-            if given is None:
-                found = replace(found, instances=self.select(found.instances))
-            encoded.append(self.encode(image, found))
-        return encoded
+        both = zip(images, self.find(images, given), strict=True)
+        return [self.encode(image, found) for image, found in both]
+
+    def find(
+        self, images: Sequence[np.ndarray], given: Sequence[Instances] | None = None
+    ) -> list[Detections]:
+        """Return the boxes to encode: all the given ones, or those of the detector's that pass."""
+        detections = self.detect(images, given)
+        if given is not None:
+            return detections
+        return [replace(found, instances=self.select(found.instances)) for found in detections]
 
     def detect(
         self,

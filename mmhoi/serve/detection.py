@@ -47,7 +47,7 @@ def answer(questions: Sequence[Question]) -> list[Answer]:
     perception = questions[0].predictor.backend.perception
     prompts = [question.predictor.prompts(question.phrases) for question in questions]
     images = [question.upload.pixels(perception.applies_colour_profiles) for question in questions]
-    each = zip(questions, prompts, images, perception.detect(images), strict=True)
+    each = zip(questions, prompts, images, perception.find(images), strict=True)
     return [_answer(*one) for one in each]
 
 
@@ -59,17 +59,15 @@ def warm_up(predictor: Predictor) -> None:
     labels = np.array([vocabulary.subjects[0], max(0, *(o for _, o in vocabulary.combinations))])
     predictor([image])
     if predictor.backend.reads_text:
-        predictor.prompts(
-            [f"waving {uuid4().hex[:8]}"]
-        )  # A known phrase would come from the cache.
+        # A known phrase would come from the cache.
+        predictor.prompts([f"waving {uuid4().hex[:8]}"])
     predictor([image], given=[Instances.from_boxes(boxes, labels)])
 
 
 def _answer(question: Question, prompts: Prompts, image: np.ndarray, boxes: Detections) -> Answer:
     predictor = question.predictor
     perception = predictor.perception(prompts)
-    selected = replace(boxes, instances=perception.select(boxes.instances))
-    (found,) = predictor.score([image], [perception.encode(image, selected)], prompts)
+    (found,) = predictor.score([image], [perception.encode(image, boxes)], prompts)
     found = replace(found, file_name=question.upload.name)
     verbs = prompts.vocabulary.verbs
 

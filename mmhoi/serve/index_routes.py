@@ -119,8 +119,9 @@ def index_routes(teaching: Teaching, limits: Limits) -> APIRouter:
     @router.get("/marks")
     def marks(phrase: PhraseInUrl) -> Response:
         """A phrase's marks under their keys, and the report on its lesson, if it has one."""
-        _, report = teaching.learned.get(checked(phrase), (None, None))
-        own = teaching.marks.of(checked(phrase))
+        phrase = checked(phrase)
+        _, report = teaching.learned.get(phrase, (None, None))
+        own = teaching.marks.of(phrase)
         return json_response({"marks": own, "report": report and report._asdict()})
 
     @router.get("/marks/hits")

@@ -60,6 +60,12 @@ def map_by_key(
     return [results[position] for position in range(len(items))]
 
 
+def first_occurrences(values: np.ndarray) -> np.ndarray:
+    """Return the index at which each distinct value, or row, first stands, in rising order."""
+    axis = 0 if values.ndim > 1 else None
+    return np.sort(np.unique(values, axis=axis, return_index=True)[1])
+
+
 def rank_in_group(sorted_keys: np.ndarray) -> np.ndarray:
     """Return each row's 0-based position among the rows with its key."""
     return np.arange(len(sorted_keys)) - np.searchsorted(sorted_keys, sorted_keys)

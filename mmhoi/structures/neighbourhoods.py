@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mmhoi.structures.boxes import box_centres
+from mmhoi.structures.groups import first_occurrences
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.predictions import ImagePrediction
 from mmhoi.structures.vocabulary import NO_OBJECT
@@ -61,7 +63,7 @@ def neighbourhoods(instances: Instances, pairs: np.ndarray) -> Iterator[Neighbou
     count = len(instances.boxes)
     subjects = np.unique(pairs[:, 0])
     is_near = _is_near(instances)
-    centres = (instances.boxes[:, :2] + instances.boxes[:, 2:]) / 2
+    centres = box_centres(instances.boxes)
     for group in _groups(subjects, centres, is_near):
         rows = np.flatnonzero(is_near[group].any(axis=0))
         is_absent = np.append(~np.isin(np.arange(count), rows), False)
@@ -103,7 +105,7 @@ def _is_near(instances: Instances) -> np.ndarray:
     np.fill_diagonal(distances, np.inf)
     is_near = np.eye(len(low), dtype=bool)
     for row, order in enumerate(np.argsort(distances, axis=1, kind="stable")):
-        first_of_class = np.sort(np.unique(instances.labels[order], return_index=True)[1])
+        first_of_class = first_occurrences(instances.labels[order])
         is_near[row, order[:NEAREST_BOXES]] = True
         is_near[row, order[first_of_class[:NEAREST_CLASSES]]] = True
     return is_near

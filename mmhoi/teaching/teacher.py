@@ -1,7 +1,6 @@
 """From examples to fitted lessons, and a report on each."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from mmhoi.inference.predictor import Predictor
 from mmhoi.inference.prompts import prompts_for
 from mmhoi.inference.workers import on_all_cores
 from mmhoi.notices import notify
+from mmhoi.structures.boxes import box_sizes
 from mmhoi.structures.instances import Instances
 from mmhoi.structures.lessons import Lesson, logits_of, pair_embeddings
 from mmhoi.structures.phrases import Phrase
@@ -113,10 +113,9 @@ class Teacher:
         """Return an example's instances, and its labels as indices of those."""
         if example.given and example.given.features:
             return example.given, example.labels
-        (found,) = self.perception.detect([image], [example.given] if example.given else None)
+        (found,) = self.perception.find([image], [example.given] if example.given else None)
         labels = example.labels
         if example.given is None:
-            found = replace(found, instances=self.perception.select(found.instances))
             main = main_subject(found.instances, self.predictor.vocabulary.subjects)
             if main is None:
                 notify(f"{example.name}: left out, as nobody was found in it")
@@ -164,6 +163,5 @@ def _has_enough(lesson: Lesson, samples: Sequence[_Sample]) -> bool:
 
 def main_subject(instances: Instances, subjects: Sequence[int]) -> int | None:
     """Return the subject that is largest and surest."""
-    areas = (instances.boxes[:, 2:] - instances.boxes[:, :2]).prod(axis=1)
-    claims = np.isin(instances.labels, subjects) * np.sqrt(areas) * instances.scores
+    claims = np.isin(instances.labels, subjects) * box_sizes(instances.boxes) * instances.scores
     return int(claims.argmax()) if claims.any() else None
