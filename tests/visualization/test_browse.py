@@ -81,6 +81,24 @@ def test_the_state_is_in_the_address(visit, url):
     assert visit(f"{url}#verb=fly&open=%22").inner_text(".empty") == "No image fits these filters."
 
 
+def drag(page, *fingers):
+    """Move fingers across the screen; each is the x of its places in turn."""
+    touch = page.context.new_cdp_session(page)
+    for step, xs in enumerate(zip(*fingers, strict=True)):
+        points = [dict(id=n, x=x, y=300) for n, x in enumerate(xs)]
+        kind = "touchMove" if step else "touchStart"
+        touch.send("Input.dispatchTouchEvent", dict(type=kind, touchPoints=points))
+    touch.send("Input.dispatchTouchEvent", dict(type="touchEnd", touchPoints=[]))
+
+
+def test_a_tap_right_after_a_swipe_counts(visit, url):
+    page = visit(f"{url}#open=1", PHONE)
+    closer = page.get_by_label("Close", exact=True).bounding_box()
+    drag(page, range(350, 50, -50))
+    page.touchscreen.tap(closer["x"] + 10, closer["y"] + 10)
+    page.wait_for_selector("dialog", state="hidden")
+
+
 def test_it_works_on_a_phone(visit, url):
     page = visit(url, PHONE)
     assert fits_the_screen(page)
@@ -92,16 +110,9 @@ def test_it_works_on_a_phone(visit, url):
     large = page.locator("dialog img")
     wait_for(page, lambda: width_of(large) == 390 > width_of(card.locator("img")))
 
-    def drag(*fingers):
-        touch = page.context.new_cdp_session(page)
-        for kind, step in (("touchStart", 0), ("touchMove", 1), ("touchMove", 2)):
-            points = [dict(id=n, x=xs[step], y=300) for n, xs in enumerate(fingers)]
-            touch.send("Input.dispatchTouchEvent", dict(type=kind, touchPoints=points))
-        touch.send("Input.dispatchTouchEvent", dict(type="touchEnd", touchPoints=[]))
-
-    drag((300, 200, 100))
+    drag(page, (300, 200, 100))
     wait_for(page, lambda: page.inner_text("dialog .file") == "c.jpg")
-    drag((150, 120, 100), (250, 280, 300))
+    drag(page, (150, 120, 100), (250, 280, 300))
     wait_for(page, lambda: width_of(large) == pytest.approx(780, abs=2))
     page.get_by_label("Close", exact=True).tap()
     page.wait_for_selector("dialog", state="hidden")

@@ -28,6 +28,9 @@ function followGestures(picture, swipe) {
     {passive: false},
   );
 
+  // Chrome would take a swipe for a fling, and then the next tap as only stopping that.
+  element.addEventListener("touchmove", event => event.preventDefault(), {passive: false});
+
   element.addEventListener("dblclick", event => {
     if (picture.zoom > 1) picture.look(1);
     else picture.zoomBy(3, placeOf(event));
