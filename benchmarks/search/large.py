@@ -96,7 +96,7 @@ def _write_index(real: Archive, folder: Path, people: int) -> None:
             parts = range(0, len(frames), FRAMES_AT_ONCE)
             store.add_pairs([one for n in parts for one in vectors(frames[n : n + FRAMES_AT_ONCE])])
             store.add("frames", [frame.to_rows() for frame in frames])
-            files = (File(one.content, str(one.id), folder, folder, 0, 0) for one in frames)
+            files = (File(one.content, str(one.id), folder, folder, 0, 0, folder) for one in frames)
             store.add("files", [file.to_rows() for file in files])
             bar.update(count - bar.n)
     store.tidy()

@@ -15,6 +15,11 @@ def path_of(source: Source) -> Path:
     return Path(os.path.abspath(source.content))  # noqa: PTH100 - a link keeps its own name
 
 
+def root_of(source: Source) -> Path:
+    """Return the folder that the user named, from which a source's name leads to it."""
+    return path_of(source).parents[len(PurePosixPath(source.name).parts) - 1]
+
+
 def to_look_at(sources: Sequence[Source], indexed: Sequence[File]) -> list[Source]:
     """Return the sources that are new or have changed, each under a name that no other has."""
     by_path = {file.path: file for file in indexed}
@@ -47,15 +52,11 @@ def missing_files(indexed: Sequence[File]) -> tuple[list[File], list[File]]:
     if not missing:
         return [], []
     present = {file.content for file in set(indexed).difference(missing)}
-    known = {_root(file) for file in missing if file.content in present}
-    known |= {root for root in set(map(_root, missing)) if root.is_dir() and any(root.iterdir())}
-    gone = [file for file in missing if _root(file) in known]
-    return gone, [file for file in missing if _root(file) not in known]
-
-
-def _root(file: File) -> Path:
-    """Return the folder from which its name leads to it."""
-    return file.path.parents[len(PurePosixPath(file.name).parts) - 1]
+    known = {file.root for file in missing if file.content in present}
+    roots = {file.root for file in missing}
+    known |= {root for root in roots if root.is_dir() and any(root.iterdir())}
+    gone = [file for file in missing if file.root in known]
+    return gone, [file for file in missing if file.root not in known]
 
 
 def _free_name(name: str, path: Path, taken: set[str]) -> str:

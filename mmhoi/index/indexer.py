@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from mmhoi.errors import InputError
 from mmhoi.files import checksum_of
-from mmhoi.index.changes import missing_files, path_of, to_look_at
+from mmhoi.index.changes import missing_files, path_of, root_of, to_look_at
 from mmhoi.index.rows import File, Frame, id_of
 from mmhoi.index.store import MANIFEST, TABLES, Manifest, Store, create_store
 from mmhoi.index.vectors import VectorMaker, check_encoder
@@ -92,6 +92,7 @@ class Indexer:
     def __call__(self, sources: Sequence[Source], progress: bool = False) -> Summary:
         """Index what is new or changed among the sources, and drop what is gone."""
         is_first = not (self.ranks and self.ranks.rank)
+        self.roots = {path_of(source): root_of(source) for source in sources}
         with orderly_stops(), ExitStack() as stack:
             if is_first:
                 stack.enter_context(holding(self.folder))
@@ -108,7 +109,7 @@ class Indexer:
             embedded=counts["embedded"],
             without_subjects=counts["without_subjects"],
             reused=counts["reused"],
-            unchanged=len(set(map(path_of, sources))) - len(wanted),
+            unchanged=len(self.roots) - len(wanted),
             dropped=dropped,
             total=self.store.count("files"),
         )
@@ -180,7 +181,8 @@ class Indexer:
             raise InputError(f"{path}: {error.strerror}") from None
         same_drive = path.drive == self.folder.absolute().drive
         from_index = Path(os.path.relpath(path, self.folder)) if same_drive else path
-        return File(content, source.name, path, from_index, status.st_size, status.st_mtime_ns)
+        stamp = status.st_size, status.st_mtime_ns
+        return File(content, source.name, path, from_index, *stamp, self.roots[path])
 
     def _add_video(self, source: Source, file: File, hidden: bool | None) -> InputError | None:
         """Index as much as can be read. Its pairs are saved as they come, to bound the memory."""

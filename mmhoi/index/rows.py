@@ -23,8 +23,10 @@ FILES = pa.schema(
         "path_from_index": pa.binary(),
         "size": pa.int64(),
         "modified": pa.int64(),
+        "root": pa.binary(),
     }
 )
+_PATHS = ("path", "path_from_index", "root")
 FRAMES = pa.schema(
     {
         "id": pa.int64(),
@@ -69,6 +71,7 @@ class File(NamedTuple):
         name: The ``file_name`` of its results.
         path_from_index: Finds it where the index and the archive have moved together.
         modified: In nanoseconds.
+        root: The folder of its archive.
     """
 
     content: int
@@ -77,14 +80,14 @@ class File(NamedTuple):
     path_from_index: Path
     size: int
     modified: int
+    root: Path
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> "File":
         """Read a row of `FILES`."""
-        name, *paths = (os.fsdecode(row[key]) for key in ("name", "path", "path_from_index"))
-        return cls(
-            row["content"], name, Path(paths[0]), Path(paths[1]), row["size"], row["modified"]
-        )
+        name = os.fsdecode(row["name"])
+        path, from_index, root = (Path(os.fsdecode(row[key])) for key in _PATHS)
+        return cls(row["content"], name, path, from_index, row["size"], row["modified"], root)
 
     @property
     def id(self) -> int:
@@ -92,9 +95,7 @@ class File(NamedTuple):
 
     def to_rows(self) -> pa.Table:
         """Return its row of `FILES`."""
-        texts = {
-            key: os.fsencode(getattr(self, key)) for key in ("name", "path", "path_from_index")
-        }
+        texts = {key: os.fsencode(getattr(self, key)) for key in ("name", *_PATHS)}
         return pa.Table.from_pylist([{**self._asdict(), **texts, "id": self.id}], FILES)
 
     def place(self, index: Path) -> Path:

@@ -56,6 +56,8 @@ def test_other_inputs_are_added_under_names_of_their_own():
     index("monday")
     index("tuesday")
     assert names() == ["0.png", "1.png", "tuesday/0.png"]
+    shutil.rmtree("tuesday")  # As if it were not mounted.
+    assert index("monday").total == 3
 
 
 def test_copies_are_embedded_once_and_each_is_a_hit():
