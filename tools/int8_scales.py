@@ -17,7 +17,7 @@ from mmhoi.apis import HOIInferencer
 from mmhoi.perception.int8.linear import linear_scales
 from mmhoi.perception.int8.resnet import blocks_of
 from mmhoi.perception.int8.rounding import scales_file
-from mmhoi.perception.precision import FrozenLinear
+from mmhoi.perception.layers import FrozenLinear
 
 HEADROOM = 1.25  # Over an image's usual largest value. Clipping costs more than coarse steps.
 

@@ -1,10 +1,9 @@
-"""Running frozen networks in bfloat16 or float16, and on the CPU's fastest kernels."""
+"""What this machine computes fastest in, and running frozen networks in 16 bits."""
 
 from functools import wraps
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
@@ -47,42 +46,3 @@ def lower_precision(part: nn.Module, dtype: torch.dtype) -> None:
         return tree_map_only(Tensor, lambda one: one.float() if one.dtype == dtype else one, output)
 
     part.forward = autocast_forward
-
-
-class FrozenLinear(nn.Module):
-    """A linear layer, and optionally a GELU, that computes in its own type.
-
-    On the CPU it calls oneDNN. PyTorch's default for float32, MKL, is half as fast on AMD's CPUs.
-    """
-
-    def __init__(
-        self, weight: Tensor, bias: Tensor, dtype: torch.dtype, tanh_gelu: bool = False
-    ) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(weight.to(dtype, copy=True), requires_grad=False)
-        self.bias = nn.Parameter(bias.to(dtype, copy=True), requires_grad=False)
-        self.tanh_gelu = tanh_gelu
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        inputs = inputs.to(self.weight.dtype)
-        if _suits_onednn(inputs):
-            activation, form = ("gelu", "tanh") if self.tanh_gelu else ("none", "")
-            return torch.ops.mkldnn._linear_pointwise(
-                inputs, self.weight, self.bias, activation, [], form
-            )
-        outputs = F.linear(inputs, self.weight, self.bias)
-        return F.gelu(outputs, approximate="tanh") if self.tanh_gelu else outputs
-
-
-def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """`F.scaled_dot_product_attention`. In bfloat16 on a CPU, its plain form is twice as fast."""
-    if query.is_cpu and query.dtype == torch.bfloat16:
-        return ((query * query.shape[-1] ** -0.5) @ key.mT).softmax(dim=-1) @ value
-    return F.scaled_dot_product_attention(query, key, value)
-
-
-def _suits_onednn(inputs: Tensor) -> bool:
-    """Its operator has no gradient and no ONNX form, and few CPUs have it in 16 bits."""
-    if not (HAS_ONEDNN and inputs.is_cpu) or inputs.requires_grad or torch.jit.is_tracing():
-        return False
-    return inputs.dtype == torch.float32 or (inputs.dtype == torch.bfloat16 and CPU_HAS_BFLOAT16)

@@ -99,10 +99,13 @@ class Perception:
         skips: Callable[[np.ndarray], bool],
     ) -> Detections:
         whole = found.instances
-        count = tiles_per_side(self.select(whole), whole, self.vocabulary.subjects, image.shape[:2])
+        subjects = self.vocabulary.subjects
+        count = tiles_per_side(self.select(whole), whole, subjects, image.shape[:2])
         if count == 1:
             return found
-        tiled = with_tiles(image, whole, count, lambda tile: detect([tile])[0].instances, skips)
+        tiled = with_tiles(
+            image, whole, subjects, count, lambda tile: detect([tile])[0].instances, skips
+        )
         return replace(found, instances=tiled)
 
     def select(self, found: Instances) -> Instances:

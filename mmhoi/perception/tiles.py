@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from mmhoi.structures.boxes import box_centres
 from mmhoi.structures.instances import Instances, join_instances
 
 OVERLAP = 0.35  # Of a tile's side.
@@ -39,15 +40,21 @@ def tiles_per_side(
 def with_tiles(
     image: np.ndarray,
     found: Instances,
+    subjects: Sequence[int],
     per_side: int,
     detect: Callable[[np.ndarray], Instances],
-    skips: Callable[[np.ndarray], bool] | None = None,
+    skips: Callable[[np.ndarray], bool],
 ) -> Instances:
-    """Return the boxes of the whole image, and the sure ones of its tiles, duplicates and all."""
+    """Return the boxes of the whole image, and the sure ones of its tiles, duplicates and all.
+
+    A tile is searched only if the whole image showed a subject there, however faintly.
+    """
+    centres = box_centres(found.boxes[np.isin(found.labels, subjects) & (found.scores > FAINT)])
     parts = [found]
     height, width = image.shape[:2]
     for tile in _grid(width, height, per_side):
-        if skips and skips(tile):
+        has_subject = ((tile[:2] <= centres) & (centres <= tile[2:])).all(axis=1).any()
+        if skips(tile) or not has_subject:
             continue
         x1, y1, x2, y2 = tile
         own = detect(np.ascontiguousarray(image[y1:y2, x1:x2]))

@@ -36,11 +36,20 @@ def view_features(
     for index, region in enumerate(regions.boxes):
         pairs = shown[region_of == index]
         masks = _masks(region, instances.boxes, pairs, is_subject, isqrt(patches.shape[1]))
-        pooled = pool(patches[index], masks.reshape(len(pairs) * VIEWS, -1))
+        # A subject's pairs share its halves, and often the rest too.
+        distinct, rows = _distinct(masks.reshape(len(pairs) * VIEWS, -1))
+        pooled = pool(patches[index], distinct)[rows]
         views.append(pooled.reshape(-1, VIEWS, channels).astype(np.float16))
         view_of_pair[tuple(pairs.T)] = count + np.arange(len(pairs))
         count += len(pairs)
     return {"view": np.concatenate(views), "view_of_pair": view_of_pair.ravel()}
+
+
+def _distinct(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct rows, and which of them each row is. As bytes they sort much faster."""
+    as_bytes = masks.view(f"V{masks[0].nbytes}").ravel()
+    _, first, rows = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return masks[first], rows
 
 
 def _masks(

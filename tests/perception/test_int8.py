@@ -7,12 +7,16 @@ import pytest
 import torch
 import torch.nn.functional as F
 from matplotlib.cbook import get_sample_data
+from mmcv.cnn import fuse_conv_bn
 
 from mmhoi.apis import HOIInferencer
 from mmhoi.errors import InputError
 from mmhoi.inference.loading import load_checkpoint
+from mmhoi.perception.int8.detr import Attention
 from mmhoi.perception.int8.linear import ZERO_POINTS, Int8Linear, linear_scales
+from mmhoi.perception.int8.resnet import FloatBlock
 from mmhoi.perception.precision import CPU_HAS_INT8
+from mmhoi.registry import MODELS
 from mmhoi.structures.boxes import box_iou
 from tests.commands import ROOT
 from tests.export_makers import everyone_model, save_model
@@ -29,9 +33,25 @@ def test_a_layer_is_near_the_float_one_despite_a_large_channel(role):
     layer.weight[:, 5] /= 100
     moments = torch.stack([inputs[0].mean(dim=0), inputs[0].square().mean(dim=0)])
     scales = linear_scales(moments, layer.weight, role)
-    found = Int8Linear(layer.weight, layer.bias, scales, role, role == "widen")(inputs)
     expected = F.gelu(layer(inputs), approximate="tanh") if role == "widen" else layer(inputs)
+    activation = "gelu" if role == "widen" else "none"
+    found = Int8Linear(layer.weight, layer.bias, scales, role, activation)(inputs)
     assert (found - expected).norm() < 0.015 * expected.norm()
+
+
+def test_the_attention_and_the_float_blocks_are_mmdetections():
+    torch.manual_seed(0)
+    layer = torch.nn.MultiheadAttention(32, 4).requires_grad_(False)
+    tokens = torch.randn(5, 1, 32), torch.randn(9, 1, 32), torch.randn(9, 1, 32)
+    found, expected = Attention(layer)(*tokens, None, None)[0], layer(*tokens)[0]
+    assert (found - expected).norm() < 0.02 * expected.norm()
+
+    resnet = MODELS.build(dict(type="mmdet.ResNet", depth=50))
+    values = torch.randn(1, 64, 9, 7).contiguous(memory_format=torch.channels_last)
+    for block in fuse_conv_bn(resnet.layer1.eval()).requires_grad_(False):
+        expected = block(values)
+        values = FloatBlock(block)(values)
+        torch.testing.assert_close(values, expected, atol=1e-4, rtol=0)
 
 
 def test_sums_do_not_overflow_on_a_cpu_without_vnni():

@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from mmhoi.apis import HOIInferencer
 from mmhoi.errors import InputError
 from mmhoi.inference.loading import load_checkpoint, load_predictor
-from mmhoi.perception.precision import FrozenLinear
+from mmhoi.perception.layers import FrozenLinear, attend
 from tests.export_makers import everyone_model, model_with, save_model
 from tests.model_makers import SMALL_THREE_BRANCH
 from tests.video_makers import picture
@@ -16,9 +16,19 @@ from tests.video_makers import picture
 def test_a_frozen_linear_layer_is_the_plain_one(dtype):
     layer = torch.nn.Linear(32, 8).requires_grad_(False)
     inputs = torch.randn(2, 5, 32)
-    found = FrozenLinear(layer.weight, layer.bias, dtype, tanh_gelu=True)(inputs)
+    found = FrozenLinear(layer.weight, layer.bias, dtype, "gelu")(inputs)
     expected = F.gelu(layer(inputs), approximate="tanh")
     assert found.dtype == dtype
+    torch.testing.assert_close(found.float(), expected, atol=8 * torch.finfo(dtype).eps, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_attention_is_the_plain_one(dtype):
+    torch.manual_seed(0)
+    query, key, value = torch.randn(2, 5, 16), torch.randn(2, 7, 16), torch.randn(2, 7, 16)
+    heads = zip(*(part.chunk(4, dim=2) for part in (query, key, value)), strict=True)
+    expected = torch.cat([(q @ k.mT / 2).softmax(dim=2) @ v for q, k, v in heads], dim=2)
+    found = attend(query.to(dtype), key.to(dtype), value.to(dtype), heads=4)
     torch.testing.assert_close(found.float(), expected, atol=8 * torch.finfo(dtype).eps, rtol=0)
 
 

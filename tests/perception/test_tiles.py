@@ -40,18 +40,20 @@ def people_in(boxes, least_share, tiles=True):
 
 
 FRONT = [[x, 480, x + 50, 580] for x in range(20, 850, 110)]
+MIDDLE = [[x, 280, x + 20, 320] for x in range(30, 870, 70)]
 BACK = [[x, 40, x + 20, 80] for x in range(30, 870, 70)]
 
 
 @pytest.mark.parametrize(
     ("boxes", "least_share", "passes"),
     [
-        (FRONT + BACK, 0.005, 10),
-        (BACK[:2], 0.003, 5),
+        (FRONT + MIDDLE + BACK, 0.005, 10),
+        (FRONT + BACK, 0.005, 7),
+        (BACK[:2], 0.003, 2),
         ([[100, 50, 400, 550]], 0.005, 1),
         ([], 1, 1),
     ],
-    ids=["crowd", "distant", "ordinary", "nobody"],
+    ids=["crowd", "crowd with an empty row", "distant", "ordinary", "nobody"],
 )
 def test_everyone_is_found_once_and_only_small_people_cost_tiles(boxes, least_share, passes):
     assert people_in(boxes, least_share) == (sorted(boxes), passes)

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from mmhoi.perception.layers import onednn_linear
 from mmhoi.perception.precision import HAS_ONEDNN
 
 LEAST_PRODUCTS = 2**23  # oneDNN prepares a kernel for each new shape, which fewer do not repay.
@@ -71,20 +72,20 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(rows, weight)
-        return _onednn_linear(rows, weight, bias)
+        return _product(rows, weight, bias)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         rows, weight = ctx.saved_tensors
         for_rows, for_weight, for_bias = ctx.needs_input_grad
         return (
-            _onednn_linear(gradient, weight.T) if for_rows else None,
-            _onednn_linear(gradient.T, rows.T) if for_weight else None,
+            _product(gradient, weight.T) if for_rows else None,
+            _product(gradient.T, rows.T) if for_weight else None,
             gradient.sum(dim=0) if for_bias else None,
         )
 
 
-def _onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not weight.T.is_contiguous():  # With other strides, oneDNN takes a very slow path.
         weight = weight.contiguous()
-    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return onednn_linear(rows, weight, bias)

@@ -24,7 +24,7 @@ from mmhoi.perception.detectors.mmdetection import MMDetDetector
 from mmhoi.perception.detectors.original_detr import DETR_CONFIG
 from mmhoi.perception.detectors.weights import read_detector_weights
 from mmhoi.perception.frozen import LOADING, loaded_once
-from mmhoi.perception.int8.resnet import use_int8
+from mmhoi.perception.int8.detr import use_int8
 from mmhoi.perception.int8.rounding import check_has_scales, read_scales, scales_file
 from mmhoi.perception.interfaces import Detections
 from mmhoi.perception.precision import fastest_float
@@ -84,14 +84,12 @@ class PinnedDetector(BoxDetector):
         """The detector itself. A cached property is no child module, so it is never saved."""
         with skipping_initialization():
             detector = self.as_published()
-        if isinstance(detector, MMDetDetector) and type(detector.model.backbone) is ResNet:
-            # Its weights never change or get saved, so they can take a faster form.
-            fuse_conv_bn(detector.model.backbone).to(memory_format=torch.channels_last)
-            if self.dtype == torch.int8:
-                use_int8(
-                    detector.model.backbone.requires_grad_(False),
-                    read_scales(scales_file(self.checkpoint)),
-                )
+        # Its weights never change or get saved, so they can take a faster form.
+        model = mmdet_model_of(detector.requires_grad_(False))
+        if self.dtype == torch.int8:
+            use_int8(model, read_scales(scales_file(self.checkpoint)))
+        elif model is not None and type(model.backbone) is ResNet:
+            fuse_conv_bn(model.backbone).to(memory_format=torch.channels_last)
         dtype = fastest_float() if self.dtype == torch.int8 else self.dtype
         if dtype != torch.float32:
             detector.set_precision(dtype)
@@ -100,6 +98,8 @@ class PinnedDetector(BoxDetector):
     def set_precision(self, dtype: torch.dtype) -> None:
         if dtype == torch.int8:
             check_has_scales(scales_file(self.checkpoint), self.checkpoint)
+            if self.config is None:
+                raise InputError(f"{self.checkpoint} runs in int8 only as MMDetection's DETR")
         self.dtype = dtype
         vars(self).pop("loaded", None)
 

@@ -14,12 +14,12 @@ from msgspec import Struct
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from mmhoi.perception.precision import FrozenLinear, attend
+from mmhoi.perception.layers import Activation, FrozenLinear, attend
 
 LEAST_WEIGHT = 1e-4  # Of a patch outside a mask.
 
-# From a layer's name, its weight and bias, and whether a GELU follows, to the layer.
-MakeLinear = Callable[[str, Tensor, Tensor, bool], nn.Module]
+# From a layer's name, its weight and bias, and its activation, to the layer.
+MakeLinear = Callable[[str, Tensor, Tensor, Activation], nn.Module]
 
 
 class Weights(NamedTuple):
@@ -49,8 +49,13 @@ class TowerConfig(Struct):
 
 
 def frozen_linears(dtype: torch.dtype) -> MakeLinear:
-    """Return a maker of layers that compute in one type."""
-    return lambda _, weight, bias, tanh_gelu: FrozenLinear(weight, bias, dtype, tanh_gelu)
+    """Return a maker of layers that compute in one type. The pooling stays in float32."""
+
+    def make(name: str, weight: Tensor, bias: Tensor, activation: Activation) -> nn.Module:
+        own_dtype = dtype if name.startswith("layers.") else torch.float32
+        return FrozenLinear(weight, bias, own_dtype, activation)
+
+    return make
 
 
 class Layer(nn.Module):
@@ -64,7 +69,8 @@ class Layer(nn.Module):
 
         def linear(name: str, *parts: str) -> nn.Module:
             weight, bias = (_joined(weights, parts, kind) for kind in ("weight", "bias"))
-            return make_linear(f"layers.{number}.{name}", weight, bias, name == "widen")
+            activation: Activation = "gelu" if name == "widen" else "none"
+            return make_linear(f"layers.{number}.{name}", weight, bias, activation)
 
         self.heads = config.num_attention_heads
         self.attention_norm = _norm(weights, "layer_norm1", config)
@@ -76,12 +82,8 @@ class Layer(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """Update (B, T, D) tokens."""
-        projected = self.project(self.attention_norm(tokens))
-        query, key, value = (
-            part.unflatten(2, (self.heads, -1)).transpose(1, 2)
-            for part in projected.chunk(3, dim=2)
-        )
-        tokens = tokens + self.merge(attend(query, key, value).transpose(1, 2).flatten(2))
+        query, key, value = self.project(self.attention_norm(tokens)).chunk(3, dim=2)
+        tokens = tokens + self.merge(attend(query, key, value, self.heads))
         return tokens + self.narrow(self.widen(self.mlp_norm(tokens)))
 
 
@@ -96,9 +98,10 @@ class TextTower(nn.Module):
         self.words = weights.read("embeddings.token_embedding.weight")
         self.positions = _own(weights.read("embeddings.position_embedding.weight"))
         self.length = len(self.positions)
-        self.layers = _layers(weights, config, frozen_linears(torch.float32))
+        make_linear = frozen_linears(torch.float32)
+        self.layers = _layers(weights, config, make_linear)
         self.norm = _norm(weights, "final_layer_norm", config)
-        self.head = _linear(weights, "head")
+        self.head = _linear(weights, "head", make_linear)
 
     def forward(self, tokens: Tensor) -> Tensor:
         last = self.layers(self.words[tokens].float() + self.positions)[:, -1]
@@ -111,7 +114,8 @@ class ImageTower(nn.Module):
     def __init__(self, weights: Weights, config: TowerConfig, make_linear: MakeLinear) -> None:
         super().__init__()
         weights = weights.under("vision_model")
-        self.patch_weight = _own(weights.read("embeddings.patch_embedding.weight"))
+        patch_weight = weights.read("embeddings.patch_embedding.weight")
+        self.patch_weight = _own(patch_weight.contiguous(memory_format=torch.channels_last))
         self.patch_bias = _own(weights.read("embeddings.patch_embedding.bias"))
         self.positions = _own(weights.read("embeddings.position_embedding.weight"))
         self.layers = _layers(weights, config, make_linear)
@@ -127,11 +131,11 @@ class ImageTower(nn.Module):
         self.to_logits = _own((query[:, :, None] * to_key).sum(dim=1) / query.shape[1] ** 0.5)
         self.to_value = _own(to_value.transpose(1, 2))
         self.value_bias = _own(value_bias[:, None])
-        self.pool_merge = _linear(weights, "head.attention.out_proj")
+        self.pool_merge = _linear(weights, "head.attention.out_proj", make_linear)
         self.pool_mlp = nn.Sequential(
             _norm(weights, "head.layernorm", config),
-            _linear(weights, "head.mlp.fc1", tanh_gelu=True),
-            _linear(weights, "head.mlp.fc2"),
+            _linear(weights, "head.mlp.fc1", make_linear, "gelu"),
+            _linear(weights, "head.mlp.fc2", make_linear),
         )
 
     def embed_patches(self, images: Tensor) -> Tensor:
@@ -157,7 +161,7 @@ class ImageTower(nn.Module):
     def _from_means(self, means: Tensor) -> Tensor:
         """Finish the pooling, given each head's (heads, M, D) weighted means of the patches."""
         values = means @ self.to_value + self.value_bias
-        pooled = self.pool_merge(values.transpose(0, 1).flatten(1))
+        pooled = self.pool_merge(values.transpose(0, 1).flatten(1)).float()
         return F.normalize(pooled + self.pool_mlp(pooled))
 
 
@@ -177,9 +181,11 @@ def _norm(weights: Weights, name: str, config: TowerConfig) -> nn.LayerNorm:
     return norm.requires_grad_(False)
 
 
-def _linear(weights: Weights, name: str, tanh_gelu: bool = False) -> FrozenLinear:
+def _linear(
+    weights: Weights, name: str, make_linear: MakeLinear, activation: Activation = "none"
+) -> nn.Module:
     weight, bias = (weights.read(f"{name}.{kind}") for kind in ("weight", "bias"))
-    return FrozenLinear(weight, bias, torch.float32, tanh_gelu)
+    return make_linear(name, weight, bias, activation)
 
 
 def _own(weight: Tensor) -> nn.Parameter:

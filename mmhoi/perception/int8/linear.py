@@ -7,10 +7,12 @@ Xiao et al., 2023), and where tokens differ in size, each gets a step of its own
 
 from collections.abc import Callable, Mapping
 
+import cv2
 import torch
 from torch import Tensor, nn
 
-from mmhoi.perception.int8.rounding import round_weights, steps_to_fit
+from mmhoi.perception.int8.rounding import round_weights, steps_to_fit, to_bytes
+from mmhoi.perception.layers import Activation, PackedLinear, post_op
 from mmhoi.perception.precision import fastest_float
 
 # The byte that stands for 0, in each role of a layer. Little is negative after a GELU.
@@ -18,11 +20,15 @@ ZERO_POINTS = {"project": 128, "merge": 128, "widen": 128, "narrow": 40}
 AFTER_NORM = ("project", "widen")  # Their tokens are alike in size.
 
 
-def int8_linears(scales: Mapping[str, Tensor]) -> Callable[[str, Tensor, Tensor, bool], nn.Module]:
-    """Return a maker of a tower's layers, given the `linear_scales` of each."""
+def int8_linears(
+    scales: Mapping[str, Tensor],
+) -> Callable[[str, Tensor, Tensor, Activation], nn.Module]:
+    """Return a maker of a tower's layers. Those with no `linear_scales` stay in floats."""
 
-    def make(name: str, weight: Tensor, bias: Tensor, tanh_gelu: bool) -> nn.Module:
-        return Int8Linear(weight, bias, scales[name], name.rpartition(".")[2], tanh_gelu)
+    def make(name: str, weight: Tensor, bias: Tensor, activation: Activation) -> nn.Module:
+        if name not in scales:
+            return PackedLinear(weight, bias, fastest_float(), activation)
+        return Int8Linear(weight, bias, scales[name], name.rpartition(".")[2], activation)
 
     return make
 
@@ -41,10 +47,10 @@ def linear_scales(moments: Tensor, weight: Tensor, role: str) -> Tensor:
 
 
 class Int8Linear(nn.Module):
-    """A linear layer, and optionally a GELU. It takes the tokens of one image at a time."""
+    """A linear layer and its activation, for one image's tokens. It may overwrite them."""
 
     def __init__(
-        self, weight: Tensor, bias: Tensor, scales: Tensor, role: str, tanh_gelu: bool
+        self, weight: Tensor, bias: Tensor, scales: Tensor, role: str, activation: Activation
     ) -> None:
         super().__init__()
         centres, divisors = scales
@@ -56,33 +62,23 @@ class Int8Linear(nn.Module):
         self.weights = torch.ops.onednn.qlinear_prepack(whole, None), steps, zeros
         self.zero_point = ZERO_POINTS[role]
         self.has_one_step = role in AFTER_NORM
-        self.tanh_gelu = tanh_gelu
+        self.post_op = post_op(activation)
         self.dtype = fastest_float() if role == "project" else torch.float32
 
     def forward(self, inputs: Tensor) -> Tensor:
-        tokens = torch.addcmul(self.shift, inputs.flatten(0, -2), self.shrink)
-        steps = steps_to_fit(tokens, self.zero_point, 255 - self.zero_point)
-        steps = steps.max() if self.has_one_step else steps
-        # A cast drops the fraction, so half a step is added. It is faster by way of int16.
-        whole = tokens.mul_(1 / steps).add_(self.zero_point + 0.5).to(torch.int16).to(torch.uint8)
+        # Each step works in place, since a new tensor would not be in the cache.
+        tokens = inputs.flatten(0, -2).float()
+        torch.addcmul(self.shift, tokens, self.shrink, out=tokens)
         if self.has_one_step:
-            outputs = self._product(whole, float(steps), self.bias)
+            step = cv2.norm(tokens.numpy(), cv2.NORM_INF) / 127 or 1
+            outputs = self._product(to_bytes(tokens, step, self.zero_point), step, self.bias)
         else:
-            outputs = torch.addcmul(self.bias, self._product(whole, 1, None), steps)
+            steps = steps_to_fit(tokens, self.zero_point, 255 - self.zero_point)
+            outputs = self._product(to_bytes(tokens.mul_(1 / steps), 1, self.zero_point), 1, None)
+            outputs.mul_(steps).add_(self.bias)
         return outputs.unflatten(0, inputs.shape[:-1])
 
     def _product(self, whole: Tensor, step: float, bias: Tensor | None) -> Tensor:
-        activation, form = ("gelu", "tanh") if self.tanh_gelu else ("none", "")
         return torch.ops.onednn.qlinear_pointwise(
-            whole,
-            step,
-            self.zero_point,
-            *self.weights,
-            bias,
-            1,
-            0,
-            self.dtype,
-            activation,
-            [],
-            form,
+            whole, step, self.zero_point, *self.weights, bias, 1, 0, self.dtype, *self.post_op
         )

@@ -1,8 +1,9 @@
-"""Rounding weights to int8, and where the measured scales of a hub model lie."""
+"""Rounding to 8 bits, and where the measured scales of a hub model lie."""
 
 from functools import cache
 from pathlib import Path
 
+import cv2
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
@@ -40,6 +41,14 @@ def round_weights(weight: Tensor) -> tuple[Tensor, Tensor]:
     rows = weight.view(len(weight), -1)
     steps = steps_to_fit(rows, largest_weight(), largest_weight())
     return rows.mul_(1 / steps).round_().to(torch.int8).view_as(weight), steps[:, 0]
+
+
+def to_bytes(rows: Tensor, step: float = 1, zero_point: int = 0) -> Tensor:
+    """Return ``rows / step + zero_point``, which must not be negative, rounded to at most 255.
+
+    OpenCV does in one pass what takes PyTorch five.
+    """
+    return torch.from_numpy(cv2.convertScaleAbs(rows.numpy(), alpha=1 / step, beta=zero_point))
 
 
 def steps_to_fit(rows: Tensor, room_below: int, room_above: int) -> Tensor:
