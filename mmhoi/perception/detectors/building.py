@@ -126,7 +126,10 @@ class PinnedDetector(BoxDetector):
         return hashlib.sha256(self.checkpoint.encode()).hexdigest()
 
     def forward(self, images: Sequence[np.ndarray]) -> list[Detections]:
-        return self._on_device()(images)
+        detector = self._on_device()
+        # Its maps could not be trained on, and in int8 nothing is.
+        with torch.inference_mode() if self.dtype == torch.int8 else nullcontext():
+            return detector(images)
 
     def for_training(self, images: Sequence[np.ndarray]) -> list[Detections]:
         return self._on_device().for_training(images)

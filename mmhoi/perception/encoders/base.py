@@ -72,15 +72,16 @@ class Encoder(Frozen):
         """Return the module whose weights `embed_crops` uses."""
         raise NotImplementedError
 
-    @torch.no_grad()
     def embed_regions(self, image: np.ndarray, regions: np.ndarray) -> np.ndarray:
         """Return what `embed_crops` does, in float16, for (K, 4) regions of a BGR image."""
 
+        @torch.inference_mode()
         def embed(crops: np.ndarray) -> np.ndarray:
             return self.embed_crops(torch.from_numpy(crops).to(self.device)).cpu().numpy()
 
         if not len(regions):
             return no_embeddings(self.channels["crop"], self.pools_patches)
+        self.load()  # Weights that are made in inference mode could give no heatmap.
         at_once = CPU_CROPS_AT_ONCE if self.device.type == "cpu" else GPU_CROPS_AT_ONCE
         return embed_in_chunks(image, regions, self.crop_size, embed, at_once)
 
@@ -111,9 +112,6 @@ class DetectorFeatures(Encoder):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.channels = {"box": channels}
-
-    def load(self) -> None:
-        """Read those weights now, and not at their first use."""
 
     def forward(
         self, image: np.ndarray, instances: Instances, maps: Mapping[str, BoxMap]

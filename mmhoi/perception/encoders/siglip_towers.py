@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from mmhoi.perception.layers import Activation, FrozenLinear, attend
 
+KINDS = ("weight", "bias")
 LEAST_WEIGHT = 1e-4  # Of a patch outside a mask.
 
 # From a layer's name, its weight and bias, and its activation, to the layer.
@@ -49,7 +50,7 @@ class TowerConfig(Struct):
 
 
 def frozen_linears(dtype: torch.dtype) -> MakeLinear:
-    """Return a maker of layers that compute in one type. The pooling stays in float32."""
+    """Return a maker of layers that compute in one type. The first and last stay in float32."""
 
     def make(name: str, weight: Tensor, bias: Tensor, activation: Activation) -> nn.Module:
         own_dtype = dtype if name.startswith("layers.") else torch.float32
@@ -68,7 +69,7 @@ class Layer(nn.Module):
         weights = weights.under(f"encoder.layers.{number}")
 
         def linear(name: str, *parts: str) -> nn.Module:
-            weight, bias = (_joined(weights, parts, kind) for kind in ("weight", "bias"))
+            weight, bias = (_joined(weights, parts, kind) for kind in KINDS)
             activation: Activation = "gelu" if name == "widen" else "none"
             return make_linear(f"layers.{number}.{name}", weight, bias, activation)
 
@@ -114,9 +115,11 @@ class ImageTower(nn.Module):
     def __init__(self, weights: Weights, config: TowerConfig, make_linear: MakeLinear) -> None:
         super().__init__()
         weights = weights.under("vision_model")
-        patch_weight = weights.read("embeddings.patch_embedding.weight")
-        self.patch_weight = _own(patch_weight.contiguous(memory_format=torch.channels_last))
-        self.patch_bias = _own(weights.read("embeddings.patch_embedding.bias"))
+        # A convolution whose windows do not overlap is a linear layer on each patch's pixels.
+        kernel, bias = (weights.read(f"embeddings.patch_embedding.{kind}") for kind in KINDS)
+        self.patch_side = kernel.shape[2]
+        self.patches_per_side = config.image_size // self.patch_side
+        self.from_pixels = make_linear("pixels", kernel.movedim(1, 3).flatten(1), bias, "none")
         self.positions = _own(weights.read("embeddings.position_embedding.weight"))
         self.layers = _layers(weights, config, make_linear)
         self.norm = _norm(weights, "post_layernorm", config)
@@ -140,9 +143,11 @@ class ImageTower(nn.Module):
 
     def embed_patches(self, images: Tensor) -> Tensor:
         """Return the (K, T, D) patches, as they are before pooling."""
-        pixels = images.permute(0, 3, 1, 2).float() / 127.5 - 1
-        patches = F.conv2d(pixels, self.patch_weight, self.patch_bias, self.patch_weight.shape[2])
-        return self.norm(self.layers(patches.flatten(2).transpose(1, 2) + self.positions))
+        count, side = self.patches_per_side, self.patch_side
+        whole = images[:, : count * side, : count * side]
+        patches = whole.reshape(-1, count, side, count, side * 3).transpose(2, 3)
+        pixels = patches.reshape(-1, count**2, side**2 * 3).float() / 127.5 - 1
+        return self.norm(self.layers(self.from_pixels(pixels) + self.positions))
 
     def embed_images(self, images: Tensor) -> Tensor:
         """Return (K, D) vectors of length 1."""
@@ -177,14 +182,14 @@ def _joined(weights: Weights, parts: Sequence[str], kind: str) -> Tensor:
 
 def _norm(weights: Weights, name: str, config: TowerConfig) -> nn.LayerNorm:
     norm = nn.LayerNorm(len(weights.read(f"{name}.weight")), config.layer_norm_eps)
-    norm.load_state_dict({kind: weights.read(f"{name}.{kind}") for kind in ("weight", "bias")})
+    norm.load_state_dict({kind: weights.read(f"{name}.{kind}") for kind in KINDS})
     return norm.requires_grad_(False)
 
 
 def _linear(
     weights: Weights, name: str, make_linear: MakeLinear, activation: Activation = "none"
 ) -> nn.Module:
-    weight, bias = (weights.read(f"{name}.{kind}") for kind in ("weight", "bias"))
+    weight, bias = (weights.read(f"{name}.{kind}") for kind in KINDS)
     return make_linear(name, weight, bias, activation)
 
 

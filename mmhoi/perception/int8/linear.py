@@ -54,7 +54,7 @@ class Int8Linear(nn.Module):
     ) -> None:
         super().__init__()
         centres, divisors = scales
-        self.shift = -centres / divisors
+        self.shift = -centres / divisors if centres.any() else None
         self.shrink = 1 / divisors
         self.bias = bias + weight.float() @ centres
         whole, steps = round_weights(weight * divisors)
@@ -67,8 +67,9 @@ class Int8Linear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         # Each step works in place, since a new tensor would not be in the cache.
-        tokens = inputs.flatten(0, -2).float()
-        torch.addcmul(self.shift, tokens, self.shrink, out=tokens)
+        tokens = inputs.flatten(0, -2).float().mul_(self.shrink)
+        if self.shift is not None:
+            tokens.add_(self.shift)
         if self.has_one_step:
             step = cv2.norm(tokens.numpy(), cv2.NORM_INF) / 127 or 1
             outputs = self._product(to_bytes(tokens, step, self.zero_point), step, self.bias)
