@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +11,7 @@ from benchmarks.speed.inputs import Inputs
 from benchmarks.speed.versions import Version, current, released
 
 GROUPS = ("command", "python", "export", "files", "training", "ranks")
+HEADLINE_TURNS = 3
 TRAINED = ("cadg_jsd_r50.py", "vsgat_r50.py", "language/hico.py", "layout/geometry.py")
 
 # A row's name, and its figure for each version.
@@ -44,8 +45,9 @@ def _commands(versions: list[Version], inputs: Inputs) -> Rows:
         "first result",
         [sum(run.first_line for run in own) / 5 for own in zip(*runs, strict=True)],
     )
+    for turn in range(1, HEADLINE_TURNS + 1):
+        yield from _detect_rows(f"60 photographs, turn {turn}", versions, inputs.photographs)
     cases: dict[str, list[object]] = {
-        "60 photographs": [*inputs.photographs],
         "12 megapixels": [inputs.large],
         "a crowd": [inputs.crowd, "--find", "reading papers"],
         "100 new phrases": [inputs.photographs[0], "--find", *inputs.phrases],
@@ -53,9 +55,13 @@ def _commands(versions: list[Version], inputs: Inputs) -> Rows:
         "a video": [inputs.video, "--every", 3],
     }
     for name, arguments in cases.items():
-        both = [version.detect(*arguments) for version in versions]
-        yield name, [run.seconds for run in both]
-        yield f"{name}, peak MB", [run.megabytes for run in both]
+        yield from _detect_rows(name, versions, arguments)
+
+
+def _detect_rows(name: str, versions: list[Version], arguments: Sequence[object]) -> Rows:
+    both = [version.detect(*arguments) for version in versions]
+    yield name, [run.seconds for run in both]
+    yield f"{name}, peak MB", [run.megabytes for run in both]
 
 
 def _calls(versions: list[Version], inputs: Inputs) -> Rows:

@@ -13,6 +13,10 @@ DEFERRED = {
     "torch._dynamo.utils": {"is_compile_supported"},
     "mmengine.model.wrappers.fully_sharded_distributed": {"MMFullyShardedDataParallel"},
     "matplotlib.pyplot": set(),
+    "scipy.linalg": set(),
+    "scipy.optimize": {"linear_sum_assignment"},
+    "scipy.sparse": {"csr_matrix"},
+    "scipy.sparse.csgraph": {"maximum_bipartite_matching"},
 }
 # They do without these, and then lack BERT, Adafactor, ZeroRedundancyOptimizer and FSDP.
 HIDDEN = ("transformers", "torch.distributed.optim", "torch.distributed.fsdp")

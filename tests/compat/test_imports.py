@@ -11,6 +11,10 @@ assert not {*DEFERRED, *HIDDEN} & set(sys.modules)
 from mmdet.utils import mot_error_visualize
 from torchvision.ops.roi_align import is_compile_supported
 assert is_compile_supported("cpu") and mot_error_visualize.plt.get_fignums() == []
+from mmdet.models.task_modules.assigners.hungarian_assigner import linear_sum_assignment
+assert linear_sum_assignment([[2, 1], [1, 2]])[1].tolist() == [1, 0]
+from mmdet.models.task_modules.tracking import kalman_filter
+assert kalman_filter.scipy.linalg.det([[3]]) == 3
 from transformers import DetrForObjectDetection
 """
 
