@@ -22,10 +22,9 @@ from mmhoi.engine.overrides import resolve_data_overrides
 from mmhoi.engine.start import inference_pipeline, model_from, with_scope
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
-from mmhoi.models.checkpoint import model_from_checkpoint
+from mmhoi.models.checkpoint import holds_plain_model, model_from_checkpoint
 from mmhoi.models.plain import (
     build_plain,
-    holds_plain_model,
     is_plain,
     load_plain_weights,
     plain_from_checkpoint,

@@ -2,18 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from io import BytesIO
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from mmhoi.index.rows import Frame
 from mmhoi.io.video_reader import VideoFrame
 from mmhoi.perception import Perception
 from mmhoi.video.settings import VideoSettings
 from mmhoi.video.tracking import Tracker
+from mmhoi.visualization.pages import as_jpeg
 
 DETECT_SECONDS = 0.5  # Between the frames that the detector sees.
 TRACK_SECONDS = 1.0  # At least so long between two looks at one track.
@@ -54,7 +53,8 @@ def key_frames(
         unjudged = encoded.features["unjudged"] | (is_subject & ~is_due)
         encoded = replace(encoded, features={**encoded.features, "unjudged": unjudged})
         size = frame.image.shape[1::-1]
-        yield Frame(content, size, encoded, frame.index, frame.time, _preview(frame.image))
+        preview = as_jpeg(frame.image, PREVIEW_SIDE)
+        yield Frame(content, size, encoded, frame.index, frame.time, preview)
 
 
 def _sampled(frames: Iterable[VideoFrame]) -> Iterator[VideoFrame]:
@@ -75,10 +75,3 @@ def _thumbnail(image: np.ndarray, box: np.ndarray) -> np.ndarray:
 def _differs(look: _Look, earlier: _Look) -> bool:
     changed = cv2.absdiff(look.thumbnail, earlier.thumbnail).max(axis=2) > CHANGED_LEVELS
     return look.time - earlier.time >= TRACK_SECONDS - 1e-3 and changed.mean() > CHANGED_SHARE
-
-
-def _preview(image: np.ndarray) -> bytes:
-    small = Image.fromarray(image[:, :, ::-1])
-    small.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE))
-    small.save(file := BytesIO(), "JPEG", quality=80)
-    return file.getvalue()

@@ -48,10 +48,16 @@ class _Settings(msgspec.Struct):
     detector_classes: list[str] | None = None
 
 
+def holds_plain_model(checkpoint: Checkpoint) -> bool:
+    """Tell whether a checkpoint's model is a plain MMEngine one, and no `HOIDetector`."""
+    stored = checkpoint.get("meta", {}).get("model")
+    return isinstance(stored, dict) and "config" in stored
+
+
 def stored_model(checkpoint: Checkpoint, source: object) -> Config:
     """Return the `HOIDetector.inference_config` that a checkpoint holds, if it is safe to build."""
     stored = checkpoint.get("meta", {}).get("model")
-    if isinstance(stored, dict) and "config" in stored:
+    if holds_plain_model(checkpoint):
         raise InputError(f"{source}: holds a model that is no HOIDetector, such as QPIC")
     if not isinstance(stored, dict) or not {"vocabulary", "head"} <= set(stored):
         raise InputError(f"{source}: not a checkpoint of an mmhoi model (a detector's, perhaps?)")

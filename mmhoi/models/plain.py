@@ -65,12 +65,6 @@ def describe_plain(
     return described
 
 
-def holds_plain_model(checkpoint: Checkpoint) -> bool:
-    """Tell whether `describe_plain` described a checkpoint's model."""
-    stored = checkpoint.get("meta", {}).get("model")
-    return isinstance(stored, Mapping) and "config" in stored
-
-
 def stored_vocabulary(checkpoint: Checkpoint, source: object) -> Vocabulary | None:
     """Return a checkpoint's classes, or None if mmhoi did not write it."""
     stored = checkpoint.get("meta", {}).get("model")
