@@ -75,7 +75,7 @@ def test_threads_follow_the_affinity_unless_the_user_sets_them(container, monkey
 
 def test_training_inference_and_exports_keep_to_the_quota(container, mmhoi, tmp_path):
     container(*QUOTAS["docker --cpus 4"][:2])
-    assert Graph(SMALL_GRAPH).session.get_session_options().intra_op_num_threads == 4
+    assert Graph(SMALL_GRAPH).load().get_session_options().intra_op_num_threads == 4
     with patch("torch.get_num_threads", lambda: 32), patch("torch.set_num_threads") as set_threads:
         HOIInferencer("layout")
         set_threads.assert_called_once_with(4)

@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from statistics import mean, median
 
 from mmhoi.apis import HOIInferencer
 
@@ -19,12 +20,11 @@ def main() -> None:
         inferencer(inputs, find=find)
         return (time.perf_counter() - start) / len(inputs)
 
-    def each(find: list[str] | None) -> float:
-        return sum(seconds([file], find) for file in photographs) / len(photographs)
-
     seconds(photographs[:2])
+    each = [seconds([file]) for file in photographs]
     figures = {
-        "a photograph": each(None),
+        "a photograph": mean(each),
+        "the median photograph": median(each),
         "a photograph of a list": seconds(photographs),
         "12 megapixels": seconds([large]),
         "a crowd": seconds([crowd]),

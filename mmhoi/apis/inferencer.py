@@ -101,6 +101,8 @@ class HOIInferencer:
         defaults: `Options` for every call.
     """
 
+    keeps_text_tower = True  # A program with one call frees it before the detector loads.
+
     def __init__(
         self,
         model: PathLike | None = None,
@@ -234,6 +236,8 @@ class HOIInferencer:
         are_videos = [source.is_video for source in sources]
         video_query = (query.for_video() if any(are_videos) else query).checked()
         query = video_query if all(are_videos) else query.checked()
+        if not self.keeps_text_tower:
+            self.predictor.backend.unload_text()
 
         sink = Sink()
         if folder is not None:

@@ -109,6 +109,7 @@ def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
     if args.model == "layout" and is_first:
         print("This model judges from boxes and classes alone, not from pixels.")
     inferencer = load_inferencer(args)
+    inferencer.keeps_text_tower = False
     events = inferencer.events(
         inputs,
         find=args.find,
@@ -127,7 +128,6 @@ def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
         on_error=failures,
         ranks=ranks,
     )
-    inferencer.predictor.backend.unload_text()
     pictures = frames = episodes = 0
     summary = ZoneSummary()
     try:

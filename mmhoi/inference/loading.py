@@ -8,7 +8,9 @@ from mmhoi.compat.imports import collector_paused
 from mmhoi.errors import InputError
 from mmhoi.files import PathLike
 from mmhoi.hardware import PRECISIONS
+from mmhoi.inference.backend import Backend
 from mmhoi.inference.predictor import Predictor
+from mmhoi.inference.workers import load_ahead
 
 if TYPE_CHECKING:
     from mmhoi.models import HOIDetector
@@ -19,18 +21,22 @@ def load_predictor(
     model: PathLike | None, device: str | None, precision: str = "auto"
 ) -> Predictor:
     """Return the predictor of a shipped model, a checkpoint, or an exported folder."""
+    backend = _load_backend(model, device, precision)
+    load_ahead(backend)
+    return Predictor(backend)
+
+
+def _load_backend(model: PathLike | None, device: str | None, precision: str) -> Backend:
     if folder := exported_folder(model):
         from mmhoi.inference.onnx_backend import OnnxBackend
 
         backend = OnnxBackend(folder, device)
         if precision not in ("auto", backend.manifest.precision):
             raise InputError(f"{folder}: this export computes in {backend.manifest.precision} only")
-        return Predictor(backend)
+        return backend
     from mmhoi.inference.torch_backend import TorchBackend
 
-    torch_backend = TorchBackend(load_checkpoint(model, device, precision))
-    torch_backend.load_ahead()
-    return Predictor(torch_backend)
+    return TorchBackend(load_checkpoint(model, device, precision))
 
 
 def load_checkpoint(
@@ -44,9 +50,8 @@ def load_checkpoint(
     from mmhoi.checkpoint.download import without_secrets
     from mmhoi.checkpoint.files import read_checkpoint
     from mmhoi.compat.devices import set_up_torch
-    from mmhoi.models.checkpoint import model_from_checkpoint
+    from mmhoi.models.checkpoint import holds_plain_model, model_from_checkpoint
     from mmhoi.models.one_stage import one_stage_detector
-    from mmhoi.models.plain import holds_plain_model
     from mmhoi.perception.detectors.building import default_detector
     from mmhoi.perception.precision import fastest_precision
 

@@ -191,6 +191,9 @@ class OnnxEncoder:
         self.crops = crops
         self.reads_maps = crops is None
 
+    def load(self) -> None:
+        self.graph.load()
+
     def fingerprint(self) -> str:
         return self.graph.fingerprint()
 

@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 import onnxruntime
@@ -28,14 +28,20 @@ class Graph:
         self.path = path
         self.crc = crc
         self.provider = provider
+        self._session: onnxruntime.InferenceSession | None = None
+        self._loading = Lock()
 
     def fingerprint(self) -> str:
         """Return text that changes whenever the file does."""
         return file_stamp(self.path)
 
-    @cached_property
-    def session(self) -> onnxruntime.InferenceSession:
-        """The loaded graph."""
+    def load(self) -> onnxruntime.InferenceSession:
+        """Return the loaded graph. One thread loads it, while others may load other graphs."""
+        with self._loading:
+            self._session = self._session or self._new_session()
+            return self._session
+
+    def _new_session(self) -> onnxruntime.InferenceSession:
         if self.crc is not None and checksum(self.path) != self.crc:
             raise InputError(f"{self.path}: is damaged, or from another export")
         try:
@@ -45,7 +51,7 @@ class Graph:
 
     def __call__(self, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Run it on those of the arrays that it names."""
-        session = self.session
+        session = self.load()
         names = [one.name for one in session.get_outputs()]
         try:
             outputs = session.run(names, {i.name: arrays[i.name] for i in session.get_inputs()})
@@ -84,8 +90,8 @@ def _load(path: Path, provider: Provider) -> onnxruntime.InferenceSession:
     # With the whole machine to itself, ONNX Runtime's 0 is better: one for each physical core.
     has_whole_machine = threads == os.cpu_count() and not asked_threads()
     options.intra_op_num_threads = 0 if has_whole_machine else threads
-    # The graphs take turns, so the threads of one must not spin while another runs.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Graphs take turns, and several images run at once, so a thread that waits must not spin.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(path, options, [provider])
     # Where CUDA fails, ONNX Runtime goes on with the CPU, both in loading and in running.
     if provider[0] not in session.get_providers():

@@ -1,20 +1,17 @@
 """An `HOIDetector`, run in PyTorch."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
-from threading import Thread
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
 
 from mmhoi.compat.devices import use_threads_here
-from mmhoi.errors import InputError, running_config
-from mmhoi.hardware import usable_threads
+from mmhoi.errors import running_config
 from mmhoi.inference.backend import Backend
 from mmhoi.models import HOIDetector
 from mmhoi.models.building import build_pipeline
 from mmhoi.perception import Perception
-from mmhoi.perception.encoders import Encoder
 from mmhoi.structures.actions import Action
 from mmhoi.structures.batch import Queries
 from mmhoi.structures.data_sample import Data, collate
@@ -73,17 +70,6 @@ class TorchBackend(Backend):
         item = self.pipeline(results)
         item["data_samples"].queries = queries
         return item
-
-    def load_ahead(self) -> None:
-        """Load the encoder on another core, while this one loads the detector."""
-
-        def load(encoder: Encoder) -> None:
-            use_threads_here(1)
-            with suppress(InputError):  # Its first use raises that again.
-                encoder.load()
-
-        if self.model.encoder is not None and usable_threads() > 1:
-            Thread(target=load, args=[self.model.encoder]).start()
 
     def unload_text(self) -> None:
         if self.model.encoder is not None:

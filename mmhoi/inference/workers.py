@@ -1,13 +1,17 @@
-"""Predicting several batches at once, while the caller reads and writes others."""
+"""Using the other cores: loading ahead, and predicting while the caller reads and writes."""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
+from threading import Thread
 from typing import TypeVar
 
+from mmhoi.errors import InputError
 from mmhoi.hardware import usable_threads
 from mmhoi.inference.backend import Backend
+from mmhoi.perception.interfaces import EncodesBoxes
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -28,6 +32,19 @@ def on_all_cores(
     if workers <= 1:
         return map(function, jobs)
     return map_ahead(function, jobs, workers, partial(backend.use_threads, threads // workers))
+
+
+def load_ahead(backend: Backend) -> None:
+    """Load the encoder on another core, while this one loads the detector."""
+
+    def load(encoder: EncodesBoxes) -> None:
+        backend.use_threads(1)
+        with suppress(InputError):  # Its first use raises that again.
+            encoder.load()
+
+    encoder = backend.perception.encoder
+    if encoder is not None and usable_threads() > 1:
+        Thread(target=load, args=[encoder]).start()
 
 
 def map_ahead(
