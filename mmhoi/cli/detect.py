@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 from mmhoi.cli.inference import Failures, add_model_arguments, load_inferencer
+from mmhoi.compat.memory import reuse_large_blocks
 from mmhoi.errors import InputError
 from mmhoi.io.address import is_url
 from mmhoi.notices import printable
@@ -108,6 +109,7 @@ def _detect(args: argparse.Namespace, ranks: Ranks | None) -> int:
     is_first = not (ranks and ranks.rank)
     if args.model == "layout" and is_first:
         print("This model judges from boxes and classes alone, not from pixels.")
+    reuse_large_blocks()
     inferencer = load_inferencer(args)
     inferencer.keeps_text_tower = False
     events = inferencer.events(
