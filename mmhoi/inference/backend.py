@@ -27,12 +27,14 @@ class Backend(ABC):
 
     Attributes:
         reads_text: Whether it can score any action.
+        divides_threads: Whether `use_threads` works. If not, images would fight for the cores.
         built_in_phrases: Those that it answers when none are typed.
         lessons: What it was taught.
     """
 
     vocabulary: Vocabulary
     reads_text = False
+    divides_threads = False
     built_in_phrases: Sequence[str] = ()
     lessons: Sequence[Lesson] = ()
 

@@ -90,8 +90,8 @@ def _load(path: Path, provider: Provider) -> onnxruntime.InferenceSession:
     # With the whole machine to itself, ONNX Runtime's 0 is better: one for each physical core.
     has_whole_machine = threads == os.cpu_count() and not asked_threads()
     options.intra_op_num_threads = 0 if has_whole_machine else threads
-    # Graphs take turns, and several images run at once, so a thread that waits must not spin.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # The graphs take turns, so the threads of one must not spin while another runs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(path, options, [provider])
     # Where CUDA fails, ONNX Runtime goes on with the CPU, both in loading and in running.
     if provider[0] not in session.get_providers():

@@ -23,6 +23,8 @@ from mmhoi.structures.predictions import ImagePrediction
 class TorchBackend(Backend):
     """Scores through the model's test pipeline and `test_step`, as `tools/test.py` does."""
 
+    divides_threads = True
+
     def __init__(self, model: HOIDetector) -> None:
         self.model = model
         self.vocabulary = model.vocabulary

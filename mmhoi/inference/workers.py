@@ -28,7 +28,7 @@ def on_all_cores(
     Cores get more done on a job each than together on one.
     """
     threads = usable_threads()
-    workers = min(threads, MAX_WORKERS, count)
+    workers = min(threads, MAX_WORKERS, count) if backend.divides_threads else 1
     if workers <= 1:
         return map(function, jobs)
     return map_ahead(function, jobs, workers, partial(backend.use_threads, threads // workers))

@@ -8,6 +8,7 @@ import numpy as np
 from mmhoi.structures.boxes import box_centres
 from mmhoi.structures.instances import Instances, join_instances
 
+CROWD_TILES = 3  # Per side.
 OVERLAP = 0.35  # Of a tile's side.
 EDGE = 0.015  # A box this near to an inner edge, as a share of the tile, is cut off by it.
 MIN_SCORE = 0.85  # Every tile is one more chance of a false box.
@@ -31,7 +32,7 @@ def tiles_per_side(
         return 1
     sizes = _sizes(selected, subjects, shape)
     if (sizes < SMALL).sum() >= CROWD and sizes.max() < LARGE:
-        return 3
+        return CROWD_TILES
     if not len(sizes):
         sizes = _sizes(found.take(found.scores > FAINT), subjects, shape)
     return 2 if len(sizes) and sizes.max() < DISTANT else 1
@@ -47,14 +48,15 @@ def with_tiles(
 ) -> Instances:
     """Return the boxes of the whole image, and the sure ones of its tiles, duplicates and all.
 
-    A tile is searched only if the whole image showed a subject there, however faintly.
+    In a crowd, a tile is searched only if the whole image showed a subject there, however faintly.
+    A lone, distant one may not show at all.
     """
     centres = box_centres(found.boxes[np.isin(found.labels, subjects) & (found.scores > FAINT)])
     parts = [found]
     height, width = image.shape[:2]
     for tile in _grid(width, height, per_side):
         has_subject = ((tile[:2] <= centres) & (centres <= tile[2:])).all(axis=1).any()
-        if skips(tile) or not has_subject:
+        if skips(tile) or (per_side == CROWD_TILES and not has_subject):
             continue
         x1, y1, x2, y2 = tile
         own = detect(np.ascontiguousarray(image[y1:y2, x1:x2]))
