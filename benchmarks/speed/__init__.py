@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.speed.inputs import Inputs
 from benchmarks.speed.versions import Version, current, released
 
-GROUPS = ("command", "python", "export", "files", "training", "ranks")
+GROUPS = ("folder", "command", "python", "export", "files", "training", "ranks")
 HEADLINE_TURNS = 3
 TRAINED = ("cadg_jsd_r50.py", "vsgat_r50.py", "language/hico.py", "layout/geometry.py")
 
@@ -37,16 +37,21 @@ def run(args: argparse.Namespace) -> dict[str, object]:
     return result
 
 
-def _commands(versions: list[Version], inputs: Inputs) -> Rows:
+def _folder(versions: list[Version], inputs: Inputs) -> Rows:
     for version in versions:  # Fills the disk's cache, and compiles the Python.
+        version.detect(inputs.photographs[0])
+    for turn in range(1, HEADLINE_TURNS + 1):
+        yield from _detect_rows(f"60 photographs, turn {turn}", versions, inputs.photographs)
+
+
+def _commands(versions: list[Version], inputs: Inputs) -> Rows:
+    for version in versions:  # Also reads the text tower's file once.
         version.detect(inputs.photographs[0], "--find", inputs.phrases[0])
     runs = [[one.detect(file) for one in versions] for file in inputs.photographs[:5]]
     yield (
         "first result",
         [sum(run.first_line for run in own) / 5 for own in zip(*runs, strict=True)],
     )
-    for turn in range(1, HEADLINE_TURNS + 1):
-        yield from _detect_rows(f"60 photographs, turn {turn}", versions, inputs.photographs)
     cases: dict[str, list[object]] = {
         "12 megapixels": [inputs.large],
         "a crowd": [inputs.crowd, "--find", "reading papers"],
@@ -106,4 +111,6 @@ def _cpu_name() -> str:
     return ", ".join([*re.findall(r"model name\s*: (.*)", info)[:1], *features])
 
 
-MEASURES = dict(zip(GROUPS, (_commands, _calls, _exports, _files, _training, _ranks), strict=True))
+MEASURES = dict(
+    zip(GROUPS, (_folder, _commands, _calls, _exports, _files, _training, _ranks), strict=True)
+)
