@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from benchmarks.speed.inputs import Inputs
 from benchmarks.speed.versions import Version, current, released
 
-GROUPS = ("folder", "command", "python", "export", "files", "training", "ranks")
 HEADLINE_TURNS = 3
 TRAINED = ("cadg_jsd_r50.py", "vsgat_r50.py", "language/hico.py", "layout/geometry.py")
 
@@ -19,7 +18,7 @@ Rows = Iterator[tuple[str, list[float]]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
+    parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
     parser.add_argument("--release", type=Path, metavar="DIR", help="its source; default: from git")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep and reuse the exports there")
 
@@ -31,7 +30,7 @@ def run(args: argparse.Namespace) -> dict[str, object]:
         inputs = Inputs(folder / "inputs")
         versions = [released(folder / "release", args.release), current(folder / "current")]
         for group in args.only:
-            for row, (before, now) in MEASURES[group](versions, inputs):
+            for row, (before, now) in GROUPS[group](versions, inputs):
                 figures = {"before": before, "now": now, "ratio": before / now}
                 result |= {f"{group}/{row}/{key}": value for key, value in figures.items()}
     return result
@@ -111,6 +110,12 @@ def _cpu_name() -> str:
     return ", ".join([*re.findall(r"model name\s*: (.*)", info)[:1], *features])
 
 
-MEASURES = dict(
-    zip(GROUPS, (_folder, _commands, _calls, _exports, _files, _training, _ranks), strict=True)
-)
+GROUPS = {
+    "folder": _folder,
+    "command": _commands,
+    "python": _calls,
+    "export": _exports,
+    "files": _files,
+    "training": _training,
+    "ranks": _ranks,
+}
