@@ -37,7 +37,8 @@ class Int8ResNet(nn.Module):
 
     def __init__(self, resnet: Any, scales: Scales) -> None:
         super().__init__()
-        blocks = list(blocks_of(fuse_conv_bn(resnet)))
+        # Fusing makes new weights. Unfrozen, their rounding would keep a graph of float copies.
+        blocks = list(blocks_of(fuse_conv_bn(resnet).requires_grad_(False)))
         self.stem = resnet.conv1.to(fastest_float(), memory_format=torch.channels_last)
         self.pool = resnet.maxpool
         first_stage = resnet.layer1.to(fastest_float(), memory_format=torch.channels_last)
