@@ -1,15 +1,17 @@
 """Listening on a port, until a signal stops it."""
 
+import logging
 import socket
-from copy import deepcopy
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.logging import AccessFormatter
 
 from mmhoi.errors import InputError
 from mmhoi.signals import handled_signals, handling
 
 STOP_SECONDS = 300  # For the requests under way.
+REQUEST_LINE = '%(levelprefix)s %(client_addr)s - "%(request_line)s" %(status_code)s'
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -35,18 +37,27 @@ def url_of(listener: socket.socket) -> str:
 
 
 def make_server(app: ASGIApp) -> uvicorn.Server:
-    """Return a server that speaks only HTTP, and logs a line for each request, on stderr."""
-    log = deepcopy(uvicorn.config.LOGGING_CONFIG)
-    log["handlers"]["access"]["stream"] = "ext://sys.stderr"
-    log["loggers"]["uvicorn.error"]["level"] = "WARNING"
+    """Return a server that speaks only HTTP."""
+    # Applying a logging config would close every log file of this process.
     config = uvicorn.Config(
-        app, ws="none", lifespan="off", log_config=log, timeout_graceful_shutdown=STOP_SECONDS
+        app, ws="none", lifespan="off", log_config=None, timeout_graceful_shutdown=STOP_SECONDS
     )
     return uvicorn.Server(config)
 
 
 def serve(app: ASGIApp, listener: socket.socket) -> None:
     """Serve until a stop signal, and then finish the requests under way."""
+    _log_requests()
     server = make_server(app)
     with handling(handled_signals(), lambda *_: setattr(server, "should_exit", True)):
         server.run([listener])
+
+
+def _log_requests() -> None:
+    """Write a line for each request to stderr, where Python also writes the server's errors."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(AccessFormatter(REQUEST_LINE))
+    logger = logging.getLogger("uvicorn.access")
+    logger.handlers = [handler]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False

@@ -95,7 +95,7 @@ assert main(["detect", photo, "--out", out]) == 1
     assert "waving" in (tmp_path / "interactions.csv").read_text()
 
 
-def test_the_light_install_serves_an_export_and_sigterm_lets_a_request_finish(made):
+def test_the_light_install_serves_an_export_and_sigterm_lets_a_request_finish(made, capfd):
     script = f"{LIGHT_INSTALL}\nfrom mmhoi.cli import main\nsys.exit(main())"
     photo = (made / "photo.png").read_bytes()
     with serve_command("--model", made / "out", program=["-c", script]) as (client, process):
@@ -114,6 +114,7 @@ def test_the_light_install_serves_an_export_and_sigterm_lets_a_request_finish(ma
         line = client.request("POST", "/detect", slow_upload()).json()
         assert {one["phrase"] for one in line["interactions"]} == set(PHRASES)
         assert process.wait(60) == 0
+    assert '"POST /detect HTTP/1.1" 422' in capfd.readouterr().err
 
 
 def test_what_an_export_cannot_do_is_refused(made, mmhoi):

@@ -1,6 +1,8 @@
 import asyncio
 import json
+import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from io import BytesIO
 from pathlib import Path
 from threading import Event, get_ident
@@ -175,3 +177,10 @@ def test_a_job_alone_has_all_cores_and_jobs_together_share_them(monkeypatch):
         return [*together, await workers.submit(3, 3)]
 
     assert asyncio.run(send()) == [8, 2, 2, 8]
+
+
+def test_starting_leaves_the_log_files_of_the_process_open(predictor, tmp_path):
+    """MMEngine writes to its newest log file whenever a network's weights are initialized."""
+    with closing(logging.FileHandler(tmp_path / "run.log")) as handler, serving(predictor):
+        handler.stream.write("still open")
+    assert (tmp_path / "run.log").read_text() == "still open"
