@@ -58,9 +58,9 @@ def onednn_linear(
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, *post_op(activation))
 
 
-def post_op(activation: Activation) -> tuple[str, list[float], str]:
+def post_op(activation: Activation, approximates: bool = True) -> tuple[str, list[float], str]:
     """Return the last three arguments of oneDNN's operators."""
-    return activation, [], "tanh" if activation == "gelu" else ""
+    return activation, [], ("tanh" if approximates else "none") if activation == "gelu" else ""
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:

@@ -62,7 +62,8 @@ class Int8Linear(nn.Module):
         self.weights = torch.ops.onednn.qlinear_prepack(whole, None), steps, zeros
         self.zero_point = ZERO_POINTS[role]
         self.has_one_step = role in AFTER_NORM
-        self.post_op = post_op(activation)
+        # With AVX2 the exact GELU takes a quarter of the time, and differs by less than rounding.
+        self.post_op = post_op(activation, approximates=False)
         self.dtype = fastest_float() if role == "project" else torch.float32
 
     def forward(self, inputs: Tensor) -> Tensor:
