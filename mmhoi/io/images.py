@@ -32,6 +32,7 @@ IMAGE_SUFFIXES = (
 )
 _END_MARKERS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xae\x42\x60\x82"}
 _QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap width and height.
+_ROWS_AT_ONCE = 128
 _SAMPLE_COLOURS = np.array([list(product(range(0, 256, 51), repeat=3))], np.uint8)
 
 # AVIF's opener must come first: that of HEIF would claim some AVIF files, and cannot decode them.
@@ -95,7 +96,7 @@ def from_pil(
     elif image.has_transparency_data:
         image = image.convert("LA" if image.mode in ("1", "L", "LA", "La") else "RGBA")
         alpha = np.asarray(image.getchannel("A"))
-    pixels = cv2.cvtColor(np.asarray(_in_srgb(image, profile)), cv2.COLOR_RGB2BGR)
+    pixels = _as_bgr(_in_srgb(image, profile))
     return pixels if alpha is None else flatten_alpha(np.dstack([pixels, alpha]))
 
 
@@ -149,7 +150,7 @@ def image_problem(
 def write_image(image: np.ndarray, path: PathLike, irreplaceable: bool = False) -> None:
     """Write a drawing in the format that the suffix names."""
     with output_path(path, "drawing", irreplaceable=irreplaceable) as temporary:
-        Image.fromarray(image[:, :, ::-1]).save(temporary, quality=92)
+        Image.fromarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB)).save(temporary, quality=92)
 
 
 def check_pixels(width: int, height: int, source: object) -> None:
@@ -172,6 +173,16 @@ def _page_count(image: Image.Image) -> int:
         return getattr(image, "n_frames", 1)
     except (OSError, SyntaxError, ValueError, EOFError, TypeError):
         return 1  # A further page is damaged, but the first was read.
+
+
+def _as_bgr(image: Image.Image) -> np.ndarray:
+    """Convert an RGB image in strips. Whole, it would be copied three times outside the cache."""
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    for top in range(0, image.height, _ROWS_AT_ONCE):
+        rows = pixels[top : top + _ROWS_AT_ONCE]
+        strip = image.crop((0, top, image.width, top + len(rows)))
+        cv2.cvtColor(np.asarray(strip), cv2.COLOR_RGB2BGR, rows)
+    return pixels
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:

@@ -30,8 +30,7 @@ class Canvas:
         height, width = image.shape[:2]
         self.scale = float(np.clip(max(height, width), *LONG_SIDE_RANGE)) / max(height, width)
         self.size = max(round(width * self.scale), 1), max(round(height * self.scale), 1)
-        interpolation = cv2.INTER_AREA if self.scale < 1 else cv2.INTER_CUBIC
-        self.image = cv2.resize(image, self.size, interpolation=interpolation)
+        self.image = _resized(image, self.size)
         self.unit = max(self.size) / 640
 
     def box(self, box: np.ndarray, colour: str, dashed: bool = False) -> None:
@@ -81,6 +80,14 @@ def shortened(line: str) -> str:
     if len(line) <= MAX_LINE_LENGTH:
         return line
     return f"{line[: MAX_LINE_LENGTH - 8]}…{line[-7:]}"
+
+
+def _resized(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """OpenCV halves an image several times as fast as it shrinks one by any other factor."""
+    while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
+        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    shrinks = max(size) < max(image.shape[:2])
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
 
 
 @lru_cache(maxsize=256)

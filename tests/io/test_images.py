@@ -65,3 +65,10 @@ def test_too_many_pixels_are_refused(tmp_path, side):
     Image.new("1", (side, side)).save(tmp_path / "a.png")
     with pytest.raises(InputError, match="limit of 80,000,000 pixels"):
         read_image(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("height", [1, 128, 300])
+def test_every_row_of_a_tall_image_is_read(tmp_path, height):
+    pixels = np.random.default_rng(0).integers(0, 256, (height, 7, 3), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "tall.png")
+    assert np.array_equal(read_image(tmp_path / "tall.png"), pixels[:, :, ::-1])

@@ -59,6 +59,14 @@ def test_any_image_can_be_drawn_on(shape):
     assert drawn.any() and 640 <= max(drawn.shape) <= 1920
 
 
+@pytest.mark.parametrize("shape", [(3001, 4003), (3, 9000)])
+def test_shrinking_a_large_image_moves_nothing_in_it(shape):
+    image = np.zeros((*shape, 3), np.uint8)
+    image[:, shape[1] * 3 // 4 :] = 255
+    shrunk = canvas.Canvas(image).image
+    assert (shrunk[:, :1439] == 0).all() and (shrunk[:, 1441:] == 255).all()
+
+
 @pytest.fixture
 def install_fonts(monkeypatch):
     def install(*files):
