@@ -15,7 +15,7 @@ from mmhoi.datasets.image_steps import IMAGE_STEPS, Results
 from mmhoi.errors import InputError
 from mmhoi.inference.backend import Backend
 from mmhoi.inference.manifest import CropSettings, DetectorSettings, graph_path, read_manifest
-from mmhoi.inference.onnx_graph import Graph, provider_of
+from mmhoi.inference.onnx_graph import CPU, Graph, provider_of
 from mmhoi.limits import MAX_INSTANCES
 from mmhoi.perception import Detections, Perception
 from mmhoi.perception.crops import (
@@ -211,6 +211,7 @@ class OnnxEncoder:
             regions,
             self.crops.side,
             lambda crops: self.graph({"crops": crops})["embeddings"],
+            on_cpu=self.graph.provider == CPU,
         )
 
     def pool_patches(self, patches: np.ndarray, masks: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ MAX_ASPECT = 1.6  # The encoder squeezes a crop into a square.
 SHARING_IOU = 0.6
 MIN_VISIBLE = 0.8
 MAX_JUDGED = 200  # Subjects of one image, where no limit on crops is set.
+GPU_CROPS_AT_ONCE = 64
 
 
 class CropLimits(NamedTuple):
@@ -215,9 +216,11 @@ def embed_in_chunks(
     regions: np.ndarray,
     side: int,
     embed: Callable[[np.ndarray], np.ndarray],
-    at_once: int = 16,
+    on_cpu: bool,
 ) -> np.ndarray:
     """Return the float16 embeddings of (K, 4) regions, from a function of `crop_pixels`."""
+    # On a CPU a batch outgrows the cache, and in 16 bits it would change its crops' last digits.
+    at_once = 1 if on_cpu else GPU_CROPS_AT_ONCE
     chunks = (regions[n : n + at_once] for n in range(0, len(regions), at_once))
     return np.concatenate([embed(crop_pixels(image, one, side)) for one in chunks], dtype="float16")
 

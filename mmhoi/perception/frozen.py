@@ -5,9 +5,11 @@ import threading
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mmhoi.compat.devices import copy_to
 from mmhoi.errors import InputError
 from mmhoi.perception.precision import lower_precision
 
@@ -39,6 +41,11 @@ class Frozen(nn.Module):
     def device(self) -> torch.device:
         """Where the model was moved, even if this part has no weights."""
         return self._probe.device
+
+    def to_device(self, values: np.ndarray | Tensor) -> Tensor:
+        """Copy an input there. From pinned memory, this need not wait for a GPU's other work."""
+        tensor = torch.as_tensor(values)
+        return copy_to(tensor.pin_memory() if self.device.type == "cuda" else tensor, self.device)
 
     @torch.no_grad()
     def __call__(self, *args: object, **kwargs: object) -> Any:

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from mmhoi.structures.boxes import box_centres
+from mmhoi.structures.boxes import box_centres, box_sizes
 from mmhoi.structures.instances import Instances, join_instances
 
 CROWD_TILES = 3  # Per side.
@@ -70,7 +70,7 @@ def with_tiles(
 
 def _sizes(found: Instances, subjects: Sequence[int], shape: Sequence[int]) -> np.ndarray:
     boxes = found.boxes[np.isin(found.labels, subjects)]
-    return np.sqrt((boxes[:, 2:] - boxes[:, :2]).clip(0).prod(axis=1) / np.prod(shape))
+    return box_sizes(boxes) / np.sqrt(np.prod(shape))
 
 
 def _grid(width: int, height: int, per_side: int) -> np.ndarray:

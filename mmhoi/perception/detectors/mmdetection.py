@@ -89,6 +89,7 @@ class MMDetDetector(BoxDetector):
 
     def _detect(self, prepared: list[Data]) -> list[Detections]:
         features = best_features(self.model)
+        prepared = [{**one, "inputs": self.to_device(one["inputs"])} for one in prepared]
         with recorded(features.source) as source, recorded(self.model.backbone) as backbone:
             samples = self.model.test_step(pseudo_collate(prepared))
         detections = []

@@ -92,7 +92,7 @@ class OriginalDETR(MMDetDetector):
         self, images: Sequence[np.ndarray], inputs: Sequence[np.ndarray]
     ) -> list[Detections]:
         def run(same_shape: list[np.ndarray]) -> list[tuple[Tensor, Tensor]]:
-            pixels = torch.from_numpy(np.stack(same_shape)).to(self.device)
+            pixels = self.to_device(np.stack(same_shape))
             return list(zip(*self.run(pixels), strict=True))
 
         # Padding shifts boxes and features, so only images of one shape share a pass.

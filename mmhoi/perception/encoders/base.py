@@ -11,10 +11,6 @@ from mmhoi.perception.frozen import Frozen
 from mmhoi.perception.interfaces import BoxMap
 from mmhoi.structures.instances import Instances
 
-# A batch is no faster on a CPU, and in 16 bits it would change the last digits of its crops.
-CPU_CROPS_AT_ONCE = 1
-GPU_CROPS_AT_ONCE = 64
-
 
 class Encoder(Frozen):
     """An encoder needs only `channels` and `forward`.
@@ -77,18 +73,17 @@ class Encoder(Frozen):
 
         @torch.inference_mode()
         def embed(crops: np.ndarray) -> np.ndarray:
-            return self.embed_crops(torch.from_numpy(crops).to(self.device)).cpu().numpy()
+            return self.embed_crops(self.to_device(crops)).cpu().numpy()
 
         if not len(regions):
             return no_embeddings(self.channels["crop"], self.pools_patches)
         self.load()  # Weights that are made in inference mode could give no heatmap.
-        at_once = CPU_CROPS_AT_ONCE if self.device.type == "cpu" else GPU_CROPS_AT_ONCE
-        return embed_in_chunks(image, regions, self.crop_size, embed, at_once)
+        return embed_in_chunks(image, regions, self.crop_size, embed, self.device.type == "cpu")
 
     @torch.no_grad()
     def pool_patches(self, patches: np.ndarray, masks: np.ndarray) -> np.ndarray:
         """Return what `pool` does, for arrays."""
-        tensors = (torch.from_numpy(array).to(self.device).float() for array in (patches, masks))
+        tensors = (self.to_device(array).float() for array in (patches, masks))
         return self.pool(*tensors).cpu().numpy()
 
     def embed_captions(self, captions: Sequence[str]) -> Tensor:
@@ -116,5 +111,5 @@ class DetectorFeatures(Encoder):
     def forward(
         self, image: np.ndarray, instances: Instances, maps: Mapping[str, BoxMap]
     ) -> dict[str, np.ndarray]:
-        boxes = torch.from_numpy(instances.boxes).to(self.device)
+        boxes = self.to_device(instances.boxes)
         return {"box": maps["box"](boxes).float().cpu().numpy()}
