@@ -33,10 +33,7 @@ class Pipelines:
         assert detector.scale is not None
         assert model.perception.crops is not None
         self.choose_regions = model.perception.crops
-        detr, siglip = (
-            str(model_file(source, "preprocessor_config.json").parent)
-            for source in (detector.checkpoint, encoder.source)
-        )
+        detr, siglip = map(_model_folder, (detector.checkpoint, encoder.source))
         size = dict(zip(("longest_edge", "shortest_edge"), detector.scale, strict=True))
         processor = transformers.AutoImageProcessor.from_pretrained
         pipeline: Any = partial(transformers.pipeline, device="cpu")
@@ -82,6 +79,13 @@ def compare_speed(exports: Mapping[str, Path], files: Sequence[Path]) -> dict[st
         },
         "float32/gap": max(gaps),
     }
+
+
+def _model_folder(source: str) -> str:
+    """Fetch what `transformers` reads, which is more than we do."""
+    names = "config.json", "preprocessor_config.json", "model.safetensors"
+    files = [model_file(source, name) for name in names]
+    return str(files[0].parent)
 
 
 def _timed(step: Callable[[], Any]) -> tuple[float, Any]:
