@@ -4,7 +4,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from mmhoi.evaluation.average_precision import Ranking
 from mmhoi.evaluation.hico import HicoResult, class_groups, mean_aps
@@ -83,6 +82,8 @@ def draw_images(count: int) -> np.ndarray:
 
 def drawn_aps(result: HicoResult, ranking: Ranking, draws: np.ndarray) -> np.ndarray:
     """Return each class's AP in each draw, (C, B); NaN where the draw has no true pair of it."""
+    from scipy.sparse import csr_array  # A slow import that one model's report does not need.
+
     truth = result.truth
     cells = truth.classes[~truth.ignored], truth.interaction_images[~truth.ignored]
     shape = len(ranking.positives), len(draws)
