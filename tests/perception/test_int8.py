@@ -15,6 +15,7 @@ from mmhoi.inference.loading import load_checkpoint
 from mmhoi.perception.int8.detr import Attention
 from mmhoi.perception.int8.linear import ZERO_POINTS, Int8Linear, linear_scales
 from mmhoi.perception.int8.resnet import FloatBlock
+from mmhoi.perception.int8.rounding import round_weights
 from mmhoi.perception.precision import CPU_HAS_INT8
 from mmhoi.registry import MODELS
 from mmhoi.structures.boxes import box_iou
@@ -54,10 +55,32 @@ def test_the_attention_and_the_float_blocks_are_mmdetections():
         torch.testing.assert_close(values, expected, atol=1e-4, rtol=0)
 
 
-def test_sums_do_not_overflow_on_a_cpu_without_vnni():
-    test = f"{__file__}::test_a_layer_is_near_the_float_one_despite_a_large_channel"
-    environment = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", test]
+def test_sums_are_exact_for_the_largest_inputs():
+    torch.manual_seed(0)
+    inputs = torch.full((1, 7, 9, 128), 255, dtype=torch.uint8)
+    steps, zeros = torch.ones(64), torch.zeros(64, dtype=torch.int64)
+    floats = 1, 0, torch.float32, "none", [], ""
+
+    whole, _ = round_weights(torch.randn(64, 128))
+    assert whole.abs().max() > 100
+    packed = torch.ops.onednn.qlinear_prepack(whole, None)
+    found = torch.ops.onednn.qlinear_pointwise(inputs, 1, 0, packed, steps, zeros, None, *floats)
+    assert torch.equal(found, F.linear(inputs.float(), whole.float()))
+
+    inputs = inputs.movedim(-1, 1)
+    whole, _ = round_weights(torch.randn(64, 128, 3, 3))
+    for stride in (1, 2):
+        shape = [stride] * 2, [1, 1], [1, 1], 1
+        weights = torch.ops.onednn.qconv_prepack(whole, steps, 1, 0, *shape, None), steps, zeros
+        found = torch.ops.onednn.qconv2d_pointwise(inputs, 1, 0, *weights, None, *shape, *floats)
+        assert torch.equal(found, F.conv2d(inputs.float(), whole.float(), None, *shape))
+
+
+@pytest.mark.parametrize("instructions", ["AVX2", "AVX512_CORE"])
+def test_nothing_overflows_on_a_cpu_without_vnni(instructions):
+    environment = {**os.environ, "ONEDNN_MAX_CPU_ISA": instructions}
+    tests = __file__, "-k", "large_channel or largest_inputs"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
     subprocess.run(command, cwd=ROOT, env=environment, check=True)
 
 

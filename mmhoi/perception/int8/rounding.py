@@ -14,6 +14,7 @@ from mmhoi.errors import InputError
 # `tools/int8_scales.py` writes them. Their names are the revisions of the hub models.
 SCALES_FOLDER = Path(__file__).parent
 TINY = 1e-10
+LARGEST_WEIGHT = 127
 
 
 def scales_file(model: str) -> Path:
@@ -34,12 +35,15 @@ def read_scales(file: Path) -> dict[str, Tensor]:
 
 
 def round_weights(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the whole numbers of a layer's (O, ...) weights, and their (O,) steps.
+    """Return the whole numbers of a layer's (O, I, ...) weights, and their (O,) steps.
 
     ``weight`` is overwritten.
     """
     rows = weight.view(len(weight), -1)
-    steps = steps_to_fit(rows, largest_weight(), largest_weight())
+    steps = steps_to_fit(rows, LARGEST_WEIGHT, LARGEST_WEIGHT)
+    if _adds_pairs_in_16_bits():
+        sums = (weight[:, 0::2] + weight[:, 1::2]).flatten(1)
+        steps = torch.maximum(steps, steps_to_fit(sums, LARGEST_WEIGHT, LARGEST_WEIGHT))
     return rows.mul_(1 / steps).round_().to(torch.int8).view_as(weight), steps[:, 0]
 
 
@@ -58,8 +62,8 @@ def steps_to_fit(rows: Tensor, room_below: int, room_above: int) -> Tensor:
 
 
 @cache
-def largest_weight() -> int:
-    """Without VNNI, oneDNN adds two products in 16 bits, which large weights would overflow."""
+def _adds_pairs_in_16_bits() -> bool:
+    """Without VNNI, oneDNN adds neighbouring channels' products so: their weights' sum must fit."""
     side = 64
     inputs = torch.full((side, side), 255, dtype=torch.uint8)
     packed = torch.ops.onednn.qlinear_prepack(torch.full((side, side), 127, dtype=torch.int8), None)
@@ -67,4 +71,4 @@ def largest_weight() -> int:
     sums = torch.ops.onednn.qlinear_pointwise(
         inputs, 1, 0, *weights, None, 1, 0, torch.float32, "none", [], ""
     )
-    return 127 if (sums == side * 255 * 127).all() else 64
+    return bool((sums != side * 255 * 127).any())
