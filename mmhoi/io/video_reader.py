@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer
+from av.filter import Graph
 from av.video.reformatter import VideoReformatter
 from av.video.stream import VideoStream
 
@@ -235,7 +236,7 @@ class _Converter:
 
     def __init__(self) -> None:
         self.reformatter = VideoReformatter()
-        self.tone_mapper: av.filter.Graph | None = None
+        self.tone_mapper: Graph | None = None
 
     def as_bgr(self, frame: av.VideoFrame, width: int) -> np.ndarray:
         if frame.color_trc in HDR_TRANSFERS:
@@ -247,7 +248,7 @@ class _Converter:
 
     def _tone_mapped(self, frame: av.VideoFrame) -> av.VideoFrame:
         if self.tone_mapper is None:  # It is kept, since its table takes seconds to compute.
-            self.tone_mapper = graph = av.filter.Graph()
+            self.tone_mapper = graph = Graph()
             graph.link_nodes(
                 graph.add(
                     "buffer",
