@@ -79,7 +79,10 @@ def test_sums_are_exact_for_the_largest_inputs():
 @pytest.mark.parametrize("instructions", ["AVX2", "AVX512_CORE"])
 def test_nothing_overflows_on_a_cpu_without_vnni(instructions):
     environment = {**os.environ, "ONEDNN_MAX_CPU_ISA": instructions}
-    tests = __file__, "-k", "large_channel or largest_inputs"
+    tests = (
+        f"{__file__}::test_a_layer_is_near_the_float_one_despite_a_large_channel",
+        f"{__file__}::test_sums_are_exact_for_the_largest_inputs",
+    )
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
     subprocess.run(command, cwd=ROOT, env=environment, check=True)
 

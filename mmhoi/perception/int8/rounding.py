@@ -41,7 +41,7 @@ def round_weights(weight: Tensor) -> tuple[Tensor, Tensor]:
     """
     rows = weight.view(len(weight), -1)
     steps = steps_to_fit(rows, LARGEST_WEIGHT, LARGEST_WEIGHT)
-    if _adds_pairs_in_16_bits():
+    if _adds_pairs_in_16_bits():  # 255 times the sum of a pair's weights must not overflow.
         sums = (weight[:, 0::2] + weight[:, 1::2]).flatten(1)
         steps = torch.maximum(steps, steps_to_fit(sums, LARGEST_WEIGHT, LARGEST_WEIGHT))
     return rows.mul_(1 / steps).round_().to(torch.int8).view_as(weight), steps[:, 0]
@@ -63,7 +63,7 @@ def steps_to_fit(rows: Tensor, room_below: int, room_above: int) -> Tensor:
 
 @cache
 def _adds_pairs_in_16_bits() -> bool:
-    """Without VNNI, oneDNN adds neighbouring channels' products so: their weights' sum must fit."""
+    """Without VNNI, oneDNN adds the products of each two neighbouring channels in 16 bits."""
     side = 64
     inputs = torch.full((side, side), 255, dtype=torch.uint8)
     packed = torch.ops.onednn.qlinear_prepack(torch.full((side, side), 127, dtype=torch.int8), None)
